@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+INSTALLED := .venv/installed
+export UV_COMPILE_BYTECODE := 1
+
+.PHONY: run test lint install lock
+
+run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
+	test -d sample || "$(BIN)/txst" init sample --sample
+	cd sample && "$(BIN)/txst" run
+	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "Blue Swirls"
+	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
+
+test: $(INSTALLED)
+	"$(BIN)/pytest"
+
+lint: $(INSTALLED)
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "txst needs Python 3.11 or newer: make PYTHON=python3.11")'
+	test -x "$(BIN)/uv" || { $(PYTHON) -m venv .venv && "$(BIN)/pip" install --quiet "$$(grep '^uv==' requirements.lock)"; }
+	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --no-deps -r requirements.lock -e .
+	touch $@
+
+lock: ## After changing the dependencies in pyproject.toml
+	"$(BIN)/uv" pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock

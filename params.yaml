@@ -1,0 +1,108 @@
+# Every setting of the pipeline. An unknown key is an error.
+# `txst run --set stage2.steps=500` changes one for a single run.
+format: 1 # of this workspace; do not edit
+seed: 0
+
+curate:
+  short_side: 512 # pixels; larger images are stored at this size
+  min_side: 128 # smaller images are rejected
+  max_aspect: 5.0 # long side over short side; narrower images are rejected
+  min_per_style: 10 # a style with fewer usable files is left out
+  max_per_style: null # keep at most this many files of a style
+  test_share: 0.15 # held out from training, within each collection and style
+  licenses: [] # keep only files under one of these licences; empty keeps all
+
+styles:
+  include: [] # train on these styles only; empty takes all
+
+validate:
+  max_rejected_share: 0.25 # of the files that claim to be images
+  min_photos: 10
+
+encoder: # frozen; encodes the photo and measures the perceptual losses
+  name: resnet18.a1_in1k # a timm ResNet or VGG, or a folder with its config.json and model.safetensors
+  layers: [act1, layer1, layer2, layer3] # where the style loss looks, shallow to deep
+  attention_layers: [layer1, layer2] # where style attention reads the photo
+  content_layers: [layer2, layer3]
+
+clip: # the space that text and image prompts share
+  name: sentence-transformers/all-MiniLM-L6-v2 # a Hugging Face text model or folder; with `pretrained`, an open_clip architecture
+  pretrained: null # an open_clip tag or a weights file; null lets `align` fit a space to the collection
+  dimensions: 128 # of a fitted space
+
+network:
+  widths: [128, 64, 32, 16] # decoder channels, from the deepest attention layer up to full size
+  blocks: [2, 1, 1, 0] # style-modulated residual blocks at each width
+  style_tokens: 16
+  code_width: 128
+
+crops: # what training looks at
+  size: 96 # pixels, a multiple of 8
+  photo_side: 288 # short side of a photo before cropping
+  painting_side: 320 # short side of a painting; smaller means a broader brush
+
+align:
+  steps: 400
+  max_per_style: 100 # paintings read of each style
+  learning_rate: 0.003
+  temperature: 0.1
+
+stage1: # learns to reconstruct photos
+  steps: 200
+  batch: 8
+  learning_rate: 0.001
+
+stage2: # learns the styles
+  steps: 8000
+  styles_per_batch: 4
+  samples_per_style: 2 # at least 2: the contrastive loss needs pairs
+  image_prompted_styles: 1 # of each batch; the rest are prompted by text
+  identity_samples: 1 # paintings of each batch that are also prompted with themselves
+  learning_rate: 0.0007
+  critic_learning_rate: 0.001
+  temperature: 0.2 # of the contrastive loss
+  jitter: 0 # pixels by which the losses' window moves, against grid patterns
+  losses:
+    # The paper's five.
+    directional: 1.5
+    contrastive: 0.03
+    style: 0.1
+    content: 2.0
+    identity: 1.0
+    # Additions; docs/model.md shows what each is worth.
+    adversarial: 1.0
+    attribution: 1.0
+    outline: 3.0
+
+warm_start: # a run whose data alone differs from the champion's continues from it
+  step_share: 0.1 # of stage2.steps for one new style; times the square root of their number
+  new_style_share: 0.5 # of each batch, for styles that the champion lacks
+
+runtime:
+  device: auto # auto, cpu or cuda
+  precision: auto # auto takes bf16 where the hardware has it; or bf16, fp32
+  compile: auto # auto uses torch.compile on runs long enough to repay it; or true, false
+
+judge: # tells the styles apart; no loss may share its backbone
+  name: facebook/dinov2-small # a Hugging Face vision transformer or a timm VGG, by name or folder
+  max_per_style: 100 # training paintings read of each style
+
+evaluate:
+  photos: 24 # held-out photos painted in each style
+  max_pictures: 480 # over all styles; with many styles each gets fewer photos
+  side: 320 # pixels
+
+gate:
+  min_deception: 0.3 # share of pictures that the judge gives to the prompted style
+  min_content: 0.4 # the judge's similarity of picture and photo
+  min_prompt_effect: 0.1 # how much more often a style is recognised when it is asked for than when another is
+  min_new_style_deception: 0.2 # for each style that the champion lacks
+  max_style_drop: 0.2 # the most that one style may fall below the champion's
+  min_judge_recall: 0.4 # a style recognised less often in real paintings is unjudged
+  confidence: 0.95 # how sure a drop must be to block
+  require_approval: false # a passing version waits for `txst models promote`
+
+registry:
+  model: txst
+  experiment: txst
+  branch: main # against a tracking server, only clean runs on this branch move aliases

@@ -1,0 +1,170 @@
+"""params.yaml as typed, checked objects. The file itself documents each setting and holds the defaults."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from txst.ops.settings import GateRules, RegistrySettings, Section, Share
+
+
+class Curate(Section):
+    short_side: Annotated[int, Field(ge=64)]
+    min_side: PositiveInt
+    max_aspect: Annotated[float, Field(ge=1)]
+    min_per_style: Annotated[int, Field(ge=2)]
+    max_per_style: PositiveInt | None
+    test_share: Annotated[float, Field(gt=0, le=0.5)]
+    licenses: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _limits_agree(self) -> Self:
+        if self.max_per_style is not None and self.max_per_style < self.min_per_style:
+            raise ValueError("max_per_style is below min_per_style")
+        return self
+
+
+class Styles(Section):
+    include: tuple[str, ...]
+
+
+class Validate(Section):
+    max_rejected_share: Share
+    min_photos: Annotated[int, Field(ge=2)]
+
+
+class EncoderSettings(Section):
+    name: str
+    layers: Annotated[tuple[str, ...], Field(min_length=1)]
+    attention_layers: Annotated[tuple[str, ...], Field(min_length=1)]
+    content_layers: Annotated[tuple[str, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _layers_are_listed(self) -> Self:
+        if unlisted := {*self.attention_layers, *self.content_layers} - set(self.layers):
+            raise ValueError(f"{', '.join(sorted(unlisted))} must also be in layers")
+        return self
+
+
+class ClipSettings(Section):
+    name: str
+    pretrained: str | None
+    dimensions: PositiveInt
+
+
+class NetworkSettings(Section):
+    widths: tuple[PositiveInt, ...]
+    blocks: tuple[NonNegativeInt, ...]
+    style_tokens: Annotated[int, Field(ge=2)]
+    code_width: PositiveInt
+
+    @model_validator(mode="after")
+    def _one_count_per_width(self) -> Self:
+        if len(self.widths) != len(self.blocks):
+            raise ValueError("widths and blocks must have the same length")
+        return self
+
+
+class Crops(Section):
+    size: Annotated[int, Field(ge=48, multiple_of=8)]
+    photo_side: PositiveInt
+    painting_side: PositiveInt
+
+    @model_validator(mode="after")
+    def _crop_fits(self) -> Self:
+        if self.size > min(self.photo_side, self.painting_side):
+            raise ValueError("size is larger than photo_side or painting_side")
+        return self
+
+
+class Align(Section):
+    steps: PositiveInt
+    max_per_style: PositiveInt
+    learning_rate: PositiveFloat
+    temperature: PositiveFloat
+
+
+class Stage1(Section):
+    steps: PositiveInt
+    batch: PositiveInt
+    learning_rate: PositiveFloat
+
+
+class LossWeights(Section):
+    directional: NonNegativeFloat
+    contrastive: NonNegativeFloat
+    style: NonNegativeFloat
+    content: NonNegativeFloat
+    identity: NonNegativeFloat
+    adversarial: NonNegativeFloat
+    attribution: NonNegativeFloat
+    outline: NonNegativeFloat
+
+
+class Stage2(Section):
+    steps: PositiveInt
+    styles_per_batch: PositiveInt
+    samples_per_style: Annotated[int, Field(ge=2)]
+    image_prompted_styles: NonNegativeInt
+    identity_samples: PositiveInt
+    learning_rate: PositiveFloat
+    critic_learning_rate: PositiveFloat
+    temperature: PositiveFloat
+    jitter: Annotated[int, Field(ge=0, le=16, multiple_of=8)]
+    losses: LossWeights
+
+    @model_validator(mode="after")
+    def _parts_fit_the_batch(self) -> Self:
+        if self.image_prompted_styles > self.styles_per_batch:
+            raise ValueError("image_prompted_styles is above styles_per_batch")
+        if self.identity_samples > self.styles_per_batch * self.samples_per_style:
+            raise ValueError("identity_samples is above styles_per_batch times samples_per_style")
+        return self
+
+
+class WarmStart(Section):
+    step_share: Annotated[float, Field(gt=0, le=1)]
+    new_style_share: Annotated[float, Field(gt=0, lt=1)]
+
+
+class Runtime(Section):
+    device: Literal["auto", "cpu", "cuda"]
+    precision: Literal["auto", "bf16", "fp32"]
+    compile: Literal["auto"] | bool
+
+
+class JudgeSettings(Section):
+    name: str
+    max_per_style: Annotated[int, Field(ge=2)]
+
+
+class Evaluate(Section):
+    photos: Annotated[int, Field(ge=2)]
+    max_pictures: Annotated[int, Field(ge=8)]
+    side: Annotated[int, Field(ge=64)]
+
+
+class Params(Section):
+    format: Literal[1]
+    seed: NonNegativeInt
+    curate: Curate
+    styles: Styles
+    validate_: Validate = Field(alias="validate")  # pydantic's base class owns the plain name
+    encoder: EncoderSettings
+    clip: ClipSettings
+    network: NetworkSettings
+    crops: Crops
+    align: Align
+    stage1: Stage1
+    stage2: Stage2
+    warm_start: WarmStart
+    runtime: Runtime
+    judge: JudgeSettings
+    evaluate: Evaluate
+    gate: GateRules
+    registry: RegistrySettings
+
+    @model_validator(mode="after")
+    def _judge_is_independent(self) -> Self:
+        if self.judge.name.split(".")[0] == self.encoder.name.split(".")[0] != "":
+            raise ValueError("judge.name is the encoder's backbone, which the losses train against; name another")
+        return self

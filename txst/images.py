@@ -1,0 +1,178 @@
+"""The one way in and out for an image: whatever the file, upright 8-bit sRGB as a viewer shows it."""
+
+import io
+import struct
+import warnings
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from txst.errors import UserError
+
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")  # Pillow opens MPO as JPEG
+SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .tif .tiff .bmp .gif .avif .heic .heif".split())
+MAX_PIXELS = 300_000_000
+MAX_PIXELS_OF = {"WEBP": 80_000_000, "AVIF": 80_000_000, "HEIF": 80_000_000}  # their decoders hold several copies
+STRIP_PIXELS = 16_000_000
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+class ImageError(UserError):
+    """The message is the reason alone, such as "empty file"."""
+
+
+def looks_like_image(head: bytes) -> bool:
+    """Whether a file's first 32 bytes are those of a readable format."""
+    Image.init()
+    return any((accepts := Image.OPEN[name][1]) and accepts(head) for name in FORMATS)
+
+
+def open_image(source: Path | IO[bytes]) -> Image.Image:
+    """Read the header only, and refuse what would be too large to decode."""
+    too_large = "too large: the limit is {} megapixels"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(source, formats=FORMATS)
+    except Image.DecompressionBombError as error:
+        raise ImageError(too_large.format(MAX_PIXELS // 10**6)) from error
+    except UnidentifiedImageError as error:
+        raise ImageError("not an image, or its header is damaged") from error
+    except _DECODER_FAULTS as error:
+        raise ImageError(f"unreadable: {error}") from error
+    limit = MAX_PIXELS_OF.get(image.format or "", MAX_PIXELS)
+    if image.width * image.height > limit:
+        image.close()
+        raise ImageError(too_large.format(limit // 10**6))
+    return image
+
+
+def as_viewed(image: Image.Image, *, short_side: int | None = None, keep_alpha: bool = False) -> Image.Image:
+    """RGB, with alpha over white; or RGBA, if there is alpha to keep. With `short_side`, no larger than that."""
+    size = _scaled(image.size, short_side) if short_side and min(image.size) > short_side else None
+    try:
+        if size:
+            image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
+        image.load()
+        picture = _shrunk(image, short_side) if size and short_side else _eight_bit(image)
+    except _DECODER_FAULTS as error:
+        raise ImageError(f"truncated or damaged: {error}") from error
+    except MemoryError as error:
+        raise ImageError("too large to decode in the memory at hand") from error
+    alpha = picture.getchannel("A") if picture.mode in ("RGBA", "LA") else None
+    picture = _srgb(picture.convert(picture.mode[:-1]) if alpha else picture, image.info.get("icc_profile"))
+    if alpha and keep_alpha:
+        picture.putalpha(alpha)
+    elif alpha:
+        picture = Image.composite(picture, Image.new("RGB", picture.size, "white"), alpha)
+    picture.info = {}
+    turn = _UPRIGHT.get(_orientation(image))
+    return picture if turn is None else picture.transpose(turn)
+
+
+def read_image(path: Path, *, short_side: int | None = None, keep_alpha: bool = False) -> Image.Image:
+    try:
+        with open_image(path) as image:
+            return as_viewed(image, short_side=short_side, keep_alpha=keep_alpha)
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}") from error
+
+
+def with_short_side(image: Image.Image, side: int) -> Image.Image:
+    return image.resize(_scaled(image.size, side), Image.Resampling.BICUBIC)
+
+
+def jpeg_bytes(image: Image.Image, quality: int = 92) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def write_image(image: Image.Image, path: Path) -> None:
+    """In the format that the suffix names. A failure leaves no partial file."""
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if path.suffix.lower() not in SUFFIXES:
+        raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
+    if image.mode == "RGBA" and kind in ("JPEG", "MPO"):
+        image = as_viewed(image)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        image.save(partial, kind, **({} if kind == "TIFF" else {"quality": 95}))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _scaled(size: tuple[int, int], short_side: int) -> tuple[int, int]:
+    return round(size[0] * short_side / min(size)), round(size[1] * short_side / min(size))
+
+
+def _shrunk(image: Image.Image, short_side: int) -> Image.Image:
+    size, factor = _scaled(image.size, short_side), min(image.size) // (2 * short_side)
+    if factor < 2:
+        return _eight_bit(image).resize(size, Image.Resampling.HAMMING)
+    # In strips, so that converting a museum scan never holds a second copy of it.
+    rows = max(1, STRIP_PIXELS // (image.width * factor)) * factor
+    strips = [
+        _eight_bit(image.crop((0, top, image.width, min(top + rows, image.height)))).reduce(factor)
+        for top in range(0, image.height, rows)
+    ]
+    reduced = Image.new(strips[0].mode, (strips[0].width, sum(strip.height for strip in strips)))
+    for index, strip in enumerate(strips):
+        reduced.paste(strip, (0, index * rows // factor))
+    return reduced.resize(size, Image.Resampling.HAMMING)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """L, LA, RGB, RGBA or CMYK: the modes that can be resized and given a colour profile."""
+    if image.mode[0] in "IF":
+        # Pillow's own conversion clips at 255 and would turn these white.
+        values = np.asarray(image)
+        white = 1.0 if image.mode == "F" else 65535
+        grey = Image.fromarray((np.nan_to_num(values / white).clip(0, 1) * 255).round().astype(np.uint8))
+        if "transparency" in image.info:
+            grey.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
+        return grey
+    mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if image.has_transparency_data and mode != "CMYK":
+        mode += "A"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _srgb(picture: Image.Image, profile: object) -> Image.Image:
+    transform = _transform(profile, picture.mode) if isinstance(profile, bytes) else None
+    return transform.apply(picture) if transform else picture.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is damaged or does not fit the image, which a viewer ignores too."""
+    try:
+        source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)  # shared by threads
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DECODER_FAULTS:
+        return 1

@@ -1,0 +1,1 @@
+"""Workspace, DVC graph, lineage, registry and gate. Knows nothing of images."""
