@@ -1,0 +1,109 @@
+"""The frozen convolutional encoder: a timm ResNet or VGG, cut after the deepest layer in use."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from txst.config import EncoderSettings
+from txst.errors import UserError
+from txst.model.backbones import timm_model
+
+FeatureMaps = dict[str, Tensor]  # layer name -> [B, C, H, W]
+
+
+class Encoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: Any, settings: EncoderSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.architecture: str = backbone.pretrained_cfg["architecture"]
+        if type(backbone).__name__ not in ("ResNet", "VGG"):
+            raise UserError(f'encoder.name must be a ResNet or a VGG; "{settings.name}" is neither.')
+        _fold_batch_norms(backbone.eval())
+        steps = dict(_steps(backbone))
+        if [name for name in steps if name in settings.layers] != list(settings.layers):
+            raise UserError(f"encoder.layers must be layers of {self.architecture}, in order: {', '.join(steps)}.")
+        self.names = list(steps)[: list(steps).index(settings.layers[-1]) + 1]
+        self.steps = nn.ModuleList(steps[name] for name in self.names)
+        self.register_buffer("mean", torch.tensor(backbone.pretrained_cfg["mean"]).view(1, 3, 1, 1))
+        self.register_buffer("std", torch.tensor(backbone.pretrained_cfg["std"]).view(1, 3, 1, 1))
+        self.requires_grad_(False)
+        probe = self(torch.zeros(1, 3, 64, 64))
+        self.channels = {name: maps.shape[1] for name, maps in probe.items()}
+        self.strides = {name: 64 // maps.shape[2] for name, maps in probe.items()}
+
+    @classmethod
+    def pretrained(cls, settings: EncoderSettings) -> Self:
+        return cls(timm_model("encoder.name", settings.name), settings)
+
+    @classmethod
+    def blank(cls, architecture: str, settings: EncoderSettings) -> Self:
+        """The same layers without the hub, to receive stored weights."""
+        import timm
+
+        return cls(timm.create_model(architecture, num_classes=0), settings)
+
+    def forward(self, images: Tensor, layers: Sequence[str] | None = None) -> FeatureMaps:
+        """images: [B, 3, H, W] in 0..1. Stops after the last of `layers`."""
+        layers = layers or self.settings.layers
+        x, maps = (images - self.mean) / self.std, {}
+        for name, step in zip(self.names, self.steps, strict=True):
+            x = step(x)
+            if name in layers:
+                maps[name] = x
+                if len(maps) == len(layers):
+                    break
+        return maps
+
+
+def moments(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Channel means and deviations: [B, C, H, W] -> two of [B, C], in fp32."""
+    mean, power = _MeanAndPower.apply(maps.permute(0, 2, 3, 1))
+    return mean, ((power - mean.square()).clamp_min(0) + 1e-5).sqrt()
+
+
+class _MeanAndPower(torch.autograd.Function):
+    """Of [B, H, W, C]. Autograd's own gradient makes several fp32 copies in the wrong layout: a fifth of a step."""
+
+    @staticmethod
+    def forward(ctx: Any, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(pixels)
+        exact = pixels.float()
+        return exact.mean((1, 2)), (exact * exact).mean((1, 2))
+
+    @staticmethod
+    def backward(ctx: Any, to_mean: Tensor, to_power: Tensor) -> Tensor:  # type: ignore[override]
+        (pixels,) = ctx.saved_tensors
+        count = pixels.shape[1] * pixels.shape[2]
+        shift, scale = ((g / count).to(pixels.dtype)[:, None, None] for g in (to_mean, 2 * to_power))
+        return torch.addcmul(shift, pixels, scale)
+
+
+def statistics(maps: FeatureMaps) -> Tensor:
+    """Every layer's moments side by side: [B, 2 * all channels]."""
+    return torch.cat([moment for layer in maps.values() for moment in moments(layer)], dim=1)
+
+
+def _steps(backbone: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    for name, child in backbone.named_children():
+        if name in ("global_pool", "pre_logits"):
+            return
+        if name == "features":
+            yield from ((f"features.{index}", layer) for index, layer in child.named_children())
+        else:
+            yield name, child
+
+
+def _fold_batch_norms(backbone: nn.Module) -> None:
+    """A frozen batch norm is a constant scale and shift, which the convolution before it can absorb."""
+    for parent in list(backbone.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())

@@ -1,0 +1,155 @@
+"""The trained network: style attention at each scale, and a decoder that mirrors the encoder.
+
+The decoder normalises nothing over space, so what it learns on small crops holds on whole photos.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from txst.config import NetworkSettings
+from txst.errors import UserError
+from txst.model.attention import StyleAttention
+from txst.model.encoder import Encoder, FeatureMaps
+
+COLOUR_STRIDE = 4  # any finer view of the photo leaks through as a photograph
+
+
+def _activate(x: Tensor) -> Tensor:
+    return F.leaky_relu(x, 0.2)
+
+
+class _Modulate(torch.autograd.Function):
+    """x * scale + shift + grain * noise, for x [B, C, H, W], noise [B, 1, H, W] and the rest [B, C].
+
+    Written out because autograd would fill a whole feature map, in the wrong layout, for each factor's gradient.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, scale: Tensor, shift: Tensor, grain: Tensor, noise: Tensor) -> Tensor:
+        pixels = x.permute(0, 2, 3, 1)
+        sources = torch.stack([torch.ones_like(noise), noise], dim=-1).flatten(1, 3)  # [B, H * W, 2]
+        ctx.save_for_backward(pixels, scale, sources)
+        added = torch.addcmul(shift[:, None], sources[..., 1:], grain[:, None]).view(pixels.shape)
+        return added.addcmul_(pixels, scale[:, None, None]).permute(0, 3, 1, 2)
+
+    @staticmethod
+    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:  # type: ignore[override]
+        pixels, scale, sources = ctx.saved_tensors
+        gradient = to_output.permute(0, 2, 3, 1).contiguous()
+        to_shift, to_grain = (sources.transpose(1, 2) @ gradient.flatten(1, 2)).unbind(1)
+        to_x = (gradient * scale[:, None, None]).permute(0, 3, 1, 2)
+        return to_x, (gradient * pixels).sum((1, 2)), to_shift, to_grain, None
+
+
+class Modulation(nn.Module):
+    """Per channel, the style sets a scale, a shift and how much noise to add; then the activation."""
+
+    def __init__(self, channels: int, code_width: int) -> None:
+        super().__init__()
+        self.from_code = nn.Linear(code_width, 3 * channels)
+        nn.init.zeros_(self.from_code.weight)
+        nn.init.zeros_(self.from_code.bias)
+
+    def forward(self, x: Tensor, code: Tensor, noise: Tensor) -> Tensor:
+        scale, shift, grain = self.from_code(code).chunk(3, dim=1)
+        return _activate(_Modulate.apply(x, 1 + scale, shift, grain, noise.to(x.dtype)))
+
+
+class Block(nn.Module):
+    def __init__(self, channels: int, code_width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.modulate = Modulation(channels, code_width)
+        self.second = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor, code: Tensor, noise: Tensor) -> Tensor:
+        return x + self.second(self.modulate(self.first(x), code, noise))
+
+
+class Enlarge(nn.Module):
+    """Narrow, repeat each pixel, then convolve: a transposed convolution would leave a checkerboard."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.narrow = nn.Conv2d(inputs, outputs, 1, bias=False)
+        self.smooth = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.narrow(x)
+        with torch.autocast(x.device.type, enabled=False):  # which would repeat the pixels in fp32
+            x = F.interpolate(x, scale_factor=2.0)
+        return self.smooth(x)
+
+
+class Level(nn.Module):
+    """One scale of the decoder: takes in the coarser level and whatever is read from the photo at this scale."""
+
+    def __init__(self, coarser: int, lateral: int, channels: int, blocks: int, code_width: int) -> None:
+        super().__init__()
+        self.from_coarser = Enlarge(coarser, channels) if coarser else None
+        self.from_lateral = nn.Conv2d(lateral, channels, 1, bias=False) if lateral else None
+        self.modulate = Modulation(channels, code_width)
+        self.blocks = nn.ModuleList(Block(channels, code_width) for _ in range(blocks))
+
+    def forward(self, coarser: Tensor | None, lateral: list[Tensor], code: Tensor, noise: Tensor) -> Tensor:
+        parts = []
+        if self.from_coarser is not None and coarser is not None:
+            parts.append(self.from_coarser(coarser))
+        if self.from_lateral is not None:
+            parts.append(self.from_lateral(torch.cat(lateral, dim=1)))
+        x = self.modulate(sum(parts[1:], parts[0]), code, noise[:, :1])
+        for index, block in enumerate(self.blocks, start=1):
+            channel = index % noise.shape[1]
+            x = block(x, code, noise[:, channel : channel + 1])
+        return x
+
+
+class Network(nn.Module):
+    def __init__(self, encoder: Encoder, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.layers = encoder.settings.attention_layers
+        self.layer_strides = [encoder.strides[name] for name in self.layers]
+        self.strides = [2**level for level in reversed(range(len(settings.widths)))]
+        if self.strides[0] != max(self.layer_strides):
+            raise UserError(
+                f"The deepest attention layer is at 1/{max(self.layer_strides)} size, "
+                f"so network.widths needs {max(self.layer_strides).bit_length()} entries."
+            )
+        channels = [encoder.channels[name] for name in self.layers]
+        self.attention = nn.ModuleList(StyleAttention(c, settings.code_width, settings.style_tokens) for c in channels)
+        self.levels = nn.ModuleList()
+        for stride, coarser, width, blocks in zip(
+            self.strides, (0, *settings.widths), settings.widths, settings.blocks, strict=False
+        ):
+            lateral = sum(c for c, at in zip(channels, self.layer_strides, strict=True) if at == stride)
+            self.levels.append(
+                Level(coarser, lateral + 3 * (stride == COLOUR_STRIDE), width, blocks, settings.code_width)
+            )
+        self.to_pixels = nn.Conv2d(settings.widths[-1], 3, 3, padding=1)
+
+    def forward(self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor) -> Tensor:
+        """photos: [B, 3, H, W] in 0..1; code: [B, code_width]; noise: [B, 1, H, W], unit normal."""
+        x, colours = None, (F.avg_pool2d(photos, COLOUR_STRIDE) - 0.5) * 4
+        for stride, level in zip(self.strides, self.levels, strict=True):
+            lateral = [
+                attend(maps[name], code)
+                for name, at, attend in zip(self.layers, self.layer_strides, self.attention, strict=True)
+                if at == stride
+            ]
+            if stride == COLOUR_STRIDE:
+                lateral.append((2 * colours).to(code.dtype))
+            x = level(x, lateral, code, F.pixel_unshuffle(noise, stride))
+        # Painting over the blurred photo keeps the grass green unless the style says otherwise.
+        underpainting = F.interpolate(colours, scale_factor=float(COLOUR_STRIDE), mode="bilinear")
+        return (self.to_pixels(x) + underpainting).float().sigmoid()
+
+
+def prompt_mapper(dimensions: int, code_width: int) -> nn.Module:
+    """From a unit CLIP embedding [B, D] to the style code [B, code_width]."""
+    first = nn.Linear(dimensions, code_width)
+    nn.init.normal_(first.weight)  # the input has length 1, not variance 1
+    return nn.Sequential(first, nn.LeakyReLU(0.2), nn.Linear(code_width, code_width))

@@ -1,0 +1,1 @@
+"""One training loop, and the three stages that run on it."""

@@ -1,0 +1,57 @@
+"""Stage 2's batches: photos, and paintings of a few styles. The cost does not grow with the number of styles."""
+
+from collections.abc import Collection
+
+import numpy as np
+import torch
+
+from txst.config import Params
+from txst.data.dataset import Dataset
+from txst.data.streams import Cropper, draw_styles
+from txst.model.pixels import to_tensor
+from txst.training.loop import Batch
+
+RIVAL_STYLES = 16  # that attribution must tell an image from
+
+
+class StyleBatches:
+    """The batch of each step. Styles are drawn evenly, except that `favoured` ones get a fixed share."""
+
+    def __init__(self, dataset: Dataset, params: Params, favoured: Collection[int] = ()) -> None:
+        self.params, self.photos = params, dataset.photos.train
+        self.paintings = [split.train for split in dataset.styles.values()]
+        self.everyone = range(len(self.paintings))
+        self.favoured, self.others = sorted(favoured), sorted(set(self.everyone) - set(favoured))
+        self.photo_cropper = Cropper(params.crops.photo_side, params.crops.size)
+        self.painting_cropper = Cropper(params.crops.painting_side, params.crops.size)
+
+    def __call__(self, step: int) -> Batch:
+        settings, size = self.params.stage2, self.params.crops.size
+        rng = np.random.default_rng([self.params.seed, step])
+        chosen = self._styles(rng)
+        styles = np.repeat(chosen, settings.samples_per_style)
+        rivals = draw_styles(self.everyone, min(RIVAL_STYLES, len(self.everyone)), rng)
+        candidates = list(dict.fromkeys([*chosen, *rivals]))[: max(len(rivals), len(chosen))]
+        candidates += candidates[:1] * (max(len(rivals), len(chosen)) - len(candidates))
+        noise_shape = (len(styles) + settings.identity_samples, 1, size, size)
+        rows, columns = (torch.arange(size - settings.jitter) + int(rng.integers(settings.jitter + 1)) for _ in "yx")
+        return {
+            "styles": torch.from_numpy(styles),
+            "candidates": torch.tensor(candidates),
+            "by_image": torch.arange(len(styles)) < settings.image_prompted_styles * settings.samples_per_style,
+            "photos": to_tensor([self.photo_cropper.draw(self.photos, rng) for _ in styles]),
+            "paintings": to_tensor([self.painting_cropper.draw(self.paintings[style], rng) for style in styles]),
+            "noise": torch.from_numpy(rng.standard_normal(noise_shape, dtype=np.float32)),
+            "rows": rows,
+            "columns": columns,
+        }
+
+    def _styles(self, rng: np.random.Generator) -> list[int]:
+        count = self.params.stage2.styles_per_batch
+        if not (self.favoured and self.others):
+            return draw_styles(self.everyone, count, rng)
+        share = max(self.params.warm_start.new_style_share, len(self.favoured) / len(self.everyone))
+        new = int(share * count + rng.random())
+        return rng.permutation(
+            draw_styles(self.favoured, new, rng) + draw_styles(self.others, count - new, rng)
+        ).tolist()

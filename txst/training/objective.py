@@ -1,0 +1,91 @@
+"""What stage 2 minimises. One pass yields the losses of the network and of its critic."""
+
+import torch
+from torch import Tensor, nn
+
+from txst.config import Stage2
+from txst.model import losses
+from txst.model.critic import Critic
+from txst.model.encoder import FeatureMaps, statistics
+from txst.model.painter import Painter
+from txst.training.loop import Batch
+
+
+class StyleObjective(nn.Module):
+    def __init__(self, painter: Painter, critic: Critic, settings: Stage2) -> None:
+        super().__init__()
+        self.painter, self.critic, self.settings = painter, critic, settings
+        self.weights = settings.losses.model_dump()
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        encoder, space = self.painter.encoder, self.painter.space
+        styles, by_image, count = batch["styles"], batch["by_image"], len(batch["styles"])
+        with torch.no_grad():
+            images = torch.cat([batch["photos"], batch["paintings"]])
+            seen = _window(images, batch)
+            maps = encoder(seen)
+            seen_statistics = statistics(maps)
+            photos, paintings = seen.split(count)
+            photo_maps, painting_maps = (
+                {k: v[part] for k, v in maps.items()} for part in (slice(count), slice(count, None))
+            )
+            photo_embeddings, painting_embeddings = space.project(space.image_features(seen, seen_statistics)).split(
+                count
+            )
+            image_prompts = space.image_prompt(painting_embeddings, styles)
+            prompts = torch.where(by_image[:, None], image_prompts, space.style_embeddings[styles])
+
+        # The first paintings follow the photos through the network, each prompted with itself.
+        own, inputs = slice(self.settings.identity_samples), slice(count + self.settings.identity_samples)
+        input_maps = None if self.settings.jitter else {name: layer[inputs] for name, layer in maps.items()}
+        painted = self.painter(images[inputs], torch.cat([prompts, image_prompts[own]]), batch["noise"], input_maps)
+        painted = _window(painted, batch)
+        outputs, unchanged = painted[:count], painted[count:]
+        output_maps = encoder(outputs)
+        output_statistics = statistics(output_maps)
+        features = space.image_features(outputs, output_statistics)
+
+        found = {
+            "directional": losses.directional(
+                space.project(features), photo_embeddings, prompts, space.photo_embedding
+            ),
+            "contrastive": losses.contrastive(features, styles, by_image, self.settings.temperature)
+            + losses.contrastive(features, styles, ~by_image, self.settings.temperature),
+            "style": losses.style(output_statistics, seen_statistics[count:], self.critic.spread),
+            "content": losses.content(output_maps, photo_maps, encoder.settings.content_layers),
+            "identity": losses.identity(unchanged, paintings[own]),
+            "outline": losses.outline(outputs, photos),
+        }
+        if self.weights["adversarial"] or self.weights["attribution"]:
+            found |= self._criticise(paintings, painting_maps, outputs, output_maps, batch)
+        weights = {**self.weights, "critic": 1.0}
+        return {name: weights[name] * loss for name, loss in found.items() if weights[name]}
+
+    def _criticise(
+        self, paintings: Tensor, painting_maps: FeatureMaps, outputs: Tensor, output_maps: FeatureMaps, batch: Batch
+    ) -> dict[str, Tensor]:
+        styles, candidates, embeddings = batch["styles"], batch["candidates"], self.painter.space.style_embeddings
+        opinions = self.critic(
+            self.critic.views(paintings, painting_maps),
+            self.critic.views(outputs, output_maps),
+            embeddings[styles],
+            embeddings[candidates],
+        )
+        per_head = [
+            {
+                "adversarial": losses.adversarial(fooled.realness),
+                "attribution": losses.attribution(fooled.attribution, styles, candidates),
+                "critic": losses.critic_hinge(real.realness, fake.realness)
+                + losses.attribution(real.attribution, styles, candidates),
+            }
+            for real, fake, fooled in opinions
+        ]
+        return {name: torch.stack([head[name] for head in per_head]).mean() for name in per_head[0]}
+
+
+def _window(images: Tensor, batch: Batch) -> Tensor:
+    """The part that the losses see. It moves each step, so no pattern can lock on to the encoder's strides."""
+    if len(batch["rows"]) == images.shape[2]:
+        return images
+    pixels = images.permute(0, 2, 3, 1).index_select(1, batch["rows"]).index_select(2, batch["columns"])
+    return pixels.permute(0, 3, 1, 2)

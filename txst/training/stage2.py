@@ -1,0 +1,113 @@
+"""Stage 2: the network learns every style, prompted by its name or by one of its paintings."""
+
+import math
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from txst.config import Params
+from txst.data.dataset import Dataset
+from txst.model.clip import blank_space
+from txst.model.critic import Critic
+from txst.model.encoder import Encoder, statistics
+from txst.model.hardware import Hardware
+from txst.model.network import Network
+from txst.model.painter import Painter, load_weights, save_weights
+from txst.training.align import spread_of
+from txst.training.batches import StyleBatches
+from txst.training.loop import UNWATCHED, History, Watcher, train
+from txst.training.objective import StyleObjective
+
+CRITIC_FILE = "critic.safetensors"  # travels with the model, so that a later version can continue from it
+CALIBRATION_BATCHES = 16
+AVERAGE_OVER = 0.04  # share of the steps that the moving average of the weights remembers
+
+
+class StyleTraining:
+    def __init__(self, painter: Painter, dataset: Dataset, params: Params) -> None:
+        self.painter, self.dataset, self.params = painter, dataset, params
+        painter.space.requires_grad_(False)
+        self.critic = Critic(painter.encoder, painter.space.dimensions)
+        self.batches, self.steps = StyleBatches(dataset, params), params.stage2.steps
+        self.calibrated = False
+
+    @classmethod
+    def begin(cls, dataset: Dataset, params: Params, aligned: Path, reconstructing: Path) -> Self:
+        """From the weights that `align` and `stage1` left."""
+        encoder = Encoder.pretrained(params.encoder)
+        space, network = blank_space(params.clip, list(dataset.styles), encoder), Network(encoder, params.network)
+        load_weights(space, aligned)
+        load_weights(network, reconstructing)
+        torch.manual_seed(params.seed)
+        return cls(Painter(encoder, space, network, params.crops), dataset, params)
+
+    def continue_from(self, model: Path) -> None:
+        """Take over a trained model. Its styles are replayed, while the new ones get their share of each batch."""
+        parent = Painter.load(model)
+        self.painter.network.load_state_dict(parent.network.state_dict())
+        self.painter.mapper.load_state_dict(parent.mapper.state_dict())
+        load_weights(self.critic, model / CRITIC_FILE)
+        self.calibrated = True
+        known = {style.key for style in parent.space.styles}
+        new = [index for index, style in enumerate(self.dataset.styles) if style.key not in known]
+        self.batches = StyleBatches(self.dataset, self.params, new)
+        self.steps = math.ceil(self.steps * min(1, self.params.warm_start.step_share * math.sqrt(max(1, len(new)))))
+
+    def prepare(self, hardware: Hardware) -> tuple[StyleObjective, torch.optim.Optimizer]:
+        settings = self.params.stage2
+        objective = StyleObjective(self.painter, self.critic, settings)
+        hardware.place(objective)
+        if not self.calibrated:
+            self._calibrate(hardware)
+        groups = [
+            {"params": [p for p in self.painter.parameters() if p.requires_grad], "lr": settings.learning_rate},
+            {"params": list(self.critic.parameters()), "lr": settings.critic_learning_rate},
+        ]
+        return objective, torch.optim.Adam(groups, betas=(0.5, 0.99), fused=True)
+
+    def run(self, watcher: Watcher = UNWATCHED) -> History:
+        hardware = Hardware.choose(self.params.runtime, self.steps)
+        objective, optimizer = self.prepare(hardware)
+        average = MovingAverage(optimizer.param_groups[0]["params"], self.steps)
+        history = train(objective, optimizer, self.batches, self.steps, hardware, watcher, average.update)
+        average.adopt()
+        return history
+
+    def save(self, folder: Path) -> None:
+        self.painter.save(folder)
+        save_weights(self.critic, folder / CRITIC_FILE)
+
+    @torch.no_grad()
+    def _calibrate(self, hardware: Hardware) -> None:
+        """Measure the encoder on the paintings, so that a loss's weight means the same for any backbone."""
+        rows, powers = [], []
+        for step in range(min(CALIBRATION_BATCHES, self.steps)):
+            maps = self.painter.encoder(self.batches(step)["paintings"].to(hardware.device))
+            rows.append(statistics(maps))
+            powers.append([maps[name].square().mean().item() for name in self.critic.layers])
+        self.critic.scales.copy_(torch.tensor(powers).mean(0).sqrt() + 1e-8)
+        self.critic.spread.copy_(spread_of(torch.cat(rows)))
+
+
+class MovingAverage:
+    """Adversarial training circles its goal; the average of recent weights lies nearer than any one."""
+
+    def __init__(self, parameters: list[nn.Parameter], steps: int) -> None:
+        self.parameters, self.memory = parameters, max(1.0, AVERAGE_OVER * steps)
+        self.average = [parameter.detach().clone() for parameter in parameters]
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        torch._foreach_lerp_(self.average, list(self.parameters), 1 / min(step, self.memory))
+
+    @torch.no_grad()
+    def adopt(self) -> None:
+        torch._foreach_copy_(list(self.parameters), self.average)
+
+
+def read_spread(model: Path) -> Tensor:
+    """The unit in which training measured the style loss."""
+    return load_file(model / CRITIC_FILE)["spread"]
