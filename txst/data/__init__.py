@@ -1,0 +1,1 @@
+"""Source layouts, curation, shards, contracts and training streams."""

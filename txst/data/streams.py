@@ -1,0 +1,35 @@
+"""Random crops for training. Every draw depends only on (seed, step), so a run repeats exactly."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from txst.data.shards import Sample
+from txst.images import with_short_side
+
+CACHE_BYTES = 2**30
+
+
+class Cropper:
+    """Keeps recently decoded images, because on a CPU decoding takes its time from training."""
+
+    def __init__(self, short_side: int, size: int) -> None:
+        self.size = size
+        typical_bytes = 3 * short_side * short_side * 4 // 3
+        self._pixels = lru_cache(CACHE_BYTES // typical_bytes)(
+            lambda sample: np.asarray(with_short_side(sample.image(), short_side))
+        )
+
+    def draw(self, samples: Sequence[Sample], rng: np.random.Generator) -> np.ndarray:
+        """A crop [size, size, 3] of one of `samples`, mirrored half the time."""
+        pixels = self._pixels(samples[rng.integers(len(samples))])
+        top, left = (rng.integers(side - self.size + 1) for side in pixels.shape[:2])
+        crop = pixels[top : top + self.size, left : left + self.size]
+        return crop[:, ::-1] if rng.random() < 0.5 else crop
+
+
+def draw_styles(styles: Sequence[int], count: int, rng: np.random.Generator) -> list[int]:
+    """`count` styles, each equally likely however many paintings it has; repeats only if there are too few."""
+    drawn = rng.choice(len(styles), min(count, len(styles)), replace=False)
+    return [styles[drawn[index % len(drawn)]] for index in range(count)]
