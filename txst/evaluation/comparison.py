@@ -1,0 +1,70 @@
+"""The gate's view of two registered versions: each is loaded from the registry and paints the same photos."""
+
+import tempfile
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from txst.config import Params
+from txst.errors import UserError
+from txst.evaluation.exam import Exam
+from txst.evaluation.report import cell
+from txst.inference.stylizer import Stylizer
+from txst.model.painter import Painter
+from txst.ops import gate
+from txst.ops.lineage import Version
+from txst.ops.promotion import Verdict
+from txst.pages import with_verdict
+
+SHOWN_STYLES = 8
+SHOWN_PHOTOS = 2
+
+
+class Comparison:
+    def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
+        self.build, self.params, self.download = build, params, download
+        self.models: dict[int, Stylizer] = {}
+
+    @cached_property
+    def exam(self) -> Exam:
+        return Exam.of(self.build, self.params)
+
+    def load(self, version: Version) -> Stylizer:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                painter = Painter.load(self.download(version, Path(folder)))
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise UserError(
+                f"Version {version.number} does not load from the registry, so nothing was promoted: {error}"
+            ) from error
+        self.models[version.number] = Stylizer(painter, self.params.runtime)
+        return self.models[version.number]
+
+    def decide(self, challenger: Version, champion: Version | None) -> gate.Decision:
+        ours = self.exam.contestant(self.load(challenger))
+        if not ours.styles:
+            raise UserError(
+                f"The judge knows none of version {challenger.number}'s styles, so the gate cannot score it."
+            )
+        theirs = self.exam.contestant(self.load(champion)) if champion else None
+        judged = self.exam.judge.card.judged(self.params.gate.min_judge_recall)
+        trials = gate.hold_trials(ours, theirs, judged, len(self.exam.photos), self.params.evaluate.max_pictures)
+        return gate.decide(*trials, judged, self.params.gate)
+
+    def added_to(self, page: str, verdict: Verdict) -> str:
+        if verdict.champion is None:
+            return with_verdict(page, verdict)
+        scores = verdict.per_style
+        styles = sorted(scores, key=lambda style: scores[style]["challenger"] - scores[style].get("champion", 2))[
+            :SHOWN_STYLES
+        ]
+        rows = []
+        for item in range(min(SHOWN_PHOTOS, len(self.exam.photos))):
+            for role, number in (("Champion", verdict.champion), ("Challenger", verdict.version)):
+                model = self.models[number]
+                places = self.exam.styles_of(model)
+                pictures = [cell(self.exam.paint(model, places[s], [item])[0]) if s in places else None for s in styles]
+                rows.append((f"{role}, version {number}", pictures))
+        return with_verdict(page, verdict, styles, rows)

@@ -1,0 +1,1 @@
+"""Painting with a trained model. Needs no DVC, Kubeflow or workspace."""
