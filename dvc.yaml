@@ -1,0 +1,142 @@
+# The stages up to `evaluate`. The Kubeflow pipeline is built from this graph.
+# Stages read build/params.yaml: params.yaml with any `--set` applied, and a hash of each stage's code.
+stages:
+  settings:
+    cmd: txst stage settings
+    always_changed: true # the installed code and --set are outside DVC's sight
+    outs:
+      - build/params.yaml
+
+  curate:
+    foreach: [photos, artists, textures]
+    do:
+      cmd: txst stage curate ${item}
+      deps:
+        - data/${item}
+      params:
+        - build/params.yaml: [curate, styles, code.curate]
+      outs:
+        - build/${item}/manifest.parquet
+        - build/${item}/summary.json
+        - build/${item}/shards
+        - reports/${item}.html
+
+  validate:
+    foreach: # artists may be absent if there are textures, so their check reads both summaries
+      photos: {peer: photos}
+      artists: {peer: textures}
+      textures: {peer: textures}
+    do:
+      cmd: txst stage validate ${key}
+      deps:
+        - contracts/${key}.yaml
+        - build/${key}/manifest.parquet
+        - build/${item.peer}/summary.json
+      params:
+        - build/params.yaml: [validate, code.validate]
+      outs:
+        - build/${key}/validation.json
+
+  parent:
+    cmd: txst stage parent
+    always_changed: true # asks the registry which version, if any, training continues from
+    deps:
+      - build/params.yaml
+      - build/photos/validation.json
+      - build/artists/validation.json
+      - build/textures/validation.json
+    outs:
+      - build/parent
+
+  stage1:
+    cmd: txst stage stage1
+    deps:
+      - build/photos/validation.json
+      - build/photos/manifest.parquet
+      - build/photos/shards
+    params:
+      - build/params.yaml: [seed, encoder, network, crops, stage1, runtime, code.stage1]
+    outs:
+      - build/stage1
+
+  align:
+    cmd: txst stage align
+    deps:
+      - build/parent
+      - build/photos/manifest.parquet
+      - build/photos/shards
+      - build/artists/manifest.parquet
+      - build/artists/summary.json
+      - build/artists/shards
+      - build/textures/manifest.parquet
+      - build/textures/summary.json
+      - build/textures/shards
+    params:
+      - build/params.yaml: [seed, encoder, clip, crops, align, runtime, code.align]
+    outs:
+      - build/align
+
+  judge:
+    cmd: txst stage judge
+    deps:
+      - build/photos/validation.json
+      - build/photos/manifest.parquet
+      - build/photos/shards
+      - build/artists/validation.json
+      - build/artists/manifest.parquet
+      - build/artists/summary.json
+      - build/artists/shards
+      - build/textures/validation.json
+      - build/textures/manifest.parquet
+      - build/textures/summary.json
+      - build/textures/shards
+    params:
+      - build/params.yaml: [judge, runtime, code.judge]
+    outs:
+      - build/judge
+
+  stage2:
+    cmd: txst stage stage2
+    deps:
+      - build/parent
+      - build/align
+      - build/stage1
+      - build/photos/manifest.parquet
+      - build/photos/shards
+      - build/artists/manifest.parquet
+      - build/artists/summary.json
+      - build/artists/shards
+      - build/textures/manifest.parquet
+      - build/textures/summary.json
+      - build/textures/shards
+    params:
+      - build/params.yaml: [seed, encoder, clip, network, crops, stage2, warm_start, runtime, code.stage2]
+    outs:
+      - build/model
+      - build/stage2
+
+  evaluate:
+    cmd: txst stage evaluate
+    deps:
+      - build/model
+      - build/judge
+      - build/align
+      - build/stage1
+      - build/stage2
+      - build/photos/manifest.parquet
+      - build/photos/shards
+      - build/artists/manifest.parquet
+      - build/artists/summary.json
+      - build/artists/shards
+      - build/textures/manifest.parquet
+      - build/textures/summary.json
+      - build/textures/shards
+    params:
+      - build/params.yaml: [seed, evaluate, runtime, gate.min_judge_recall, code.evaluate]
+    outs:
+      - build/evaluation
+    metrics:
+      - reports/metrics.json
+
+params:
+  - params.yaml

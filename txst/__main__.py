@@ -1,0 +1,3 @@
+from txst.cli import main
+
+main()

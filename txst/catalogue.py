@@ -1,0 +1,169 @@
+"""A workspace's collections: starting a workspace, and adding, listing and removing data."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from txst.config import Params
+from txst.data.collection import DESCRIPTION_FILE, INDEX_FILE, KINDS, Delivery, Index, collections_in
+from txst.data.intake import Request, default_name, take_in
+from txst.data.roster import Roster
+from txst.data.sample import LICENSE, SHOWCASE, source_photo, write_sample
+from txst.errors import UserError
+from txst.names import Style, fold
+from txst.ops import git, versioning
+from txst.ops.lineage import Version
+from txst.ops.scaffold import require_empty, scaffold
+from txst.ops.settings import load
+from txst.ops.workspace import Workspace
+from txst.profiles import PROFILES, SAMPLE
+from txst.prompts import StyleFinder
+
+BLANK_DATA_HASH = "a69467ff60f06a026e86b5cd6f74448f.dir"  # of three empty indexes, as the repository's own data.dvc records it
+
+
+@dataclass(frozen=True)
+class Removal:
+    collection: str | None = None
+    style: Style | None = None
+    withdrawn: tuple[Version, ...] = ()
+
+
+def init(root: Path, profile: str, *, sample: bool) -> Workspace:
+    require_empty(root)
+    existed = root.exists()
+    try:
+        workspace = scaffold(root, PROFILES[profile] | (SAMPLE if sample else {}))
+        _lay_blank_data(workspace)
+        if sample:
+            source_photo(SHOWCASE).save(root / SHOWCASE)
+        git.commit(root, "Start a txst workspace", ".")
+        if sample:
+            with tempfile.TemporaryDirectory() as folder:
+                write_sample(Path(folder))
+                for kind in ("photos", "artists"):
+                    add(workspace, Request(kind, str(Path(folder) / kind), license=LICENSE), f"sample-{kind}")
+    except BaseException:
+        for made in root.iterdir() if existed else [root]:
+            shutil.rmtree(made, ignore_errors=True) if made.is_dir() else made.unlink(missing_ok=True)
+        raise
+    return workspace
+
+
+def indexes(workspace: Workspace) -> dict[str, Index]:
+    """Fetches the indexes alone, where a fresh clone lacks them."""
+    versioning.recover(workspace)
+    if missing := [path for kind in KINDS if not (path := workspace.data / kind / INDEX_FILE).exists()]:
+        if versioning.data_hash(workspace) == BLANK_DATA_HASH:
+            _lay_blank_data(workspace)
+        else:
+            versioning.pull(workspace, *missing)
+    return {kind: Index.read(workspace.data / kind) for kind in KINDS}
+
+
+def add(workspace: Workspace, request: Request, name: str | None) -> tuple[Delivery, list[str]]:
+    name = default_name(request.source) if name is None else name
+    if (
+        not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)
+        or name == INDEX_FILE
+        or len(os.fsencode(name)) > 200
+    ):
+        raise UserError(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
+    index, folder = indexes(workspace)[request.kind], workspace.data / request.kind
+    if (folder / name).exists() or name.casefold() in {delivery.name.casefold() for delivery in index.collections}:
+        raise UserError(
+            f'There are {request.kind} named "{name}" already. Choose another name with --name, or remove those first.'
+        )
+    incoming = workspace.scratch / "incoming"
+    shutil.rmtree(incoming, ignore_errors=True)  # what a killed add left
+    (incoming / name).mkdir(parents=True)
+    try:
+        delivery, remarks = take_in(request, incoming / name)
+        with versioning.changing_data(workspace, f"Add {request.kind}: {name}", [folder / name, folder / INDEX_FILE]):
+            (incoming / name).rename(folder / name)
+            index.model_copy(update={"collections": (*index.collections, delivery)}).write(folder)
+    finally:
+        shutil.rmtree(incoming, ignore_errors=True)
+    if removed := [style for style in delivery.styles if any(_is_named(gone, [style]) for gone in index.excluded)]:
+        remarks.append(f"Removed earlier, and so left out: {', '.join(removed)}")
+    return delivery, remarks
+
+
+def remove(workspace: Workspace, name: str) -> Removal:
+    """`name` is a collection, as NAME or KIND/NAME, or else a style."""
+    known = indexes(workspace)
+    found = [
+        (kind, d.name)
+        for kind, index in known.items()
+        for d in index.collections
+        if name in (d.name, f"{kind}/{d.name}")
+    ]
+    if len(found) > 1:
+        raise UserError(f'"{name}" is ambiguous. Say {" or ".join(f"{kind}/{name}" for kind, _ in found)}.')
+    if not found:
+        return _remove_style(workspace, _find_style(workspace, known, name), known)
+    (kind, collection), folder = found[0], workspace.data / found[0][0]
+    if "/" not in name and any(fold(style) == fold(name) for d in known[kind].collections for style in d.styles):
+        # Taking only the files away would leave models that know the style in service.
+        return _remove_style(workspace, _find_style(workspace, known, name), known)
+    with versioning.changing_data(
+        workspace, f"Remove {kind}: {collection}", [folder / collection, folder / INDEX_FILE]
+    ):
+        remaining = tuple(delivery for delivery in known[kind].collections if delivery.name != collection)
+        known[kind].model_copy(update={"collections": remaining}).write(folder)
+    return Removal(collection=f"{kind}/{collection}")
+
+
+def _find_style(workspace: Workspace, known: dict[str, Index], name: str) -> Style:
+    styles = {style.key: style for index in known.values() for style in index.excluded}
+    for kind, index in known.items():
+        described = [workspace.data / kind / delivery.name / DESCRIPTION_FILE for delivery in index.collections]
+        if missing := [path for path in described if not path.exists()]:
+            versioning.pull(workspace, *missing)
+        listed = {delivery.name: delivery.styles for delivery in index.collections}
+        collections = [
+            (collection, listed.get(collection.name, {})) for collection in collections_in(workspace.data / kind)
+        ]
+        styles |= {style.key: style for style in Roster(kind, collections, ()).styles.values()}
+    candidates = list(styles.values())
+    try:
+        places = StyleFinder(candidates).find(name)
+    except UserError as error:
+        raise UserError(f'No collection is named "{name}". {error}') from error
+    # Removing is no place for a loose match, such as a sentence or "Theo van Gogh" for Vincent.
+    style = candidates[places[0]]
+    if len(places) > 1 or not (_is_named(style, [name]) or f" {fold(name)} " in f" {style.key} "):
+        raise UserError(f'"{name}" is not the name of one style. Did you mean "{style.name}"?')
+    return style
+
+
+def _remove_style(workspace: Workspace, style: Style, known: dict[str, Index]) -> Removal:
+    from txst.ops.promotion import trained_on
+    from txst.planning import registry_of
+
+    registry = registry_of(workspace, load(Params, workspace.params))
+    # The registry first: if it is out of reach, nothing has changed and the command can be run again.
+    affected = trained_on(registry, lambda seen: _is_named(style, seen))
+    for version in affected:
+        if not version.withdrawn:
+            registry.tag(version.number, "withdrawn", f"trained on {style.name}, which was removed")
+    index, folder = known[style.kind], workspace.data / style.kind
+    if style not in index.excluded:
+        with versioning.changing_data(workspace, f"Remove the style {style.name}", [folder / INDEX_FILE]):
+            others = tuple(other for other in index.excluded if other.key != style.key)
+            index.model_copy(update={"excluded": (*others, style)}).write(folder)
+    return Removal(style=style, withdrawn=tuple(affected))
+
+
+def _is_named(style: Style, names: Collection[str]) -> bool:
+    return not {style.key, *map(fold, style.aliases)}.isdisjoint(map(fold, names))
+
+
+def _lay_blank_data(workspace: Workspace) -> None:
+    for kind in KINDS:
+        Index().write(workspace.data / kind)
+    versioning.track(workspace, workspace.data)

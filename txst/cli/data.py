@@ -1,0 +1,99 @@
+"""`txst data`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from txst.cli.output import JsonFlag, console, counted, print_json, print_table, some
+from txst.ops.workspace import Workspace
+
+app = typer.Typer(help="Add, list and remove collections.", no_args_is_help=True)
+
+PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the data to DVC's remote, then the commit.")]
+
+
+@app.command()
+def add(
+    kind: Annotated[Literal["artists", "photos", "textures"], typer.Argument(case_sensitive=False)],
+    path: Annotated[str, typer.Argument(help="A folder, a zip or a tar; here, or at an s3:// or https:// address.")],
+    name: Annotated[str | None, typer.Option(help="The collection's name. By default, PATH's.")] = None,
+    style: Annotated[str | None, typer.Option(help="All of PATH is this one style.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A CSV or Excel table of each file's artist.")] = None,
+    license: Annotated[str | None, typer.Option(help="The licence of files that have none of their own.")] = None,
+    push: PushFlag = False,
+) -> None:
+    """Copy a collection into the workspace, version it with DVC and commit that."""
+    from txst import catalogue
+    from txst.data.intake import Request
+    from txst.ops import versioning
+
+    workspace = Workspace.current()
+    with workspace.locked():
+        if push:
+            versioning.require_remotes(workspace)
+        with console.status("Copying and versioning"):
+            delivery, remarks = catalogue.add(workspace, Request(kind, path, style, labels, license), name)
+        console.print(f"Added {kind}/{delivery.name}: {counted(delivery.files, 'image')}. Layout: {delivery.layout}.")
+        if delivery.styles:
+            styles = [f"{style} ({count})" for style, count in delivery.styles.items()]
+            console.print(f"{counted(len(styles), 'style')}: {some(styles, 25)}")
+        for remark in remarks:
+            console.print(remark)
+        if push:
+            versioning.push(workspace)
+            console.print("Pushed.")
+
+
+@app.command("list")
+def list_collections(as_json: JsonFlag = False) -> None:
+    """The collections, in the order they were added, and the removed styles."""
+    from txst import catalogue
+
+    indexes = catalogue.indexes(Workspace.current())
+    rows = [
+        {
+            "kind": kind,
+            **delivery.model_dump(),
+            "removed": [s.name for s in index.excluded if s.name in delivery.styles],
+        }
+        for kind, index in indexes.items()
+        for delivery in index.collections
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(
+            ("kind", "name", "images", "styles"),
+            ((r["kind"], r["name"], r["files"], some(list(r["styles"]))) for r in rows),
+        )
+    else:
+        console.print("No collections yet. Add one with: txst data add artists PATH")
+    if not as_json and (removed := [style.name for index in indexes.values() for style in index.excluded]):
+        console.print(f"Removed styles: {', '.join(removed)}")
+
+
+@app.command()
+def remove(
+    name: Annotated[str, typer.Argument(help="A collection, as NAME or KIND/NAME, or a style.")], push: PushFlag = False
+) -> None:
+    """Take a collection away, or exclude a style for good and withdraw the versions that saw it."""
+    from txst import catalogue
+    from txst.ops import versioning
+
+    workspace = Workspace.current()
+    with workspace.locked():
+        if push:
+            versioning.require_remotes(workspace)
+        removal = catalogue.remove(workspace, name)
+        if removal.style is None:
+            console.print(f"Removed the collection {removal.collection}. Versions trained on it stay as they are.")
+        else:
+            console.print(f"Removed the style {removal.style.name}, also from later deliveries.")
+        if removal.withdrawn:
+            console.print(f"Withdrawn versions: {some([str(version.number) for version in removal.withdrawn])}")
+        if any("champion" in version.aliases for version in removal.withdrawn):
+            console.print("The champion is one of them, and stays in service until `txst run` replaces it.")
+        if push:
+            versioning.push(workspace)
+            console.print("Pushed.")

@@ -1,0 +1,212 @@
+"""`txst models`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from txst.cli.output import JsonFlag, console, print_json, print_table, some
+from txst.cli.pipeline import print_verdict
+from txst.errors import UserError
+from txst.ops.workspace import Workspace
+
+if TYPE_CHECKING:
+    from txst.config import Params
+    from txst.ops.lineage import Version
+    from txst.ops.registry import Registry
+
+app = typer.Typer(help="Inspect, promote and roll back the registered versions.", no_args_is_help=True)
+
+VersionArgument = Annotated[str, typer.Argument(help="A number, or an alias such as champion.")]
+ReasonOption = Annotated[str, typer.Option(help="Why; kept in the history.")]
+
+
+@app.command("list")
+def list_versions(
+    trained_on: Annotated[
+        str | None, typer.Option(metavar="STYLE", help="Only versions that saw this style, also through an ancestor.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Every version, oldest first."""
+    from txst.prompts import names_meant
+
+    versions = _open()[0].versions()
+    if trained_on is not None:
+        meant = names_meant(trained_on, {name for v in versions if v.lineage for name in v.lineage.seen})
+        versions = [version for version in versions if version.lineage and meant.intersection(version.lineage.seen)]
+    rows = [_brief(version) for version in versions]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(
+            ("version", "aliases", "created", "verdict", "parent", "styles"),
+            (
+                (
+                    r["version"],
+                    ", ".join(r["aliases"]),
+                    r["created"][:16],
+                    _standing(r),
+                    r["parent"],
+                    some(r["styles"], 4),
+                )
+                for r in rows
+            ),
+        )
+    else:
+        console.print("No versions yet. `txst run` trains one.")
+
+
+@app.command()
+def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> None:
+    """Trace a version to its commit, settings, data and ancestors."""
+    from txst.ops.settings import flatten
+
+    registry, params = _open()
+    found = registry.version(version)
+    ancestors = registry.ancestors(found)
+    scores = {
+        name: value for name, value in registry.client.get_run(found.run_id).data.metrics.items() if "/" not in name
+    }
+    if as_json:
+        lineage = found.lineage.model_dump(mode="json") if found.lineage else {}
+        print_json({**lineage, **_brief(found), "ancestors": ancestors, "metrics": scores, "run_id": found.run_id})
+        return
+    brief = _brief(found)
+    facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _standing(brief)}
+    facts |= {"why": " ".join(brief["reasons"]), "withdrawn": found.withdrawn or ""}
+    facts["scores"] = ", ".join(
+        f"{name} {scores[name]:.2f}" for name in ("deception", "content", "clip_f1") if name in scores
+    )
+    if origin := found.lineage:
+        current = flatten(params.model_dump(mode="json", by_alias=True))
+        differing = [
+            f"{key}={value}" for key, value in flatten(origin.settings).items() if current.get(key, value) != value
+        ]
+        facts |= {
+            "styles": some(origin.styles, 30),
+            "ancestors": ", ".join(map(str, ancestors)) or "none: trained from scratch",
+            "commit": f"{origin.git.commit} on {origin.git.branch or 'no branch'}",
+            "uncommitted": some(origin.git.uncommitted),
+            "--set": " ".join(origin.overrides),
+            "settings": "as in params.yaml"
+            + (f", except {', '.join(differing)}" if differing else "")
+            + " (--json has all)",
+            **origin.data,
+        }
+    print_table(
+        (f"version {found.number}", ""),
+        ((name, value) for name, value in {**facts, "MLflow run": found.run_id}.items() if value),
+    )
+
+
+@app.command()
+def promote(
+    version: VersionArgument,
+    force: Annotated[bool, typer.Option("--force", help="Skip the gate. Needs --reason.")] = False,
+    reason: ReasonOption = "",
+) -> None:
+    """Make a version the champion, if it passes the gate."""
+    from txst import release
+    from txst.ops import promotion
+
+    if force and not reason.strip():
+        raise UserError('--force needs --reason "TEXT", which the history keeps.')
+    registry, params = _open()
+    found = registry.version(version)
+    promotion.refuse_withdrawn(found)
+    if "champion" in found.aliases:
+        console.print(f"Version {found.number} is the champion already.")
+    elif force:
+        release.require_painting(registry, params, found)
+        promotion.force(registry, found, reason)
+        console.print(f"Version {found.number} is the champion.")
+    else:
+        with registry.workspace.locked(), console.status("Scoring both models"):
+            verdict = release.examine(registry.workspace, params, registry, found, remark=reason)
+        print_verdict(verdict.model_dump())
+        if not verdict.promoted:
+            raise UserError(
+                f'The gate refused it. To promote it anyway: txst models promote {found.number} --force --reason "TEXT"'
+            )
+
+
+@app.command()
+def rollback(
+    version: Annotated[str | None, typer.Argument(help="A former champion. By default, the one before this.")] = None,
+    reason: ReasonOption = "",
+) -> None:
+    """Make an earlier champion the champion again. The next run does not undo this."""
+    from txst.ops import promotion
+
+    registry = _open()[0]
+    restored = promotion.roll_back(
+        registry, registry.version(version) if version else None, reason or "no reason given"
+    )
+    console.print(f"Version {restored.number} is the champion again.")
+
+
+@app.command()
+def history(as_json: JsonFlag = False) -> None:
+    """Every change of champion: who, when and why."""
+    from txst.ops.history import History
+
+    entries = History(_open()[0]).entries()
+    if as_json:
+        print_json([entry.model_dump() for entry in entries])
+    elif entries:
+        rows = ((e.when[:19], e.who, e.action, e.previous, e.version, e.reason) for e in entries)
+        print_table(("when (UTC)", "who", "action", "from", "to", "why"), rows)
+    else:
+        console.print("No version has been the champion yet.")
+
+
+@app.command()
+def reproduce(
+    version: VersionArgument,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Keep the rebuilt model in this new folder.")] = None,
+) -> None:
+    """Train a version again from its recorded data, settings and parent, and compare the weights."""
+    import tempfile
+
+    from txst import reproduction
+
+    registry = _open()[0]
+    found = registry.version(version)
+    with tempfile.TemporaryDirectory() as folder:
+        same = reproduction.reproduce(registry.workspace, registry, found, out or Path(folder) / "model", console.print)
+    if not same:
+        raise UserError(
+            f"The rebuilt weights differ from version {found.number}'s. "
+            "They match only with the same code, libraries, kind of processor and number of threads."
+        )
+    console.print(f"The rebuilt weights are identical to version {found.number}'s.")
+
+
+def _open() -> tuple["Registry", "Params"]:
+    from txst.config import Params
+    from txst.ops.settings import load
+    from txst.planning import registry_of
+
+    workspace = Workspace.current()
+    params = load(Params, workspace.params)
+    return registry_of(workspace, params), params
+
+
+def _brief(version: "Version") -> dict[str, Any]:
+    verdict = json.loads(version.verdict or "{}")
+    return {
+        "version": version.number,
+        "aliases": list(version.aliases),
+        "styles": list(version.lineage.styles) if version.lineage else [],
+        "created": version.created,
+        "parent": version.lineage.parent if version.lineage else None,
+        "verdict": verdict.get("outcome"),
+        "reasons": verdict.get("reasons", []),
+        "withdrawn": version.withdrawn is not None,
+    }
+
+
+def _standing(brief: dict[str, Any]) -> str:
+    return "withdrawn" if brief["withdrawn"] else brief["verdict"] or "none yet"

@@ -1,0 +1,71 @@
+"""`txst stylize`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from txst.cli.output import console, counted
+from txst.errors import UserError
+from txst.ops.workspace import Workspace
+
+
+def stylize(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Photos, or folders of them.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="A file for one input file, else a folder.")],
+    style: Annotated[list[str] | None, typer.Option(metavar="TEXT[:W]", help="A text prompt. Repeat to blend.")] = None,
+    style_image: Annotated[list[str] | None, typer.Option(metavar="FILE[:W]", help="A painting as the prompt.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
+    ] = None,
+    strength: Annotated[float, typer.Option(min=0, max=1, help="From 0, the photo, to 1.")] = 1.0,
+    seed: Annotated[int, typer.Option(min=0, help="Varies the brushwork.")] = 0,
+) -> None:
+    """Restyle photos with a trained model."""
+    from rich.progress import track
+
+    from txst.images import read_image
+    from txst.inference.batch import paint_file, plan_outputs
+
+    if not style and not style_image:
+        raise UserError('Give a prompt, such as --style "Van Gogh" or --style-image FILE.')
+    prompt_files = [(Path(path), weight) for path, weight in map(_weighted, style_image or ())]
+    jobs = plan_outputs(inputs, out, [path for path, _ in prompt_files])
+    paintings = [(read_image(path, short_side=1024), weight) for path, weight in prompt_files]
+    texts: dict[str, float] = {}
+    for text, weight in map(_weighted, style or ()):
+        texts[text] = texts.get(text, 0) + weight
+
+    from txst.inference.stylizer import Stylizer
+
+    stylizer = Stylizer.load(model or _champion())
+    embedding, failures = stylizer.embed(texts, paintings), 0
+    for source, target in track(jobs, "Painting", console=console, transient=True, disable=not console.is_terminal):
+        try:
+            paint_file(source, target, lambda photo: stylizer.paint(photo, embedding, strength=strength, seed=seed))
+        except UserError as error:
+            failures += 1
+            print(f"{source}: {error}", file=sys.stderr)
+    if failures < len(jobs):
+        console.print(
+            f"Wrote {jobs[0][1]}" if len(jobs) == 1 else f"Wrote {counted(len(jobs) - failures, 'picture')} to {out}"
+        )
+    if failures:
+        raise UserError(f"{counted(failures, 'file')} could not be painted.")
+
+
+def _weighted(prompt: str) -> tuple[str, float]:
+    text, colon, weight = prompt.rpartition(":")
+    try:
+        return (text, float(weight.replace(",", "."))) if colon else (prompt, 1.0)
+    except ValueError:
+        return prompt, 1.0
+
+
+def _champion() -> str:
+    from txst.config import Params
+    from txst.ops.settings import load
+
+    workspace = Workspace.around(Path.cwd())
+    return f"models:/{load(Params, workspace.params).registry.model if workspace else 'txst'}@champion"

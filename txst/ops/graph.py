@@ -1,0 +1,78 @@
+"""DVC's graph of stages: reading it, running one stage, and telling what is stale."""
+
+from collections.abc import Sequence
+from graphlib import TopologicalSorter
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops.settings import flatten, read_yaml
+from txst.ops.versioning import dvc
+from txst.ops.workspace import Workspace
+
+Graph = dict[str, list[str]]  # each stage, upstream first, and the stages that it needs
+
+
+def read_graph(workspace: Workspace) -> Graph:
+    with dvc(workspace) as repo:
+        edges = repo.index.graph
+        needs = {
+            stage.addressing: [up.addressing for up in edges.successors(stage) if not up.is_data_source]
+            for stage in repo.index.stages
+            if not stage.is_data_source
+        }
+    return {name: needs[name] for name in TopologicalSorter(needs).static_order()}
+
+
+def until(graph: Graph, target: str) -> Graph:
+    """The stages that `target` needs, and itself. `curate` stands for every `curate@KIND`."""
+    wanted = {name for name in graph if target in (name, name.partition("@")[0])}
+    if not wanted:
+        names = dict.fromkeys([*(name.partition("@")[0] for name in graph), "register", "promote"])
+        raise UserError(f'There is no stage "{target}". The stages are: {", ".join(names)}.')
+    for name in reversed(graph):
+        if name in wanted:
+            wanted.update(graph[name])
+    return {name: needs for name, needs in graph.items() if name in wanted}
+
+
+def reproduce(workspace: Workspace, stage: str) -> None:
+    with dvc(workspace) as repo:
+        repo.reproduce([stage], single_item=True)
+
+
+def locked_hashes(workspace: Workspace, folder: str) -> dict[str, str]:
+    """DVC's hash of each dependency under `folder`, as the last run recorded it."""
+    stages = read_yaml(workspace.root / "dvc.lock")["stages"].values()
+    return {
+        dep["path"]: dep["md5"] for stage in stages for dep in stage.get("deps", ()) if dep["path"].startswith(folder)
+    }
+
+
+def staleness(
+    workspace: Workspace, graph: Graph, settings: dict[str, Any], changed: Sequence[str]
+) -> dict[str, list[str]]:
+    """Why each stage would run, given the next run's settings and the always-run stages whose output would change."""
+    flat, reasons = flatten(settings), {}
+    with dvc(workspace) as repo:
+        stages = {stage.addressing: stage for stage in repo.index.stages}
+        for name, upstream in graph.items():
+            stage = stages[name]
+            if stage.always_changed:
+                continue
+            why = _own_changes(stage, flat) if all(out.hash_info for out in stage.outs) else ["it has not run yet"]
+            why += [f"{up} comes before it" for up in upstream if not why and (up in reasons or up in changed)][:1]
+            if why:
+                reasons[name] = why
+    return reasons
+
+
+def _own_changes(stage: Any, settings: dict[str, Any]) -> list[str]:
+    why = []
+    for dependency in stage.deps:
+        if dependency in stage.params:
+            recorded = flatten(dependency.hash_info.value or {})
+            changed = [key for key, value in recorded.items() if settings.get(key) != value]
+            why += ["its code changed" if key.startswith("code.") else f"{key} changed" for key in changed]
+        elif dependency.workspace_status():
+            why.append(f"{dependency} changed")
+    return why + [f"{out} is missing or was edited" for out in stage.outs if out.workspace_status()]

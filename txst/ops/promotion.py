@@ -1,0 +1,146 @@
+"""Moving the champion: through the gate, by force, or back. Every step is safe to repeat."""
+
+from collections.abc import Callable, Collection
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+from txst.errors import UserError
+from txst.ops.gate import Decision
+from txst.ops.history import History, champions
+from txst.ops.lineage import Version
+from txst.ops.registry import Registry
+
+Outcome = Literal["promoted", "rejected", "awaiting approval", "experiment", "unchanged"]
+Examine = Callable[[Version, Version | None], Decision]  # scores a challenger and the champion again
+
+
+class Verdict(BaseModel):
+    """reports/verdict.json"""
+
+    format: Literal[1] = 1
+    version: int
+    champion: int | None  # the one that it was compared with
+    outcome: Outcome
+    reasons: list[str]
+    scores: dict[str, float] = {}
+    per_style: dict[str, dict[str, float]] = {}
+    unjudged: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def promoted(self) -> bool:
+        return self.outcome == "promoted"
+
+
+def standing_verdict(registry: Registry, version: Version) -> Verdict | None:
+    """What was decided about `version` before, which a rerun must not decide again."""
+    entries = History(registry).entries()
+    has_reigned = any(entry.version == version.number for entry in entries)
+    verdict = Verdict.model_validate_json(version.verdict) if version.verdict else None
+    if not has_reigned and (verdict is None or verdict.promoted):  # never examined, or killed before the move
+        return None
+    champion = registry.aliases().get("champion")
+    if verdict is None or (has_reigned and not verdict.promoted):
+        verdict = Verdict(
+            version=version.number, champion=None, outcome="promoted", reasons=["It was promoted by hand."]
+        )
+    if has_reigned and champion != version.number:
+        reason = f"Version {version.number} was the champion before, and version {champion} has replaced it."
+        return verdict.model_copy(update={"outcome": "unchanged", "reasons": [reason]})
+    return verdict
+
+
+def put_to_gate(
+    registry: Registry,
+    version: Version,
+    examine: Examine,
+    *,
+    wait_for_approval: bool = False,
+    experiment: str | None = None,
+    remark: str = "",
+) -> Verdict:
+    """`experiment` is why no alias may move. Such a verdict is not recorded, so a later clean run decides anew."""
+    history = History(registry)
+    while True:
+        refuse_withdrawn(registry.version(version.number))
+        entries = history.entries()
+        champion = registry.version("champion") if "champion" in registry.aliases() else None
+        if champion and champion.number == version.number:
+            return Verdict(
+                version=version.number, champion=None, outcome="promoted", reasons=["It is the champion already."]
+            )
+        rival = None if champion is None or champion.withdrawn else champion
+        decision = examine(version, rival)
+        outcome: Outcome = (
+            "rejected" if not decision.passed else "awaiting approval" if wait_for_approval else "promoted"
+        )
+        reasons = list(decision.reasons)
+        if champion and not rival:
+            reasons.append(f"The champion, version {champion.number}, is withdrawn, so only the floors apply.")
+        if experiment:
+            outcome = "experiment"
+            reasons.insert(
+                0, f"No alias moves, because {experiment}. The gate would {'pass' if decision.passed else 'refuse'} it:"
+            )
+        elif outcome == "awaiting approval":
+            reasons.append(f"gate.require_approval is set. Approve it with: txst models promote {version.number}")
+        verdict = Verdict(
+            version=version.number,
+            champion=rival.number if rival else None,
+            outcome=outcome,
+            reasons=reasons,
+            scores=decision.scores,
+            per_style=decision.per_style,
+            unjudged=decision.unjudged,
+        )
+        if not experiment:
+            registry.tag(version.number, "txst.verdict", verdict.model_dump_json(exclude={"per_style", "unjudged"}))
+            registry.tag(version.number, "verdict", outcome)
+        # If the champion changed while this was scored, it has to face the new one.
+        if not verdict.promoted or history.move(
+            entries, "promote", version.number, " ".join([remark, *reasons]).strip()
+        ):
+            return verdict
+
+
+def force(registry: Registry, version: Version, reason: str) -> None:
+    refuse_withdrawn(version)
+    history = History(registry)
+    while True:
+        entries = history.entries()
+        if registry.aliases().get("champion") == version.number or history.move(
+            entries, "force", version.number, reason
+        ):
+            return
+
+
+def roll_back(registry: Registry, target: Version | None, reason: str) -> Version:
+    """To `target`, which must have been the champion, or else to the champion before this one."""
+    history = History(registry)
+    entries = history.entries()
+    line = champions(entries)
+    if target is None and len(line) < 2:
+        raise UserError("There is no earlier champion to roll back to. See `txst models history`.")
+    target = target or registry.version(line[-2])
+    if all(entry.version != target.number for entry in entries):
+        raise UserError(f"Version {target.number} has never been the champion. Use `txst models promote`.")
+    if target.number == line[-1]:
+        raise UserError(f"Version {target.number} is the champion already.")
+    refuse_withdrawn(target)
+    if not history.move(entries, "rollback", target.number, reason):
+        raise UserError("Someone moved the champion just now. See `txst models history`, then try again.")
+    return target
+
+
+def trained_on(registry: Registry, is_meant: Callable[[Collection[str]], bool]) -> list[Version]:
+    """The versions whose styles, or whose ancestors' styles, satisfy `is_meant`."""
+    return [version for version in registry.versions() if version.lineage and is_meant(version.lineage.seen)]
+
+
+def refuse_withdrawn(version: Version) -> None:
+    if version.withdrawn:
+        raise UserError(
+            f"Version {version.number} is withdrawn ({version.withdrawn}) and cannot be the champion. "
+            "`txst run` trains one without that style."
+        )

@@ -1,0 +1,62 @@
+"""Writing a new workspace from the files that the package carries."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from txst.errors import UserError
+from txst.ops.git import git
+from txst.ops.settings import assign
+from txst.ops.workspace import Workspace
+
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the repository's own top-level files; a checkout has them beside the package.
+TEMPLATE = PACKAGE / "workspace" if (PACKAGE / "workspace").is_dir() else PACKAGE.parent
+FILES = (
+    "dvc.yaml",
+    "params.yaml",
+    "Dockerfile",
+    ".dockerignore",
+    "requirements.lock",
+    "components",
+    "pipelines",
+    "contracts",
+)
+IGNORED = ("/data", "/build", "/reports", "/.txst", "/mlflow.db*", "/mlruns", "__pycache__/")
+
+
+def scaffold(root: Path, settings: dict[str, Any]) -> Workspace:
+    """The files, git and DVC. `settings` replaces values in params.yaml, by dotted key."""
+    from dvc.repo import Repo
+
+    root.mkdir(parents=True, exist_ok=True)
+    for name in FILES:
+        if (TEMPLATE / name).is_dir():
+            shutil.copytree(TEMPLATE / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copyfile(TEMPLATE / name, root / name)
+    (root / ".gitignore").write_text("".join(f"{pattern}\n" for pattern in IGNORED))
+    workspace = Workspace(root.resolve())
+    _edit(workspace.params, settings)
+    git(root, "init", "-q", "-b", "main")
+    with Repo.init(str(root)) as repo, repo.config.edit() as config:
+        config["core"].update(analytics=False, check_update=False)
+    return workspace
+
+
+def require_empty(root: Path) -> None:
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise UserError(f"{root} exists and is not empty. Choose a new folder.")
+
+
+def _edit(params: Path, settings: dict[str, Any]) -> None:
+    """Keeps the comments."""
+    yaml = YAML()
+    yaml.width, yaml.default_flow_style = 200, None
+    yaml.representer.add_representer(type(None), lambda r, _: r.represent_scalar("tag:yaml.org,2002:null", "null"))
+    content = yaml.load(params)
+    for key, value in settings.items():
+        assign(content, key, value)
+    yaml.dump(content, params)

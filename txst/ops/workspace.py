@@ -1,0 +1,109 @@
+"""A workspace: the folder that a team owns, and where each thing lies in it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from txst.errors import UserError
+
+# These libraries call home, or print notices, unless told not to.
+QUIET = {
+    "DVC_NO_ANALYTICS": "true",
+    "GX_ANALYTICS_ENABLED": "false",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+
+
+def quieten_libraries() -> None:
+    for name, value in QUIET.items():
+        os.environ.setdefault(name, value)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> Self | None:
+        roots = (
+            path
+            for path in (folder, *folder.parents)
+            if (path / "dvc.yaml").is_file() and (path / "params.yaml").is_file()
+        )
+        return next(map(cls, roots), None)
+
+    @classmethod
+    def current(cls) -> Self:
+        if workspace := cls.around(Path.cwd()):
+            return workspace
+        raise UserError("This folder is in no txst workspace. Change into one, or make one with: txst init DIR")
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def params(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def run_params(self) -> Path:
+        """params.yaml as this run sees it, with the hashes of the code."""
+        return self.build / "params.yaml"
+
+    @property
+    def model(self) -> Path:
+        return self.build / "model"
+
+    @property
+    def parent(self) -> Path:
+        return self.build / "parent"
+
+    @property
+    def scratch(self) -> Path:
+        """Logs, locks and caches. Deleting it changes no result."""
+        (self.root / ".txst").mkdir(exist_ok=True)
+        return self.root / ".txst"
+
+    @property
+    def tracking_uri(self) -> str:
+        # mlflow.db is where a plain `mlflow ui` looks.
+        escaped = str(self.root / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}"
+
+    @property
+    def has_tracking_server(self) -> bool:
+        return not self.tracking_uri.startswith("sqlite:")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One command at a time may change the data or the build."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.scratch / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            print("Waiting for another txst command in this workspace to finish.", file=sys.stderr)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
