@@ -53,7 +53,7 @@ stage1: # learns to reconstruct photos
   learning_rate: 0.001
 
 stage2: # learns the styles
-  steps: 8000
+  steps: 6000
   styles_per_batch: 4
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
   image_prompted_styles: 1 # of each batch; the rest are prompted by text
@@ -64,15 +64,15 @@ stage2: # learns the styles
   jitter: 0 # pixels by which the losses' window moves, against grid patterns
   losses:
     # The paper's five.
-    directional: 1.5
+    directional: 2.0
     contrastive: 0.03
     style: 0.1
-    content: 2.0
+    content: 2.5
     identity: 1.0
     # Additions; docs/model.md shows what each is worth.
-    adversarial: 1.0
+    adversarial: 1.5
     attribution: 1.0
-    outline: 3.0
+    outline: 2.0
 
 warm_start: # a run whose data alone differs from the champion's continues from it
   step_share: 0.1 # of stage2.steps for one new style; times the square root of their number

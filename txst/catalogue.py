@@ -23,7 +23,9 @@ from txst.ops.workspace import Workspace
 from txst.profiles import PROFILES, SAMPLE
 from txst.prompts import StyleFinder
 
-BLANK_DATA_HASH = "a69467ff60f06a026e86b5cd6f74448f.dir"  # of three empty indexes, as the repository's own data.dvc records it
+BLANK_DATA_HASH = (
+    "a69467ff60f06a026e86b5cd6f74448f.dir"  # of three empty indexes, as the repository's own data.dvc records it
+)
 
 
 @dataclass(frozen=True)

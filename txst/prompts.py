@@ -1,8 +1,10 @@
 """Finding a collection's styles in what someone typed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 from txst.errors import UserError
 from txst.names import PARTICLES, Style, fold
@@ -49,7 +51,8 @@ class StyleFinder:
             if len(candidates) > 1:
                 names = ", ".join(self.styles[index].name for index in candidates[:10])
                 raise UserError(f'"{" ".join(words[start:end])}" is ambiguous: {names}. Give more of the name.')
-        self._refuse_unknown_partner(prompt, words, matches)
+        if len(words) > sum(end - start for start, end, *_ in matches):
+            self._refuse_unknown_partner(prompt)
         return list(dict.fromkeys(candidates[0] for *_, candidates in matches))
 
     def _matches(self, words: list[str]) -> list[tuple[int, int, int, list[int]]]:
@@ -63,18 +66,19 @@ class StyleFinder:
             start = end or start + 1
         return matches
 
-    def _refuse_unknown_partner(
-        self, prompt: str, words: list[str], matches: list[tuple[int, int, int, list[int]]]
-    ) -> None:
-        """ "Monet and Picasso" must not quietly paint Monet alone. A capital tells a name from "Monet and flowers"."""
-        taken = {place for start, end, *_ in matches for place in range(start, end)}
-        capitalised = {part for word in prompt.split() if word[0].isupper() for part in fold(word).split()}
-        for place in range(1, len(words) - 1):
-            if words[place] not in ("and", "plus") or (place - 1 in taken) == (place + 1 in taken):
-                continue
-            other = words[place + 1 if place - 1 in taken else place - 1]
-            if other not in _EVERYDAY_WORDS and (other in capitalised or len(words) - len(taken) == 2):
-                raise UnknownStyle(f'No style matches "{other}" in "{prompt}". The nearest: {self._nearest([other])}.')
+    def _refuse_unknown_partner(self, prompt: str) -> None:
+        """A blend must not quietly lose a name, as "Monet and Picasso" would if it painted Monet alone."""
+        parts = [part.split() for part in re.split(r"[,&+/;]|\b(?:and|plus)\b", prompt, flags=re.IGNORECASE)]
+        for before, part in pairwise(parts):
+            for known, other in ((before, part), (part, before)):
+                words = fold(" ".join(other)).split()
+                rest = [word for word in words if word not in _EVERYDAY_WORDS]
+                # A capital, or standing alone, tells a name from "Monet, with warm light".
+                is_name = 0 < len(words) <= 3 and rest and (len(words) == 1 or other[-1][0].isupper())
+                if is_name and self._matches(fold(" ".join(known)).split()) and not self._matches(words):
+                    raise UnknownStyle(
+                        f'No style matches "{" ".join(rest)}" in "{prompt}". The nearest: {self._nearest(rest)}.'
+                    )
 
     def _nearest(self, words: list[str]) -> str:
         asked = [word for word in words if word not in _EVERYDAY_WORDS][:12] or [""]

@@ -68,6 +68,10 @@ def read_labels(name: str, content: bytes, files: Sequence[str], sibling: Callab
     styles: dict[str, str] = {}
     without_file = []
     for line, cell, style in pairs:
+        if "\n" in style and not is_workbook(name):
+            raise UserError(
+                f"{name}, line {line}: a name runs over several lines. Look for a quote that is never closed."
+            )
         matches = find(cell)
         if len(matches) > 1:
             raise UserError(

@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 from txst.model.encoder import Encoder, FeatureMaps
 
+STYLE_GAIN = 4.0  # embeddings have length 1, and at that size the heads learn the styles too slowly
+
 
 class Opinion(NamedTuple):
     realness: Tensor  # [B, patches]
@@ -48,7 +50,8 @@ class Head(nn.Module):
     ) -> tuple[Opinion, Opinion, Opinion]:
         """Opinions of the real and the fake that train this head, and of the fake that trains the network."""
         weights = [(conv.normalized_weight(), conv.bias) for conv in self.convs]  # type: ignore[operator]
-        realness, attribution = self.from_style(styles).chunk(2, 1)[0], self.from_style(candidates).chunk(2, 1)[1]
+        realness = self.from_style(STYLE_GAIN * styles).chunk(2, 1)[0]
+        attribution = self.from_style(STYLE_GAIN * candidates).chunk(2, 1)[1]
         both = self._ask(torch.cat([real, fake.detach()]), weights, realness.repeat(2, 1), attribution)
         frozen = [(weight.detach(), bias.detach()) for weight, bias in weights]  # type: ignore[union-attr]
         count = len(real)

@@ -44,7 +44,7 @@ def identity(output: Tensor, image: Tensor) -> Tensor:
 
 def outline(output: Tensor, photo: Tensor) -> Tensor:
     """Keeps the photo's blurred shapes and colours. A cast over the whole picture costs half as much."""
-    difference = F.avg_pool2d(output - photo, 4)
+    difference = F.avg_pool2d(output - photo, 8)
     cast = difference.mean((2, 3), keepdim=True)
     return (difference - cast).abs().mean() + 0.5 * cast.abs().mean()
 

@@ -133,7 +133,7 @@ class Network(nn.Module):
 
     def forward(self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor) -> Tensor:
         """photos: [B, 3, H, W] in 0..1; code: [B, code_width]; noise: [B, 1, H, W], unit normal."""
-        x, colours = None, (F.avg_pool2d(photos, COLOUR_STRIDE) - 0.5) * 4
+        x = None
         for stride, level in zip(self.strides, self.levels, strict=True):
             lateral = [
                 attend(maps[name], code)
@@ -141,11 +141,9 @@ class Network(nn.Module):
                 if at == stride
             ]
             if stride == COLOUR_STRIDE:
-                lateral.append((2 * colours).to(code.dtype))
+                lateral.append(((F.avg_pool2d(photos, stride) - 0.5) * 8).to(code.dtype))
             x = level(x, lateral, code, F.pixel_unshuffle(noise, stride))
-        # Painting over the blurred photo keeps the grass green unless the style says otherwise.
-        underpainting = F.interpolate(colours, scale_factor=float(COLOUR_STRIDE), mode="bilinear")
-        return (self.to_pixels(x) + underpainting).float().sigmoid()
+        return self.to_pixels(x).float().sigmoid()
 
 
 def prompt_mapper(dimensions: int, code_width: int) -> nn.Module:

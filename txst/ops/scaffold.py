@@ -1,5 +1,6 @@
 """Writing a new workspace from the files that the package carries."""
 
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ def scaffold(root: Path, settings: dict[str, Any]) -> Workspace:
     """The files, git and DVC. `settings` replaces values in params.yaml, by dotted key."""
     from dvc.repo import Repo
 
+    logging.getLogger("dvc").setLevel(logging.ERROR)
     root.mkdir(parents=True, exist_ok=True)
     for name in FILES:
         if (TEMPLATE / name).is_dir():
@@ -39,7 +41,7 @@ def scaffold(root: Path, settings: dict[str, Any]) -> Workspace:
             shutil.copyfile(TEMPLATE / name, root / name)
     (root / ".gitignore").write_text("".join(f"{pattern}\n" for pattern in IGNORED))
     workspace = Workspace(root.resolve())
-    _edit(workspace.params, settings)
+    edit_settings(workspace.params, settings)
     git(root, "init", "-q", "-b", "main")
     with Repo.init(str(root)) as repo, repo.config.edit() as config:
         config["core"].update(analytics=False, check_update=False)
@@ -51,7 +53,7 @@ def require_empty(root: Path) -> None:
         raise UserError(f"{root} exists and is not empty. Choose a new folder.")
 
 
-def _edit(params: Path, settings: dict[str, Any]) -> None:
+def edit_settings(params: Path, settings: dict[str, Any]) -> None:
     """Keeps the comments."""
     yaml = YAML()
     yaml.width, yaml.default_flow_style = 200, None
