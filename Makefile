@@ -12,7 +12,7 @@ run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
 
 test: $(INSTALLED)
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .

@@ -8,12 +8,15 @@ from components.tasks import dvc_stage, promote, register
 
 def build(graph: dict[str, list[str]], until: str | None = None) -> BaseComponent:
     """`graph` maps each DVC stage to those it needs, upstream first."""
+    checks = {stage for stage in graph if stage.startswith("validate")}
 
     @dsl.pipeline(name="txst-retrain")
     def retrain() -> None:
         tasks: dict[str, dsl.PipelineTask] = {}
         for stage, upstream in graph.items():
-            tasks[stage] = dvc_stage(stage=stage).after(*(tasks[name] for name in upstream))
+            # Nothing trains until all the data has passed, though DVC ties stage1 to the photos alone.
+            waits_for = {*upstream, *checks} if checks.intersection(upstream) else upstream
+            tasks[stage] = dvc_stage(stage=stage).after(*(tasks[name] for name in sorted(waits_for)))
         if until in (None, "register", "promote"):
             tasks["register"] = register().after(tasks["evaluate"])
         if until in (None, "promote"):

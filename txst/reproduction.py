@@ -32,9 +32,7 @@ def reproduce(
         raise UserError(f"{out} exists. Choose another folder with -o.")
     installed = planning.run_settings(workspace, ())["code"]
     if changed := [stage for stage in TRAINING if lineage.settings["code"][stage] != installed[stage]]:
-        announce(
-            f"The code of {', '.join(changed)} has changed since; install txst as of {lineage.git.commit} for the same weights."
-        )
+        announce(f"The code of {', '.join(changed)} has changed since, so the weights may differ.")
     log = new_log(workspace)
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder, log.open("wb") as output:
         settings = flatten({key: value for key, value in lineage.settings.items() if key != "code"})

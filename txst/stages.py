@@ -107,7 +107,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
 
     grid = report.Grid.paint(stylizer, exam, list(scores.model))
     write_image(grid.sheet(), out / "grid.jpg")
-    confusions = {
+    confusions: dict[str, Any] = {
         "The judge on the model's pictures": scores.answers,
         "The judge on real works": exam.judge.card.answers,
     }

@@ -1,30 +1,29 @@
 """What the Kubeflow components and dvc.yaml's commands call."""
 
-from txst import planning
 from txst.errors import UserError
 from txst.ops import events, graph
-from txst.ops.workspace import Workspace, quieten_libraries
+from txst.ops.workspace import Workspace, prepare_process
 
 
 def dvc_stage(stage: str) -> None:
-    quieten_libraries()
+    prepare_process()
     with events.task(stage):
         graph.reproduce(Workspace.current(), stage)
 
 
 def register() -> int:
-    quieten_libraries()
+    prepare_process()
     with events.task("register"):
-        from txst import release
+        from txst import planning, release
 
         workspace = Workspace.current()
         return release.register(workspace, planning.pinned_params(workspace))
 
 
 def promote(version: int) -> None:
-    quieten_libraries()
+    prepare_process()
     with events.task("promote"):
-        from txst import release
+        from txst import planning, release
 
         workspace = Workspace.current()
         release.promote(workspace, planning.pinned_params(workspace), version)
@@ -32,7 +31,7 @@ def promote(version: int) -> None:
 
 def run_stage(name: str, arguments: list[str]) -> None:
     """`txst stage NAME`, which DVC runs only when that stage is stale."""
-    from txst import stages
+    from txst import planning, stages
 
     workspace = Workspace.current()
     events.emit("working")

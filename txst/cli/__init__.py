@@ -7,7 +7,7 @@ import typer
 
 from txst.cli import data, models, pipeline, stylize
 from txst.errors import UserError
-from txst.ops.workspace import quieten_libraries
+from txst.ops.workspace import prepare_process
 
 app = typer.Typer(
     help="Turn folders of paintings and photos into a promoted model that restyles any photo.",
@@ -24,7 +24,7 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
-    quieten_libraries()
+    prepare_process()
     # As an exception, so that a terminated command cleans up like an interrupted one.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -82,12 +82,10 @@ def _summarise(workspace: Workspace, finished: list[str]) -> None:
         summary = json.loads((workspace.build / kind / "summary.json").read_bytes())
         if summary["kept"] or summary["rejected"]:
             styles = f" in {counted(len(summary['styles']), 'style')}" if kind != "photos" else ""
-            counts = f"{summary['kept']:,} kept{styles}, {counted(summary['duplicates'], 'duplicate')}, {summary['rejected']:,} rejected"
-            console.print(f"{kind.capitalize()}: {counts} (reports/{kind}.html)")
-        if summary["left_out"]:
-            console.print(
-                f"  Left out, under curate.min_per_style: {some([f'{s} ({n})' for s, n in summary['left_out'].items()])}"
-            )
+            others = f"{counted(summary['duplicates'], 'duplicate')}, {summary['rejected']:,} rejected"
+            console.print(f"{kind.capitalize()}: {summary['kept']:,} kept{styles}, {others} (reports/{kind}.html)")
+        if rare := [f"{style} ({count})" for style, count in summary["left_out"].items()]:
+            console.print(f"  Left out, under curate.min_per_style: {some(rare)}")
     if "evaluate" in finished:
         metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
         console.print(
@@ -97,4 +95,7 @@ def _summarise(workspace: Workspace, finished: list[str]) -> None:
         if metrics["judge"]["weak"]:
             console.print("  The judge is weak on real works, so the deception rate says little.")
     if "promote" in finished:
-        print_verdict(json.loads((workspace.reports / "verdict.json").read_bytes()))
+        verdict = json.loads((workspace.reports / "verdict.json").read_bytes())
+        print_verdict(verdict)
+        if verdict["outcome"] == "rejected":
+            console.print(f"  If you change the gate's rules, ask again with: txst models promote {verdict['version']}")

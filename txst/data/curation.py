@@ -190,7 +190,7 @@ def _mark_duplicates(usable: list[tuple[Row, Decoded]], caches: dict[str, Decode
 
 
 def _write_shards(curated: Curated, folder: Path, cache: Path) -> None:
-    """A shard is made in the cache, named by its content, and linked into place: an unchanged one is not written again."""
+    """Shards are made in the cache, named by content, and linked into place: an unchanged one is not rewritten."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     groups = defaultdict(list)

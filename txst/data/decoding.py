@@ -120,7 +120,7 @@ def _decode(content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]
     if isinstance(content, str):
         return Decoded(content), b""
     with content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+        digest = hashlib.file_digest(content, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
         content.seek(0)
         try:
             image = open_image(content)

@@ -52,10 +52,9 @@ class CloseLook:
     def __init__(self, jpeg: bytes) -> None:
         image = Image.open(io.BytesIO(jpeg))
         image.draft("RGB", (self.SIDES[-1], self.SIDES[-1]))
-        self.aspect = image.width / image.height
-        image = image.resize((self.SIDES[-1], self.SIDES[-1]), Image.Resampling.BILINEAR)
-        self.colour = np.asarray(image).mean((0, 1))
-        grey = image.convert("L")
+        small = image.resize((self.SIDES[-1], self.SIDES[-1]), Image.Resampling.BILINEAR)
+        self.colour = np.asarray(small).mean((0, 1))
+        grey = small.convert("L")
         self.levels = [np.asarray(grey.resize((s, s), Image.Resampling.BILINEAR), dtype=np.float32) for s in self.SIDES]
 
     def matches(self, other: "CloseLook") -> bool:

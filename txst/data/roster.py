@@ -24,7 +24,7 @@ class Roster:
                 for other in (spelling, *naming.aliases):
                     if self._leads_to.setdefault(fold(other), key) not in (key, fold(other)):
                         raise UserError(
-                            f'"{other}" is given to two styles; the second is in {collection.name}/collection.yaml. Keep one.'
+                            f'"{other}" names a second style in {collection.name}/collection.yaml. Keep one.'
                         )
                     self._leads_to[fold(other)] = key
                     aliases[fold(other)].add(other)

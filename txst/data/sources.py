@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from lzma import LZMAError
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from txst.errors import UserError
 
@@ -91,7 +91,7 @@ def _within_limits(entries: Iterator[Entry], path: Path) -> list[Entry]:
 
 
 def _file_entry(path: str, name: str) -> Entry:
-    opener = partial(open, path, "rb")
+    opener: Callable[[], Any] = partial(open, path, "rb")
     try:
         status = os.stat(path)
     except OSError:

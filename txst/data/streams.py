@@ -23,7 +23,7 @@ class Cropper:
 
     def draw(self, samples: Sequence[Sample], rng: np.random.Generator) -> np.ndarray:
         """A crop [size, size, 3] of one of `samples`, mirrored half the time."""
-        pixels = self._pixels(samples[rng.integers(len(samples))])
+        pixels = self._pixels(samples[int(rng.integers(len(samples)))])
         top, left = (rng.integers(side - self.size + 1) for side in pixels.shape[:2])
         crop = pixels[top : top + self.size, left : left + self.size]
         return crop[:, ::-1] if rng.random() < 0.5 else crop

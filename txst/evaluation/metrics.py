@@ -85,7 +85,7 @@ def summarise(scores: Scores, exam: Exam, min_judge_recall: float) -> dict[str, 
     """reports/metrics.json. Intervals and styles are lists, which keeps `dvc metrics show` to the headline figures."""
     card, judged = exam.judge.card, exam.judge.card.judged(min_judge_recall)
     means, intervals = _means([row for rows in scores.model.values() for row in rows])
-    styles = []
+    styles: list[dict[str, Any]] = []
     for style, rows in scores.model.items():
         own, own_intervals = _means(rows)
         about = {"style": style, "pictures": scores.answers[style].total(), "judge_recall": card.recall(style)}

@@ -47,7 +47,7 @@ class ClipSpace(nn.Module):
         raise NotImplementedError
 
     def image_prompt(self, embeddings: Tensor, styles: Tensor | None = None) -> Tensor:
-        """The prompts [B, D] for images with these embeddings. `styles` [B] says whose they are, where that is known."""
+        """The prompts [B, D] for images with these embeddings. `styles` [B] says whose they are, if known."""
         return embeddings
 
 

@@ -5,7 +5,7 @@ is it a real painting in this style, and which style is it? Styles enter by thei
 table, so the critic's size does not grow with their number.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -42,18 +42,18 @@ class SpectralConv(nn.Conv2d):
 class Head(nn.Module):
     def __init__(self, convs: list[SpectralConv], dimensions: int) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(convs)
+        self.convs: Any = nn.ModuleList(convs)
         self.from_style = nn.Linear(dimensions, 2 * convs[-1].out_channels)
 
     def forward(
         self, real: Tensor, fake: Tensor, styles: Tensor, candidates: Tensor
     ) -> tuple[Opinion, Opinion, Opinion]:
         """Opinions of the real and the fake that train this head, and of the fake that trains the network."""
-        weights = [(conv.normalized_weight(), conv.bias) for conv in self.convs]  # type: ignore[operator]
+        weights = [(conv.normalized_weight(), conv.bias) for conv in self.convs]
         realness = self.from_style(STYLE_GAIN * styles).chunk(2, 1)[0]
         attribution = self.from_style(STYLE_GAIN * candidates).chunk(2, 1)[1]
         both = self._ask(torch.cat([real, fake.detach()]), weights, realness.repeat(2, 1), attribution)
-        frozen = [(weight.detach(), bias.detach()) for weight, bias in weights]  # type: ignore[union-attr]
+        frozen = [(weight.detach(), bias.detach()) for weight, bias in weights]
         count = len(real)
         return (
             Opinion(both.realness[:count], both.attribution[:count]),
@@ -63,7 +63,7 @@ class Head(nn.Module):
 
     def _ask(self, x: Tensor, weights: list, realness: Tensor, attribution: Tensor) -> Opinion:
         for conv, (weight, bias) in zip(self.convs, weights, strict=True):
-            x = F.leaky_relu(F.conv2d(x, weight, bias, conv.stride, conv.padding), 0.2)  # type: ignore[arg-type]
+            x = F.leaky_relu(F.conv2d(x, weight, bias, conv.stride, conv.padding), 0.2)
         x = x.permute(0, 2, 3, 1).flatten(1, 2)  # [B, patches, C]
         patches = (x @ realness[..., None])[..., 0].float()
         return Opinion(patches, (x.mean(1) @ attribution.T).float())

@@ -78,7 +78,7 @@ class _MeanAndPower(torch.autograd.Function):
         return exact.mean((1, 2)), (exact * exact).mean((1, 2))
 
     @staticmethod
-    def backward(ctx: Any, to_mean: Tensor, to_power: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, to_mean: Tensor, to_power: Tensor) -> Tensor:
         (pixels,) = ctx.saved_tensors
         count = pixels.shape[1] * pixels.shape[2]
         shift, scale = ((g / count).to(pixels.dtype)[:, None, None] for g in (to_mean, 2 * to_power))

@@ -36,7 +36,7 @@ class _Modulate(torch.autograd.Function):
         return added.addcmul_(pixels, scale[:, None, None]).permute(0, 3, 1, 2)
 
     @staticmethod
-    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, to_output: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:
         pixels, scale, sources = ctx.saved_tensors
         gradient = to_output.permute(0, 2, 3, 1).contiguous()
         to_shift, to_grain = (sources.transpose(1, 2) @ gradient.flatten(1, 2)).unbind(1)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def broken_expectations(contract: Path, tables: dict[str, "pd.DataFrame"], parameters: dict[str, Any]) -> list[str]:
-    """A line for each expectation that fails. `meta.rows` names its table, by default the first; `meta.why` explains it."""
+    """A line for each failure. An expectation's `meta.rows` names its table, by default the first."""
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
     from great_expectations.exceptions import GreatExpectationsError

@@ -16,7 +16,7 @@ from txst.errors import UserError
 from txst.ops import events, git, graph
 from txst.ops.lineage import REQUEST_VARIABLE, RunRequest
 from txst.ops.versioning import settle_data
-from txst.ops.workspace import Workspace, quieten_libraries
+from txst.ops.workspace import Workspace, prepare_process
 
 KEPT_LOGS = 20
 
@@ -36,7 +36,7 @@ def new_log(workspace: Workspace) -> Path:
 
 def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Iterator[dict[str, Any]]:
     """Yields the run's events as they happen, and raises the first error among them at the end."""
-    errors = []
+    errors: list[dict[str, Any]] = []
     with tempfile.NamedTemporaryFile(dir=workspace.scratch, suffix=".events") as channel, log.open("wb") as output:
         environment = {**stage_environment(request), events.VARIABLE: channel.name}
         command = [sys.executable, "-u", "-m", __name__]
@@ -75,7 +75,7 @@ def _stop(process: subprocess.Popen) -> None:
 def main() -> None:
     from kfp import local
 
-    quieten_libraries()
+    prepare_process()
     workspace, request = Workspace.current(), RunRequest.current()
     with events.reporting_errors(), workspace.locked():
         stages = graph.read_graph(workspace)

@@ -1,5 +1,6 @@
 """A workspace: the folder that a team owns, and where each thing lies in it."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -26,6 +27,12 @@ QUIET = {
 def quieten_libraries() -> None:
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
+
+
+def prepare_process() -> None:
+    """For txst's own processes, not for a program that imports it."""
+    quieten_libraries()
+    gc.set_threshold(100_000)  # at the default, a fifth of each task's start-up is spent collecting during imports
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ class History(BaseModel):
 
     curves: dict[str, list[tuple[int, float]]] = {}
     # Not stored: the same training must give the same files.
-    seconds: float = Field(0.0, exclude=True)
-    seconds_waiting: float = Field(0.0, exclude=True)
+    seconds: float = Field(default=0.0, exclude=True)
+    seconds_waiting: float = Field(default=0.0, exclude=True)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
