@@ -1,0 +1,47 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from txst.ops.workspace import Workspace, quieten_libraries
+
+quieten_libraries()
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and spinning threads would starve them
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # a test must never write to a team's registry
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def blank_workspace(tmp_path_factory):
+    from txst import catalogue
+
+    return catalogue.init(tmp_path_factory.mktemp("blank") / "workspace", "compact", sample=False)
+
+
+@pytest.fixture
+def workspace(blank_workspace, tmp_path):
+    return Workspace(shutil.copytree(blank_workspace.root, tmp_path / "workspace"))
+
+
+@pytest.fixture(scope="session")
+def open_page():
+    """Opens a file in Chromium, and fails if it asks for anything or has a broken picture."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+
+        def open_file(path):
+            page, requests = browser.new_context(offline=True).new_page(), []
+            page.on("request", lambda request: requests.append(request.url))
+            page.goto(path.as_uri())
+            assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            return page
+
+        yield open_file
+        browser.close()

@@ -1,0 +1,199 @@
+import math
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+
+from tests.support import TINY, params, picture
+from txst import Stylizer, UserError
+from txst.data.dataset import Dataset, Split
+from txst.data.shards import Sample
+from txst.evaluation.metrics import harmonic_mean, interval
+from txst.images import jpeg_bytes
+from txst.inference.batch import plan_outputs
+from txst.model import losses
+from txst.model.clip import FittedClip
+from txst.model.encoder import Encoder, moments
+from txst.model.hardware import Hardware
+from txst.model.network import Network, _Modulate
+from txst.model.painter import Painter
+from txst.model.pixels import to_tensor
+from txst.names import Style
+from txst.training.align import align
+from txst.training.batches import StyleBatches
+from txst.training.loop import train
+from txst.training.stage2 import StyleTraining
+
+
+def tiny(**overrides):
+    return params(**{key.replace(".", "__"): value for key, value in TINY.items()} | overrides)
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+
+    def split(seeds, **options):
+        sizes = {seed: (folder / str(seed)).write_bytes(jpeg_bytes(picture(seed, **options))) for seed in seeds}
+        samples = [Sample(folder / str(seed), 0, size, str(seed)) for seed, size in sizes.items()]
+        return Split(samples[1:], samples[:1])
+
+    styles = {
+        Style(name="Red"): split(range(4), tint=(255, 0, 0)),
+        Style(name="Blue"): split(range(10, 30), tint=(0, 0, 255)),
+    }
+    return Dataset(split(range(40, 46)), styles)
+
+
+def training_for(dataset, settings):
+    encoder = Encoder.pretrained(settings.encoder)
+    space = align(dataset, encoder, settings)[0]
+    return StyleTraining(Painter(encoder, space, Network(encoder, settings.network), settings.crops), dataset, settings)
+
+
+@pytest.fixture(scope="module")
+def trained(dataset):
+    training = training_for(dataset, tiny(stage2__steps=80, align__steps=100))
+    training.run()
+    return training
+
+
+@pytest.fixture(scope="module")
+def stylizer(trained, tmp_path_factory):
+    trained.save(folder := tmp_path_factory.mktemp("model"))
+    return Stylizer.load(folder)
+
+
+def redness(image):
+    red, _, blue = np.asarray(image, float).mean((0, 1))
+    return red - blue
+
+
+def test_training_teaches_each_prompt_its_style(stylizer, dataset):
+    red, blue = (split.test[0].image() for split in dataset.styles.values())
+    by_text = [redness(stylizer.stylize(picture(99), style)) for style in ("Red", "red and blue", "Blue")]
+    assert by_text[0] > by_text[1] > by_text[2]
+    assert by_text[0] - by_text[2] > 20
+    by_image = [redness(stylizer.stylize(picture(99), style_image=painting)) for painting in (red, blue)]
+    assert by_image[0] - by_image[1] > 20
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 200), (97, 41)])
+def test_any_size_comes_back_with_its_alpha(stylizer, size):
+    painted = stylizer.stylize(Image.new("RGBA", size, (9, 99, 199, 77)), "Red")
+    assert (painted.size, painted.getpixel((0, 0))[3]) == (size, 77)
+
+
+def test_seed_and_strength(stylizer):
+    first, again, other = (stylizer.stylize(picture(1), "Red", seed=seed).tobytes() for seed in (0, 0, 1))
+    assert first == again != other
+    assert stylizer.stylize(picture(1), "Red", strength=0).tobytes() == picture(1).tobytes()
+
+
+def test_a_stored_model_paints_as_it_did(trained, stylizer):
+    assert (
+        Stylizer(trained.painter).stylize(picture(1), "Red").tobytes() == stylizer.stylize(picture(1), "Red").tobytes()
+    )
+
+
+def test_no_input_is_overwritten(tmp_path):
+    picture(1).save(tmp_path / "a.jpg")
+    with pytest.raises(UserError, match="overwritten"):
+        plan_outputs([tmp_path], tmp_path)
+
+
+def test_old_styles_keep_their_embeddings_when_one_is_added(trained, dataset):
+    parent, grown = (
+        trained.painter.space,
+        Dataset(dataset.photos, {Style(name="A New"): dataset.photos, **dataset.styles}),
+    )
+    space = align(grown, trained.painter.encoder, tiny(), parent)[0]
+    assert torch.equal(space.style_embeddings[1:], parent.style_embeddings)
+
+
+def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
+    red, blue = dataset.styles.values()
+
+    def batches(count, favoured=()):
+        styles = {Style(name=f"s{n}"): blue if n else red for n in range(count)}
+        return StyleBatches(Dataset(dataset.photos, styles), tiny(), favoured)
+
+    def share_of_first(draw):
+        return np.mean([(draw(step)["styles"] == 0).float().mean() for step in range(300)])
+
+    assert share_of_first(batches(8)) == pytest.approx(1 / 8, abs=0.02)
+    assert share_of_first(batches(8, favoured=[0])) == pytest.approx(0.5, abs=0.02)
+    assert {k: v.shape for k, v in batches(20)(0).items()} == {k: v.shape for k, v in batches(1000)(0).items()}
+
+
+def test_resnet50_by_settings_alone_gives_losses_of_the_same_size(dataset):
+    def first_losses(name):
+        settings = tiny(encoder__name=name, stage2__steps=4)
+        return {loss: points[0][1] for loss, points in training_for(dataset, settings).run().curves.items()}
+
+    small, large = first_losses("resnet18.a1_in1k"), first_losses("resnet50.a1_in1k")
+    for loss in ("style", "content", "directional", "contrastive", "critic"):
+        assert 1 / 3 < large[loss] / small[loss] < 3, loss
+
+
+def test_weights_that_cannot_be_loaded_are_an_error(tmp_path):
+    with pytest.raises(UserError, match=r"Cannot load the weights .*encoder\.name"):
+        Encoder.pretrained(params(encoder__name=str(tmp_path)).encoder)
+
+
+def test_the_folded_encoder_equals_timms():
+    encoder, images = Encoder.pretrained(params().encoder), to_tensor([picture(0)])
+    reference = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
+    for ours, theirs in zip(encoder(images).values(), reference((images - encoder.mean) / encoder.std), strict=False):
+        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+
+
+def test_the_written_out_gradients_equal_autograds():
+    torch.manual_seed(0)
+    x, noise = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 1, 4, 5)
+    factors = [torch.randn(2, 3, requires_grad=True) for _ in range(3)]
+    scale, shift, grain = (factor[..., None, None] for factor in factors)
+    plain = x * scale + shift + grain * noise
+    expected = (plain.mean((2, 3)).square() + (plain.var((2, 3), correction=0) + 1e-5).sqrt()).sum()
+    mean, deviation = moments(_Modulate.apply(x, *factors, noise))
+    gradients = torch.autograd.grad((mean.square() + deviation).sum(), [x, *factors])
+    torch.testing.assert_close(gradients, torch.autograd.grad(expected, [x, *factors]))
+
+
+def test_losses_by_hand():
+    east, north, origin = torch.tensor([[[1.0, 0]], [[0, 1.0]], [[0, 0]]])
+    assert losses.directional(east, origin, east, origin) == 0
+    assert losses.directional(east, origin, north, origin) == 1
+    pairs, everyone = torch.cat([east, east, north, north]), torch.ones(4, dtype=torch.bool)
+    assert losses.contrastive(pairs, torch.tensor([0, 0, 1, 1]), everyone, 1.0) == pytest.approx(
+        math.log(1 + 2 / math.e)
+    )
+    maps, other = ({"layer": torch.randn(4, 8, 32, 32) * 50} for _ in range(2))
+    assert losses.content(maps, other, ["layer"]) == pytest.approx(1, abs=0.05)
+
+
+def test_a_loss_that_is_not_finite_stops_training_with_its_name():
+    weight = torch.nn.Parameter(torch.ones(()))
+    with pytest.raises(UserError, match=r"step 3.*not finite for style\."):
+        train(
+            lambda batch: {"content": weight**2, "style": weight / batch["x"]},
+            torch.optim.SGD([weight], 0.1),
+            lambda step: {"x": torch.tensor(2.0 - step)},
+            5,
+            Hardware(torch.device("cpu"), False, False),
+        )
+
+
+def test_a_painting_prompt_leans_on_the_style_it_resembles():
+    settings = params(clip__dimensions=2)
+    space = FittedClip(settings.clip, [Style(name="a"), Style(name="b")], Encoder.blank("resnet18", settings.encoder))
+    space.style_embeddings.copy_(torch.eye(2))
+    assert space.image_prompt(torch.tensor([[0.8, 0.6]]))[0, 0] > 0.95
+
+
+def test_intervals_resample_photos_and_not_pictures():
+    low, high = interval([(photo, photo % 2) for photo in range(24) for _ in range(50)])
+    assert (low, high) == pytest.approx((0.3, 0.7), abs=0.05)
+    assert harmonic_mean(0.678, 0.313) == pytest.approx(0.428, abs=0.001)

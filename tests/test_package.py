@@ -1,0 +1,83 @@
+"""The wheel, the settings and the stages' code hashes."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from tests.support import ROOT, Shell, params
+from txst import catalogue
+from txst.config import Params
+from txst.errors import UserError
+from txst.ops.settings import load
+from txst.ops.versioning import data_hash
+from txst.ops.workspace import Workspace
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    Shell(ROOT)("uv", "build", "--wheel", "--quiet", "--out-dir", folder)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+def test_the_wheel_makes_a_workspace_outside_the_checkout(site, tmp_path):
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"txst"}
+    sh = Shell(tmp_path, {"PYTHONPATH": str(site)})
+    assert str(site) in sh(sys.executable, "-c", "from txst.ops.scaffold import TEMPLATE; print(TEMPLATE)")
+    sh(sys.executable, "-m", "txst", "init", "ws", "--sample")
+    sh.folder = tmp_path / "ws"
+    assert sh("git", "status", "--porcelain") == ""
+    assert [len(row["styles"]) for row in sh.json("data", "list")] == [0, 4]
+
+
+def test_a_code_change_makes_stale_only_the_stages_that_use_it(site, tmp_path):
+    shutil.copytree(site / "txst", tmp_path / "txst")
+    script = f"from txst.planning import *; print(run_settings(Workspace(Path({str(ROOT)!r})), ())['code'])"
+    before = eval(Shell(tmp_path)(sys.executable, "-c", script))
+    with (tmp_path / "txst" / "training" / "objective.py").open("a") as module:
+        module.write("CHANGED = True\n")
+    after = eval(Shell(tmp_path)(sys.executable, "-c", script))
+    assert {stage for stage in before if before[stage] != after[stage]} == {"stage2", "evaluate"}
+
+
+def test_the_repository_is_a_blank_workspace(blank_workspace):
+    assert data_hash(blank_workspace) == catalogue.BLANK_DATA_HASH == data_hash(Workspace(ROOT))
+
+
+def test_the_paper_profile_has_only_the_papers_losses(tmp_path):
+    workspace = catalogue.init(tmp_path / "paper", "paper", sample=False)
+    weights = load(Params, workspace.params).stage2.losses.model_dump()
+    assert {name for name in weights if weights[name]} == {"directional", "contrastive", "style", "content", "identity"}
+    assert "# The paper's five." in workspace.params.read_text()
+
+
+def test_init_leaves_a_used_folder_alone(tmp_path):
+    (tmp_path / "mine.txt").write_text("x")
+    with pytest.raises(UserError, match="not empty"):
+        catalogue.init(tmp_path, "compact", sample=False)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"stage2__step": 1}, "Did you mean stage2.steps"),
+        ({"stage2__steps": 0}, "stage2.steps: Input should be greater than 0"),
+        ({"stage2__samples_per_style": 1}, "samples_per_style"),
+        ({"judge__name": "resnet18.tv_in1k"}, "the losses train against"),
+        ({"encoder__content_layers": ["layer4"]}, "layer4 must also be in layers"),
+    ],
+)
+def test_a_wrong_setting_is_named(overrides, message):
+    with pytest.raises(UserError, match=message):
+        params(**overrides)
+
+
+def test_an_unknown_key_is_an_error(tmp_path):
+    (tmp_path / "params.yaml").write_text((ROOT / "params.yaml").read_text() + "epochs: 3\n")
+    with pytest.raises(UserError, match="epochs: unknown key"):
+        load(Params, tmp_path / "params.yaml")

@@ -1,0 +1,138 @@
+"""One workspace through its life, by the real commands: Kubeflow, DVC and MLflow. The tests build on each other."""
+
+import io
+import sys
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from PIL import Image
+
+from tests.support import TINY, Shell, picture, write_pictures
+from txst.ops.scaffold import edit_settings
+from txst.ops.workspace import Workspace
+
+TRAINING = {"align", "stage1", "stage2", "judge", "evaluate"}
+ODD_NAME = "Rosa <b>O'Neill & $HOME"
+
+
+@pytest.fixture(scope="module")
+def sh(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipeline")
+    write_pictures(folder / "art" / ODD_NAME, range(6), tint=(255, 0, 0))
+    write_pictures(folder / "art" / "Vincent_van_Gogh", range(10, 16), tint=(0, 0, 255))
+    (folder / "art" / "Vincent_van_Gogh" / "broken.jpg").write_bytes(b"\xff\xd8\xff")
+    write_pictures(folder / "dtd" / "images" / "banded", range(20, 26), tint=(0, 255, 0))
+    write_pictures(folder / "photos", range(30, 38))
+    Shell(folder)("txst", "init", "my workspace")
+    shell = Shell(folder / "my workspace")
+    edit_settings(shell.folder / "params.yaml", TINY)
+    shell("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", "commit", "-am", "Train briefly")
+    for kind, source in (("artists", "art"), ("textures", "dtd"), ("photos", "photos")):
+        shell("txst", "data", "add", kind, folder / source)
+    assert shell.run() >= TRAINING
+    return shell
+
+
+def aliases(sh):
+    return {version["version"]: version["aliases"] for version in sh.json("models", "list")}
+
+
+def test_the_first_version_is_the_champion_and_carries_its_lineage(sh):
+    version = sh.json("models", "show", "champion")
+    assert (version["version"], version["aliases"]) == (1, ["challenger", "champion"])
+    assert version["styles"] == [ODD_NAME, "Vincent van Gogh", "Banded"]
+    assert version["git"] == {"commit": sh("git", "rev-parse", "HEAD").strip(), "branch": "main", "uncommitted": []}
+    assert version["data"]["data"] in (sh.folder / "data.dvc").read_text()
+    assert version["settings"]["stage2"]["steps"] == 10
+    assert sh.read("reports/verdict.json")["promoted"] is True
+
+
+def test_mlflow_holds_the_curves_and_the_grid(sh):
+    uri = Workspace(sh.folder).tracking_uri
+    client = MlflowClient(uri, uri)
+    run = client.get_model_version("txst", "1").run_id
+    for loss in ("directional", "contrastive", "style", "content", "identity"):
+        assert [point.step for point in client.get_metric_history(run, f"stage2/{loss}")] == list(range(1, 11))
+    assert {"align/contrastive", "stage1/pixels", "deception"} <= client.get_run(run).data.metrics.keys()
+    assert {"grid.jpg", "report.html", "verdict.json", "model"} <= {file.path for file in client.list_artifacts(run)}
+
+
+def test_the_report_shows_names_as_text(sh, open_page):
+    page = open_page(sh.folder / "reports" / "report.html")
+    assert page.locator("#grid th").all_inner_texts() == ["Photo", ODD_NAME, "Vincent van Gogh", "Banded"]
+    assert "clears the floors" in page.locator("#verdict").inner_text()
+    assert page.locator("svg polyline").count() >= 8
+    assert "broken.jpg" in open_page(sh.folder / "reports" / "artists.html").inner_text("body")
+
+
+def test_stylize_goes_on_past_a_bad_file(sh, tmp_path):
+    photos = write_pictures(tmp_path / "in" / "deeper", [1], size=(75, 50)).parent
+    (photos / "bad.jpg").write_text("no picture")
+    assert "bad.jpg" in sh("txst", "stylize", photos, "-o", tmp_path / "out", "--style", "van gogh", fails=True)
+    assert Image.open(tmp_path / "out" / "deeper" / "1.jpg").size == (75, 50)
+
+
+def test_mlflow_loads_the_model_with_its_own_copy_of_the_code(sh, tmp_path):
+    picture(1).save(tmp_path / "photo.png")
+    script = """if True:
+        import sys, mlflow, pandas as pd
+        model = mlflow.pyfunc.load_model("models:/txst@champion")
+        assert "/code/" in sys.modules["txst"].__file__
+        rows = pd.DataFrame({"image": [open("photo.png", "rb").read()], "style": ["Van Gogh"]})
+        model.predict(rows).to_parquet("reply.parquet")"""
+    Shell(tmp_path, {"MLFLOW_TRACKING_URI": Workspace(sh.folder).tracking_uri})(sys.executable, "-c", script)
+    assert Image.open(io.BytesIO(pd.read_parquet(tmp_path / "reply.parquet").image[0])).size == (160, 128)
+
+
+def test_plain_dvc_works_and_finds_nothing_stale(sh):
+    ran = [line.split("'")[1] for line in sh("dvc", "repro").splitlines() if line.startswith("Running stage")]
+    assert sorted(ran) == ["parent", "settings"]
+    assert "deception" in sh("dvc", "metrics", "show")
+
+
+def test_a_new_artist_continues_from_the_champion(sh, tmp_path, open_page):
+    sh("txst", "data", "add", "artists", write_pictures(tmp_path / "late", range(40, 46)), "--style", "Edgar Degas")
+    assert "continues from version 1" in " ".join(sh("txst", "run", "--dry-run").split())
+    assert sh.run() == TRAINING - {"stage1"} | {"curate@artists", "validate@artists"}
+    assert sh.json("models", "show", "2")["ancestors"] == [1]
+    assert aliases(sh) == {1: [], 2: ["challenger", "champion"]}
+    page, scored = open_page(sh.folder / "reports" / "report.html"), sh.read("reports/verdict.json")["per_style"]
+    assert page.locator("#comparison img").count() == 2 * sum(map(len, scored.values())) > 0
+
+
+def test_a_warm_started_version_is_reproduced_bit_for_bit(sh):
+    assert "identical" in sh("txst", "models", "reproduce", "2")
+
+
+def test_a_rerun_trains_nothing_registers_nothing_and_keeps_a_rollback(sh):
+    sh("txst", "models", "rollback", "--reason", "too blue")
+    assert sh.run() == set()
+    assert aliases(sh) == {1: ["champion"], 2: ["challenger"]}
+    assert [(entry["action"], entry["version"]) for entry in sh.json("models", "history")] == [
+        ("promote", 1),
+        ("promote", 2),
+        ("rollback", 1),
+    ]
+
+
+def test_a_stage2_setting_reruns_only_what_it_reaches(sh):
+    before = (sh.folder / "params.yaml").read_bytes()
+    # A changed setting also ends the warm start, which `align` depends on.
+    assert sh.run("--set", "stage2.steps=4", "--set", "gate.min_content=1") == {"align", "stage2", "evaluate"}
+    assert sh.read("reports/verdict.json")["outcome"] == "rejected"
+    assert (sh.folder / "params.yaml").read_bytes() == before
+    assert sh.json("models", "show", "3")["overrides"] == ["stage2.steps=4", "gate.min_content=1"]
+    plan = sh("txst", "run", "--dry-run", "--set", "stage2.steps=5")
+    assert [line.split()[0] for line in plan.splitlines()[1:] if line[0] != " "] == [
+        "stage2",
+        "evaluate",
+        "register",
+        "promote",
+    ]
+
+
+def test_removing_a_style_withdraws_the_versions_that_saw_it(sh):
+    assert "Withdrawn versions: 2, 3" in sh("txst", "data", "remove", "degas")
+    assert [version["version"] for version in sh.json("models", "list", "--trained-on", "Degas")] == [2, 3]
+    assert "withdrawn" in sh("txst", "models", "promote", "2", "--force", "--reason", "x", fails=True)
