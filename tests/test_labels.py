@@ -44,6 +44,11 @@ def test_each_way_of_saving_gives_the_same_labels(content):
     assert (labels.styles, labels.rows_without_file) == (EXPECTED, ())
 
 
+@pytest.mark.parametrize("artist", ["Albrecht Dürer", "Peder Krøyer", "Muñoz"])
+def test_excels_western_csv_keeps_its_letters(artist):
+    assert read(f"file;artist\r\nétude,\xa0no 3.png;{artist}".encode("cp1252")).styles == {FILES[2]: artist}
+
+
 def test_a_workbook_with_a_cover_sheet_and_numbers_for_names():
     book, buffer = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["Read me"])

@@ -151,7 +151,7 @@ def _comparable(path: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _comparable_part(part: str) -> str:
-    return (part if part.isascii() else unicodedata.normalize("NFC", repair(part))).casefold()
+    return (part if part.isascii() else unicodedata.normalize("NFKC", repair(part))).casefold()
 
 
 def _without_suffix(path: str) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 from pathlib import PurePath
 
-from charset_normalizer import from_bytes
+from ftfy import guess_bytes
 from python_calamine import CalamineError, CalamineWorkbook
 
 from txst.errors import UserError
@@ -40,7 +40,7 @@ def readings(name: str, content: bytes) -> list[Rows]:
 
 
 def text_of(content: bytes) -> str:
-    return str(from_bytes(content).best() or "").removeprefix("\ufeff")
+    return guess_bytes(content)[0].removeprefix("\ufeff")
 
 
 def _rows(table: list) -> Rows:

@@ -55,7 +55,9 @@ def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Iterato
         finally:
             _stop(process)
     if process.returncode:
-        first = errors[0] if errors else {"message": "The run was stopped from outside.", "unexpected": True}
+        first: dict[str, Any] = (
+            errors[0] if errors else {"message": "The run was stopped from outside.", "unexpected": True}
+        )
         unexplained = first.get("unexpected") or first["message"].startswith("DVC:")
         raise UserError(first["message"] + (f"\nThe details are in {log}" if unexplained else ""))
 
