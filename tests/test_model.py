@@ -17,7 +17,7 @@ from txst.model import losses
 from txst.model.clip import FittedClip
 from txst.model.encoder import Encoder, moments
 from txst.model.hardware import Hardware
-from txst.model.network import Network, _Modulate
+from txst.model.network import Network, _Modulate, _Squash
 from txst.model.painter import Painter
 from txst.model.pixels import to_tensor
 from txst.names import Style
@@ -160,6 +160,12 @@ def test_the_written_out_gradients_equal_autograds():
     mean, deviation = moments(_Modulate.apply(x, *factors, noise))
     gradients = torch.autograd.grad((mean.square() + deviation).sum(), [x, *factors])
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, [x, *factors]))
+
+
+def test_a_saturated_pixel_is_pulled_back():
+    logits = torch.tensor([0.0, 40.0, -40.0], requires_grad=True)
+    _Squash.apply(logits).sum().backward()
+    assert logits.grad.tolist() == pytest.approx([0.25, 1, -1])
 
 
 def test_losses_by_hand():

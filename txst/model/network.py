@@ -15,6 +15,7 @@ from txst.model.attention import StyleAttention
 from txst.model.encoder import Encoder, FeatureMaps
 
 COLOUR_STRIDE = 4  # any finer view of the photo leaks through as a photograph
+SATURATED = 6.0  # beyond this logit a pixel is within one level of black or white
 
 
 def _activate(x: Tensor) -> Tensor:
@@ -42,6 +43,22 @@ class _Modulate(torch.autograd.Function):
         to_shift, to_grain = (sources.transpose(1, 2) @ gradient.flatten(1, 2)).unbind(1)
         to_x = (gradient * scale[:, None, None]).permute(0, 3, 1, 2)
         return to_x, (gradient * pixels).sum((1, 2)), to_shift, to_grain, None
+
+
+class _Squash(torch.autograd.Function):
+    """A sigmoid that training cannot get stuck in. With a plain one, a style that overshoots stays white for good."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor) -> Tensor:
+        pixels = logits.sigmoid()
+        ctx.save_for_backward(logits, pixels)
+        return pixels
+
+    @staticmethod
+    def backward(ctx: Any, to_pixels: Tensor) -> Tensor:
+        logits, pixels = ctx.saved_tensors
+        overshoot = F.softshrink(logits, SATURATED).clamp(-1, 1)
+        return to_pixels * pixels * (1 - pixels) + overshoot * to_pixels.abs().mean()
 
 
 class Modulation(nn.Module):
@@ -143,7 +160,7 @@ class Network(nn.Module):
             if stride == COLOUR_STRIDE:
                 lateral.append(((F.avg_pool2d(photos, stride) - 0.5) * 8).to(code.dtype))
             x = level(x, lateral, code, F.pixel_unshuffle(noise, stride))
-        return self.to_pixels(x).float().sigmoid()
+        return _Squash.apply(self.to_pixels(x).float())
 
 
 def prompt_mapper(dimensions: int, code_width: int) -> nn.Module:
