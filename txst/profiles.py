@@ -37,13 +37,17 @@ PAPER: dict[str, Any] = {
 
 PROFILES: dict[str, dict[str, Any]] = {"compact": {}, "paper": PAPER}
 
-# The sample's four styles are far apart, so a short run tells them apart.
+# The sample's four styles are far apart, so a short run tells them apart; the harder part is to keep the subject.
 SAMPLE: dict[str, Any] = {
+    "crops.size": 64,
     "crops.photo_side": 256,
     "crops.painting_side": 256,
     "align.steps": 150,
-    "stage1.steps": 60,
-    "stage2.steps": 450,
+    "stage1.steps": 200,
+    "stage2.steps": 600,
+    "stage2.losses.content": 5.5,
+    "stage2.losses.adversarial": 1.0,
+    "stage2.losses.outline": 3.0,
     "evaluate.photos": 10,
     "evaluate.side": 256,
 }
