@@ -144,12 +144,11 @@ def _find_style(workspace: Workspace, known: dict[str, Index], name: str) -> Sty
 
 
 def _remove_style(workspace: Workspace, style: Style, known: dict[str, Index]) -> Removal:
-    from txst.ops.promotion import trained_on
     from txst.planning import registry_of
 
     registry = registry_of(workspace, load(Params, workspace.params))
     # The registry first: if it is out of reach, nothing has changed and the command can be run again.
-    affected = trained_on(registry, lambda seen: _is_named(style, seen))
+    affected = [v for v in registry.versions() if v.lineage and _is_named(style, v.lineage.seen)]
     for version in affected:
         if not version.withdrawn:
             registry.tag(version.number, "withdrawn", f"trained on {style.name}, which was removed")

@@ -41,7 +41,7 @@ def list_versions(
         print_json(rows)
     elif rows:
         print_table(
-            ("version", "aliases", "created", "verdict", "parent", "styles"),
+            ("version", "aliases", "created (UTC)", "verdict", "parent", "styles"),
             (
                 (
                     r["version"],
@@ -93,7 +93,7 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
             "settings": "as in params.yaml"
             + (f", except {', '.join(differing)}" if differing else "")
             + " (--json has all)",
-            **origin.data,
+            **{f"DVC hash of {path}": md5 for path, md5 in origin.data.items()},
         }
     print_table(
         (f"version {found.number}", ""),

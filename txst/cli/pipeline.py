@@ -89,8 +89,9 @@ def _summarise(workspace: Workspace, finished: list[str]) -> None:
     if "evaluate" in finished:
         metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
         console.print(
-            f"Deception {metrics['deception']:.2f} (real works {metrics['judge']['accuracy']:.2f}), "
-            f"content {metrics['content']:.2f}, CLIP F1 {metrics['clip_f1']:.2f} (reports/report.html)"
+            f"Deception {metrics['deception']:.2f}: how often the judge names the prompted style "
+            f"({metrics['judge']['accuracy']:.2f} for real works)\n"
+            f"Content {metrics['content']:.2f}: likeness to the photo. Pictures and all scores: reports/report.html"
         )
         if metrics["judge"]["weak"]:
             console.print("  The judge is weak on real works, so the deception rate says little.")
@@ -99,3 +100,7 @@ def _summarise(workspace: Workspace, finished: list[str]) -> None:
         print_verdict(verdict)
         if verdict["outcome"] == "rejected":
             console.print(f"  If you change the gate's rules, ask again with: txst models promote {verdict['version']}")
+        elif verdict["promoted"]:
+            styles = [style["name"] for style in json.loads((workspace.model / "model.json").read_bytes())["styles"]]
+            console.print(f"It is the champion, and paints: {some(styles)}")
+            console.print(f"Try: txst stylize PHOTO -o painted.jpg --style {shlex.quote(styles[0])}")

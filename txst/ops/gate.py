@@ -92,7 +92,8 @@ def decide(challenger: Trial, champion: Trial | None, judged: Collection[str], r
         for name, floor in floors.items()
         if scores[name] < floor
     ]
-    merits = [f"It clears the floors: deception {scores['deception']:.2f}, content {scores['content']:.2f}."]
+    cleared = (f"{name.replace('_', ' ')} {scores[name]:.2f} (at least {floor:g})" for name, floor in floors.items())
+    merits = [f"It clears the floors: {', '.join(cleared)}."]
     per_style = {style: {"challenger": _mean(challenger.hits(style))} for style in challenger.first_look}
     if champion is not None:
         for style in champion.first_look:

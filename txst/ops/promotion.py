@@ -1,6 +1,6 @@
 """Moving the champion: through the gate, by force, or back. Every step is safe to repeat."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
@@ -131,11 +131,6 @@ def roll_back(registry: Registry, target: Version | None, reason: str) -> Versio
     if not history.move(entries, "rollback", target.number, reason):
         raise UserError("Someone moved the champion just now. See `txst models history`, then try again.")
     return target
-
-
-def trained_on(registry: Registry, is_meant: Callable[[Collection[str]], bool]) -> list[Version]:
-    """The versions whose styles, or whose ancestors' styles, satisfy `is_meant`."""
-    return [version for version in registry.versions() if version.lineage and is_meant(version.lineage.seen)]
 
 
 def refuse_withdrawn(version: Version) -> None:
