@@ -1,20 +1,27 @@
-# The image that each Kubeflow task runs in.
-#   In the txst repository:  docker build -t txst .
-#   In a workspace:          docker build -t txst --build-arg TXST=git+https://YOUR_HOST/txst.git .
+# The image that each Kubeflow task runs in. docs/cluster.md has the build arguments.
 ARG BASE=python:3.11-slim
 FROM ${BASE}
 
+# torch.compile needs the compiler.
 RUN apt-get update && apt-get install -y --no-install-recommends git g++ && rm -rf /var/lib/apt/lists/*
-RUN python3 -m venv /opt/txst
-ENV PATH=/opt/txst/bin:$PATH
+RUN python3 -m venv /opt/txst && useradd --create-home --uid 1000 txst
+ENV PATH=/opt/txst/bin:$PATH VIRTUAL_ENV=/opt/txst UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 
+# cuda is PyPI's torch, which brings CUDA's libraries and also runs without a GPU. cpu is several GB smaller.
+ARG TORCH=cuda
 COPY requirements.lock /tmp/
-RUN pip install --no-cache-dir --no-deps -r /tmp/requirements.lock
+RUN pip install --no-cache-dir "$(grep '^uv==' /tmp/requirements.lock)" \
+    && if [ "$TORCH" = cpu ]; then sed -i -E '/^(nvidia-|cuda-|triton)/d' /tmp/requirements.lock; export UV_TORCH_BACKEND=cpu; fi \
+    && uv pip install --no-deps -r /tmp/requirements.lock
 
 ARG TXST=/src
 COPY . /src
-RUN pip install --no-cache-dir --no-deps "${TXST}"
+RUN uv pip install --no-deps "${TXST}"
 
-RUN useradd --create-home --uid 1000 txst
 USER 1000
+ENV HOME=/home/txst
 WORKDIR /home/txst
+
+# Downloads the weights that params.yaml names, for tasks that cannot reach the model hub.
+ARG WEIGHTS=no
+RUN if [ "$WEIGHTS" = yes ]; then cd /src && txst doctor weights; fi

@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run test lint install lock
+.PHONY: run test test-cluster lint install lock
 
 run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
@@ -12,7 +12,10 @@ run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
 
 test: $(INSTALLED)
-	"$(BIN)/pytest" -n 2 --dist loadfile
+	"$(BIN)/pytest" -n 2 --dist loadfile --ignore tests/cluster
+
+test-cluster: $(INSTALLED) ## Needs the servers that docs/cluster.md lists
+	"$(BIN)/pytest" -n 2 --dist loadfile tests/cluster
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .

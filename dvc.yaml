@@ -11,6 +11,8 @@ stages:
     foreach: [photos, artists, textures]
     do:
       cmd: txst stage curate ${item}
+      meta:
+        fetches_its_data: true # on a cluster, only the collections that no task has decoded yet
       deps:
         - data/${item}
       params:

@@ -1,6 +1,7 @@
 # Every setting of the pipeline. An unknown key is an error.
 # `txst run --set stage2.steps=500` changes one for a single run.
 format: 1 # of this workspace; do not edit
+pipeline: retrain # the file in pipelines/
 seed: 0
 
 curate:
@@ -49,12 +50,16 @@ align:
 
 stage1: # learns to reconstruct photos
   steps: 200
-  batch: 8
+  processes: 1 # on each node; with GPUs, one for each
+  nodes: 1 # above 1, a Kubeflow TrainJob does the training
+  batch: 8 # over all processes, which must divide it
   learning_rate: 0.001
 
 stage2: # learns the styles
   steps: 6000
-  styles_per_batch: 4
+  processes: 1
+  nodes: 1
+  styles_per_batch: 4 # times samples_per_style is the batch, over all processes
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
   image_prompted_styles: 1 # of each batch; the rest are prompted by text
   identity_samples: 1 # paintings of each batch that are also prompted with themselves
@@ -106,3 +111,31 @@ registry:
   model: txst
   experiment: txst
   branch: main # against a tracking server, only clean runs on this branch move aliases
+
+checkpoints:
+  every_seconds: 120 # and on SIGTERM
+  url: null # a folder or a bucket; null is .txst/ here, and the DVC remote on a cluster
+
+cluster: # for `txst compile`, `txst run --on kubeflow` and `txst schedule`
+  host: null # Kubeflow Pipelines' address, such as https://kubeflow.example.com/pipeline
+  namespace: kubeflow
+  image: txst:latest # built from the Dockerfile
+  pull_secrets: []
+  repository: null # what the tasks clone; null is git's origin
+  environment: {} # for every task, such as {MLFLOW_TRACKING_URI: "http://mlflow:5000"}; never a credential
+  secret: txst # the Kubernetes secret with the credentials
+  secret_keys: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, GIT_USERNAME, GIT_TOKEN, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, HF_TOKEN, TXST_WEBHOOK]
+  webhook: false # an exit task posts the outcome to the address in TXST_WEBHOOK
+  training_runtime: torch-distributed # the ClusterTrainingRuntime of a TrainJob
+  patience_seconds: 300 # how long a task keeps trying storage that is away
+  default: # for each task, and each node of a TrainJob
+    cpu: 2
+    memory: 8Gi
+    gpus: 0
+    node_selector: {}
+    tolerations: [] # as in a pod: [{key: nvidia.com/gpu, operator: Exists}]
+    shared_memory: 1Gi
+    scratch: null # the size of a volume to work on, such as 200Gi; null works on the node's disk
+    timeout_minutes: 1440
+    retries: 2
+  stages: {} # what differs for a stage, such as {stage2: {gpus: 4, memory: 64Gi}, curate: {cpu: 16}}

@@ -1,32 +1,56 @@
-import os
-
 from kfp import dsl
+from kfp.dsl import HTML, Artifact, Input, Metrics, Output, PipelineTaskFinalStatus
 
-IMAGE = os.environ.get("TXST_IMAGE", "txst:latest")  # built from the Dockerfile
-
-# The image holds kfp already. Without this flag, every task would run pip first.
-component = dsl.component(base_image=IMAGE, install_kfp_package=False)
+# Compiling for a cluster puts in cluster.image, which holds kfp already. Without the flag, every task would run pip.
+component = dsl.component(base_image="python:3.11-slim", install_kfp_package=False)
 
 
 @component
-def dvc_stage(stage: str) -> None:
-    """Bring one stage of dvc.yaml up to date."""
+def resolve(
+    repository: str, revision: str, release_branch: str, overrides: list, from_scratch: bool, run_id: str
+) -> str:
+    """Pin the commit that every task of this run works on."""
     from txst import tasks
 
-    tasks.dvc_stage(stage)
+    return tasks.resolve(repository, revision, release_branch, overrides, from_scratch, run_id)
 
 
 @component
-def register() -> int:
+def dvc_stage(
+    run: str,
+    stage: str,
+    lock: Output[Artifact],
+    after_1: Input[Artifact] = None,
+    after_2: Input[Artifact] = None,
+    after_3: Input[Artifact] = None,
+    after_4: Input[Artifact] = None,
+) -> None:
+    """Bring one stage of dvc.yaml up to date. Each lock holds the dvc.lock entries of a task and of those before it."""
+    from txst import tasks
+
+    tasks.dvc_stage(run, stage, [after.path for after in (after_1, after_2, after_3, after_4) if after], lock.path)
+
+
+@component
+def register(run: str, lock: Input[Artifact]) -> int:
     """Make the trained model a version in MLflow, unless it is one already."""
     from txst import tasks
 
-    return tasks.register()
+    return tasks.register(run, lock.path)
 
 
 @component
-def promote(version: int) -> None:
+def promote(run: str, lock: Input[Artifact], version: int, metrics: Output[Metrics], report: Output[HTML]) -> None:
     """Put a version before the gate, and make it the champion if it passes."""
     from txst import tasks
 
-    tasks.promote(version)
+    for name, value in tasks.promote(run, lock.path, version, report.path).items():
+        metrics.log_metric(name, value)
+
+
+@component
+def notify(repository: str, revision: str, model: str, run_id: str, status: PipelineTaskFinalStatus) -> None:
+    """Post the run's outcome to the webhook."""
+    from txst import tasks
+
+    tasks.notify(repository, revision, model, run_id, status.state)

@@ -163,9 +163,9 @@ def test_the_written_out_gradients_equal_autograds():
 
 
 def test_a_saturated_pixel_is_pulled_back():
-    logits = torch.tensor([0.0, 40.0, -40.0], requires_grad=True)
+    logits = torch.tensor([[[[0.0, 40.0, -40.0]]]], requires_grad=True)
     _Squash.apply(logits).sum().backward()
-    assert logits.grad.tolist() == pytest.approx([0.25, 1, -1])
+    assert logits.grad.flatten().tolist() == pytest.approx([0.25, 1, -1])
 
 
 def test_losses_by_hand():

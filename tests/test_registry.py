@@ -1,17 +1,13 @@
 """Promotion, rollback and history, against a real MLflow server."""
 
-import subprocess
-import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
-from tests.support import BIN, free_port, params
-from txst import release
+from tests.servers import mlflow_server
+from tests.support import params
+from txst import delivery, release
 from txst.errors import UserError
 from txst.ops import git, promotion
 from txst.ops.gate import Decision
@@ -22,20 +18,8 @@ from txst.ops.registry import Registry
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("mlflow"), free_port()
-    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-        process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        for _ in range(240):
-            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.5)
+    with mlflow_server(tmp_path_factory.mktemp("mlflow")) as port:
         yield f"http://127.0.0.1:{port}"
-    finally:
-        for member in (*process.children(recursive=True), process):
-            member.kill()
 
 
 @pytest.fixture
@@ -78,7 +62,8 @@ def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, tm
     version, root = add(registry), registry.workspace.root
     (tmp_path / "evaluation.html").write_text("<!-- verdict -->")
     registry.client.log_artifact(version.run_id, str(tmp_path / "evaluation.html"))
-    (root / "build" / "judge").mkdir(parents=True)
+    for path in delivery.GATE_READS:
+        (root / path).mkdir(parents=True)
     (root / "dvc.lock").write_text("schema: '2.0'\n")
     scorer = SimpleNamespace(decide=passing, added_to=lambda page, verdict: page)
     monkeypatch.setattr("txst.evaluation.comparison.Comparison", lambda *_: scorer)

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from txst.ops.settings import GateRules, RegistrySettings, Section, Share
+from txst.ops.params import Distributed, GateRules, PipelineParams
+from txst.ops.settings import Section, Share
 
 
 class Curate(Section):
@@ -83,10 +84,14 @@ class Align(Section):
     temperature: PositiveFloat
 
 
-class Stage1(Section):
+class Stage1(Distributed):
     steps: PositiveInt
     batch: PositiveInt
     learning_rate: PositiveFloat
+
+    @model_validator(mode="after")
+    def _ranks_share_the_batch(self) -> Self:
+        return self.require_equal_parts(self.batch)
 
 
 class LossWeights(Section):
@@ -100,7 +105,7 @@ class LossWeights(Section):
     outline: NonNegativeFloat
 
 
-class Stage2(Section):
+class Stage2(Distributed):
     steps: PositiveInt
     styles_per_batch: PositiveInt
     samples_per_style: Annotated[int, Field(ge=2)]
@@ -118,7 +123,7 @@ class Stage2(Section):
             raise ValueError("image_prompted_styles is above styles_per_batch")
         if self.identity_samples > self.styles_per_batch * self.samples_per_style:
             raise ValueError("identity_samples is above styles_per_batch times samples_per_style")
-        return self
+        return self.require_equal_parts(self.styles_per_batch * self.samples_per_style)
 
 
 class WarmStart(Section):
@@ -143,9 +148,7 @@ class Evaluate(Section):
     side: Annotated[int, Field(ge=64)]
 
 
-class Params(Section):
-    format: Literal[1]
-    seed: NonNegativeInt
+class Params(PipelineParams):
     curate: Curate
     styles: Styles
     validate_: Validate = Field(alias="validate")  # pydantic's base class owns the plain name
@@ -161,7 +164,6 @@ class Params(Section):
     judge: JudgeSettings
     evaluate: Evaluate
     gate: GateRules
-    registry: RegistrySettings
 
     @model_validator(mode="after")
     def _judge_is_independent(self) -> Self:

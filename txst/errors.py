@@ -1,5 +1,27 @@
 """The one exception that commands print without a traceback."""
 
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UserError(Exception):
     """Something the user can mend. The message gives the cause and the remedy."""
+
+
+def without_credentials(text: str) -> str:
+    """Libraries quote whole addresses in their errors."""
+    return re.sub(r"(?<=://)[^/\s]+@", "", text)
+
+
+@contextmanager
+def exiting_with_the_cause() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(without_credentials(f"Error: {error}"))
+    except Exception as error:
+        if not type(error).__module__.startswith("mlflow"):
+            raise
+        sys.exit(without_credentials(f"Error: MLflow: {error}\nCheck MLFLOW_TRACKING_URI and that its server is up."))

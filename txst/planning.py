@@ -3,17 +3,18 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from txst.config import Params
 from txst.ops import code, events, graph
 from txst.ops.lineage import Identity, RunRequest, choose_parent
+from txst.ops.params import Distributed, PipelineParams
 from txst.ops.settings import check, load, read_yaml, write_yaml
+from txst.ops.storage import Store
 from txst.ops.versioning import data_changes, data_hash
 from txst.ops.workspace import Workspace
+from txst.products import module_of
 
 if TYPE_CHECKING:
     from txst.ops.registry import Registry
@@ -21,6 +22,12 @@ if TYPE_CHECKING:
 # A change to these cannot change what a stage makes, so it must not retrain anything.
 _BOOKKEEPING = (
     "txst.planning",
+    "txst.watching",
+    "txst.data.remote",
+    "txst.ops.storage",
+    "txst.ops.params",
+    "txst.ops.workspace",
+    "txst.ops.processes",
     "txst.inference.locating",
     "txst.ops.promotion",
     "txst.ops.settings",
@@ -29,9 +36,14 @@ _BOOKKEEPING = (
 )
 
 
+def read_params(workspace: Workspace, overrides: Sequence[str] = ()) -> Any:
+    """The `Params` of the workspace's pipeline."""
+    return load(module_of(workspace, "config").Params, workspace.params, overrides)
+
+
 def run_settings(workspace: Workspace, overrides: Sequence[str]) -> dict[str, Any]:
-    params = load(Params, workspace.params, overrides)
-    hashes = code.stage_hashes(Path(__file__).with_name("stages.py"), _BOOKKEEPING)
+    params = read_params(workspace, overrides)
+    hashes = code.stage_hashes(Path(module_of(workspace, "stages").__file__), _BOOKKEEPING)
     return {**params.model_dump(mode="json", by_alias=True), "code": hashes}
 
 
@@ -39,16 +51,16 @@ def pin_settings(workspace: Workspace) -> None:
     write_yaml(workspace.run_params, run_settings(workspace, RunRequest.current().overrides))
 
 
-def pinned_params(workspace: Workspace) -> Params:
-    settings = read_yaml(workspace.run_params)
-    return check(Params, {key: value for key, value in settings.items() if key != "code"}, str(workspace.run_params))
+def pinned_params(workspace: Workspace) -> Any:
+    settings = {key: value for key, value in read_yaml(workspace.run_params).items() if key != "code"}
+    return check(module_of(workspace, "config").Params, settings, str(workspace.run_params))
 
 
 def pinned_identity(workspace: Workspace) -> Identity:
     return Identity.of(read_yaml(workspace.run_params), data_hash(workspace))
 
 
-def registry_of(workspace: Workspace, params: Params) -> "Registry":
+def registry_of(workspace: Workspace, params: PipelineParams) -> "Registry":
     from txst.ops.registry import Registry
 
     return Registry(workspace, params.registry)
@@ -75,10 +87,20 @@ def pinned_parent(workspace: Workspace) -> int | None:
     return json.loads(path.read_bytes())["version"] if path.exists() else None
 
 
-def live_curves(workspace: Workspace, params: Params, stage: str) -> Callable[[int, dict[str, float]], None]:
-    from txst.ops.tracking import TrackedRun
+def checkpoints_of(workspace: Workspace, params: PipelineParams, stage: str) -> tuple[Store, str]:
+    """A store, and a folder in it whose name only a retry of the same run shares."""
+    if params.checkpoints.url:
+        store = Store.at(params.checkpoints.url)
+    else:
+        store = Store.beside_data(workspace) if RunRequest.current().repository else Store.at(str(workspace.scratch))
+    return store, f"checkpoints/{stage}-{pinned_identity(workspace).fingerprint}"
 
-    return partial(TrackedRun(registry_of(workspace, params), pinned_identity(workspace)).log_point, stage)
+
+def discard_checkpoints(workspace: Workspace, params: PipelineParams, stage: str) -> None:
+    """Only once the stage's results are safe."""
+    if isinstance(getattr(params, stage, None), Distributed):
+        store, folder = checkpoints_of(workspace, params, stage)
+        store.delete(folder)
 
 
 def dry_run(workspace: Workspace, request: RunRequest) -> dict[str, list[str]]:
@@ -88,7 +110,7 @@ def dry_run(workspace: Workspace, request: RunRequest) -> dict[str, list[str]]:
     settings, stages = run_settings(workspace, request.overrides), graph.read_graph(workspace)
     stages = stages if request.releases else graph.until(stages, request.until or "")
     identity = Identity.of(settings, "edited by hand" if data_changes(workspace) else data_hash(workspace))
-    versions = registry_of(workspace, load(Params, workspace.params, request.overrides)).versions()
+    versions = registry_of(workspace, read_params(workspace, request.overrides)).versions()
     parent, why = choose_parent(identity, versions, request.from_scratch)
     reasons = graph.staleness(workspace, stages, settings, ["parent"] if parent != pinned_parent(workspace) else [])
     if "stage2" in reasons:

@@ -2,26 +2,28 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from txst import planning
-from txst.config import Params
 from txst.errors import UserError
 from txst.ops import events, git, graph, promotion
 from txst.ops.curves import read_curves
-from txst.ops.lineage import Lineage, RunRequest, Version, experiment_reason, same_as
+from txst.ops.lineage import Lineage, RunRequest, Version, experiment_reason, recipe_of, same_as
+from txst.ops.params import PipelineParams
 from txst.ops.promotion import Verdict
 from txst.ops.registry import Registry
 from txst.ops.settings import flatten, read_yaml
 from txst.ops.tracking import TrackedRun
 from txst.ops.versioning import data_hash
 from txst.ops.workspace import Workspace
+from txst.products import module_of
 
 
-def register(workspace: Workspace, params: Params) -> int:
+def register(workspace: Workspace, params: PipelineParams) -> int:
     """The version for this run's data, settings, code and parent: the one there is, or a new one."""
     registry, identity = planning.registry_of(workspace, params), planning.pinned_identity(workspace)
     parent = planning.pinned_parent(workspace)
@@ -32,7 +34,7 @@ def register(workspace: Workspace, params: Params) -> int:
     return version.number
 
 
-def promote(workspace: Workspace, params: Params, number: int) -> Verdict:
+def promote(workspace: Workspace, params: PipelineParams, number: int) -> Verdict:
     """The pipeline's last task. A version is decided on once, so a rerun never undoes a rollback."""
     registry, request = planning.registry_of(workspace, params), RunRequest.current()
     version, state = registry.version(number), request.git or git.state(workspace.root)
@@ -50,13 +52,14 @@ def promote(workspace: Workspace, params: Params, number: int) -> Verdict:
     )
 
 
-def examine(workspace: Workspace, params: Params, registry: Registry, version: Version, **rules: Any) -> Verdict:
+def examine(
+    workspace: Workspace, params: PipelineParams, registry: Registry, version: Version, **rules: Any
+) -> Verdict:
     """Put `version` to the gate, and publish the verdict with both models' pictures."""
-    from txst.evaluation.comparison import Comparison
-
-    if not (workspace.build / "judge").is_dir():
-        raise UserError("The gate needs this workspace's judge and photos. Build them with: txst run --until judge")
-    comparison = Comparison(workspace.build, params, registry.download)
+    delivery = module_of(workspace, "delivery")
+    if not all((workspace.root / path).exists() for path in delivery.GATE_READS):
+        raise UserError(f"The gate needs a run's held-out data. Get it with: txst models fetch {version.number}")
+    comparison = delivery.comparison(workspace.build, params, registry.download)
     verdict = promotion.put_to_gate(registry, version, comparison.decide, **rules)
     with tempfile.TemporaryDirectory() as folder:
         page = registry.download(version, Path(folder), "evaluation.html").read_text(encoding="utf-8")
@@ -66,25 +69,36 @@ def examine(workspace: Workspace, params: Params, registry: Registry, version: V
     return verdict
 
 
-def require_painting(registry: Registry, params: Params, version: Version) -> None:
-    """Even by force, a model that cannot load and paint must not become the champion."""
-    from PIL import Image
+def is_decided(workspace: Workspace, params: PipelineParams, number: int) -> bool:
+    registry = planning.registry_of(workspace, params)
+    return promotion.standing_verdict(registry, registry.version(number)) is not None
 
-    from txst.evaluation.comparison import Comparison
 
-    stylizer = Comparison(registry.workspace.build, params, registry.download).load(version)
-    stylizer.paint(Image.new("RGB", (64, 64), "grey"), stylizer.painter.space.style_embeddings[0])
+def require_working(registry: Registry, params: PipelineParams, version: Version) -> None:
+    """Even by force, a model that cannot load and work must not become the champion."""
+    delivery = module_of(registry.workspace, "delivery")
+    delivery.comparison(registry.workspace.build, params, registry.download).try_out(version)
+
+
+def fetch_lock(registry: Registry, version: Version) -> None:
+    """Put the dvc.lock of the run that made `version` into the workspace."""
+    with registry.workspace.locked(), tempfile.TemporaryDirectory() as folder:
+        shutil.copyfile(registry.download(version, Path(folder), "dvc.lock"), registry.workspace.root / "dvc.lock")
 
 
 def weights_hash(model: Path) -> str:
-    with (model / "weights.safetensors").open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    total = hashlib.sha256()
+    for path in sorted(model.rglob("*.safetensors")):
+        with path.open("rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
 
 
-def _new_version(workspace: Workspace, params: Params, registry: Registry, parent: int | None) -> Version:
-    from txst.inference.packaging import package
-
-    lineage, run = _lineage(workspace, registry, parent), TrackedRun(registry, planning.pinned_identity(workspace))
+def _new_version(workspace: Workspace, params: PipelineParams, registry: Registry, parent: int | None) -> Version:
+    lineage, run = (
+        _lineage(workspace, params, registry, parent),
+        TrackedRun(registry, planning.pinned_identity(workspace)),
+    )
     metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
     run.log_settings(lineage.settings)
     run.log_curves(read_curves(workspace.build))
@@ -92,9 +106,9 @@ def _new_version(workspace: Workspace, params: Params, registry: Registry, paren
     registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
         folder = Path(name)
-        package(workspace.model, folder / "model", with_open_clip=bool(params.clip.pretrained))
+        module_of(workspace, "delivery").package(workspace.model, folder / "model", params)
+        shutil.copytree(workspace.build / "evaluation", folder, dirs_exist_ok=True, ignore=lambda *_: ["report.html"])
         files = {
-            "grid.jpg": workspace.build / "evaluation" / "grid.jpg",
             "evaluation.html": workspace.build / "evaluation" / "report.html",
             "metrics.json": workspace.reports / "metrics.json",
             "dvc.lock": workspace.root / "dvc.lock",
@@ -105,23 +119,23 @@ def _new_version(workspace: Workspace, params: Params, registry: Registry, paren
     return registry.create_version(run.id, lineage)
 
 
-def _lineage(workspace: Workspace, registry: Registry, parent: int | None) -> Lineage:
+def _lineage(workspace: Workspace, params: PipelineParams, registry: Registry, parent: int | None) -> Lineage:
     request, identity = RunRequest.current(), planning.pinned_identity(workspace)
-    styles = json.loads((workspace.model / "model.json").read_bytes())["styles"]
+    styles = module_of(workspace, "delivery").styles_of(workspace.model)
     ancestry = registry.version(parent) if parent else None
     if ancestry and ancestry.withdrawn:
         raise UserError(f"Version {parent}, which this model continues from, was withdrawn meanwhile. Run again.")
-    seen = {name for style in styles for name in (style["name"], *style["aliases"])}
+    seen = {name for style, aliases in styles.items() for name in (style, *aliases)}
     return Lineage(
         fingerprint=identity.fingerprint,
         recipe=identity.recipe,
         parent=parent,
         git=request.git or git.state(workspace.root),
         overrides=request.overrides,
-        settings=read_yaml(workspace.run_params),
+        settings={**recipe_of(read_yaml(workspace.run_params)), "gate": params.gate.model_dump(mode="json")},
         data={"data": data_hash(workspace), **graph.locked_hashes(workspace, "data/")},
         weights=weights_hash(workspace.model),
-        styles=tuple(style["name"] for style in styles),
+        styles=tuple(styles),
         seen=tuple(sorted(seen.union(ancestry.lineage.seen if ancestry and ancestry.lineage else ()))),
     )
 

@@ -17,9 +17,8 @@ from txst.ops.registry import Registry
 from txst.ops.scaffold import scaffold
 from txst.ops.settings import flatten, write_yaml
 from txst.ops.workspace import Workspace
+from txst.products import module_of
 from txst.release import weights_hash
-
-TRAINING = ("curate", "align", "stage1", "stage2")
 
 
 def reproduce(
@@ -30,19 +29,22 @@ def reproduce(
         raise UserError(f"Version {version.number} was not registered by txst, so it has no lineage to follow.")
     if out.exists():
         raise UserError(f"{out} exists. Choose another folder with -o.")
-    installed = planning.run_settings(workspace, ())["code"]
-    if changed := [stage for stage in TRAINING if lineage.settings["code"][stage] != installed[stage]]:
+    installed, training = planning.run_settings(workspace, ())["code"], module_of(workspace, "delivery").TRAINING
+    if changed := [stage for stage in training if lineage.settings["code"][stage] != installed[stage]]:
         announce(f"The code of {', '.join(changed)} has changed since, so the weights may differ.")
     log = new_log(workspace)
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder, log.open("wb") as output:
         settings = flatten({key: value for key, value in lineage.settings.items() if key != "code"})
+        for stage in [key.removesuffix(".nodes") for key in settings if key.endswith(".nodes")]:  # all ranks run here
+            settings[f"{stage}.processes"] *= settings[f"{stage}.nodes"]
+            settings[f"{stage}.nodes"] = 1
         copy = scaffold(Path(folder) / "workspace", settings)
         _check_out_data(workspace, copy, lineage.data["data"])
         planning.write_parent(copy, registry, lineage.parent)
         environment = stage_environment(RunRequest())
         environment.pop("MLFLOW_TRACKING_URI", None)  # its curves stay out of the team's experiment
-        for stage in graph.until(graph.read_graph(copy), "stage2"):
-            if stage.startswith(("settings", *TRAINING)):
+        for stage in graph.until(graph.read_graph(copy), training[-1]):
+            if stage.startswith(("settings", *training)):
                 announce(stage)
                 command = [sys.executable, "-m", "txst", "stage", *stage.split("@")]
                 if subprocess.run(command, cwd=copy.root, env=environment, stdout=output, stderr=output).returncode:

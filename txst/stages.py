@@ -15,10 +15,12 @@ def curate(workspace: Workspace, params: Params, kind: str) -> None:
     """From a kind's collections to its manifest, its shards and the curator's page."""
     from txst.data import curation
     from txst.data.page import curation_page
+    from txst.data.remote import collection_opener
 
     cache, out = workspace.scratch / "cache" / kind, workspace.build / kind
     include = () if kind == "photos" else params.styles.include
-    curated = curation.curate(workspace.data / kind, out, cache, params.curate, include, progress_reporter())
+    opener = collection_opener(workspace, kind, params.cluster.patience_seconds)
+    curated = curation.curate(workspace.data / kind, out, cache, params.curate, include, progress_reporter(), opener)
     _write(workspace.reports / f"{kind}.html", curation_page(curated))
 
 
@@ -50,28 +52,34 @@ def stage1(workspace: Workspace, params: Params) -> None:
     from txst.data.dataset import read_photos
     from txst.model.encoder import Encoder
     from txst.model.painter import save_weights
+    from txst.training.launch import on_every_rank
     from txst.training.stage1 import learn_reconstruction
 
-    photos, encoder = read_photos(workspace.build).train, Encoder.pretrained(params.encoder)
-    network, history = learn_reconstruction(photos, encoder, params, _watcher(workspace, params, "stage1"))
-    save_weights(network, workspace.build / "stage1" / "network.safetensors")
-    history.save(workspace.build / "stage1")
+    with on_every_rank("stage1", params.stage1, params.runtime) as leads:
+        photos, encoder = read_photos(workspace.build).train, Encoder.pretrained(params.encoder)
+        network, history = learn_reconstruction(photos, encoder, params, _watcher(workspace, params, "stage1", leads))
+        if leads:
+            save_weights(network, workspace.build / "stage1" / "network.safetensors")
+            history.save(workspace.build / "stage1")
 
 
 def stage2(workspace: Workspace, params: Params) -> None:
     """Teach the network every style, starting from stage 1 or from the parent."""
     from txst.data.dataset import read_dataset
+    from txst.training.launch import on_every_rank
     from txst.training.stage2 import StyleTraining
 
-    dataset, build = read_dataset(workspace.build), workspace.build
-    training = StyleTraining.begin(
-        dataset, params, build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
-    )
-    if (workspace.parent / "model").exists():
-        training.continue_from(workspace.parent / "model")
-    history = training.run(_watcher(workspace, params, "stage2"))
-    training.save(workspace.model)
-    history.save(build / "stage2")
+    with on_every_rank("stage2", params.stage2, params.runtime) as leads:
+        dataset, build = read_dataset(workspace.build), workspace.build
+        training = StyleTraining.begin(
+            dataset, params, build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
+        )
+        if (workspace.parent / "model").exists():
+            training.continue_from(workspace.parent / "model")
+        history = training.run(_watcher(workspace, params, "stage2", leads))
+        if leads:
+            training.save(workspace.model)
+            history.save(build / "stage2")
 
 
 def judge(workspace: Workspace, params: Params) -> None:
@@ -122,11 +130,10 @@ def _parent(workspace: Workspace) -> Any:
     return Painter.load(workspace.parent / "model") if (workspace.parent / "model").exists() else None
 
 
-def _watcher(workspace: Workspace, params: Params, stage: str) -> Any:
-    from txst.planning import live_curves
-    from txst.training.loop import Watcher
+def _watcher(workspace: Workspace, params: Params, stage: str, leads: bool) -> Any:
+    from txst.watching import watcher
 
-    return Watcher(progress_reporter(), live_curves(workspace, params, stage))
+    return watcher(workspace, params, stage, leads=leads)
 
 
 def _write(path: Path, text: str) -> None:

@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from txst.cli import data, models, pipeline, stylize
-from txst.errors import UserError
+from txst.cli import cluster, data, models, pipeline, stylize
+from txst.errors import exiting_with_the_cause
 from txst.ops.workspace import prepare_process
 
 app = typer.Typer(
@@ -19,6 +19,10 @@ app.command()(pipeline.init)
 app.command()(pipeline.run)
 app.command(hidden=True)(pipeline.stage)
 app.command()(stylize.stylize)
+app.command("compile")(cluster.compile_pipeline)
+app.command()(cluster.doctor)
+app.command(hidden=True)(cluster.node)
+app.add_typer(cluster.schedule_app, name="schedule")
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
 
@@ -27,11 +31,5 @@ def main() -> None:
     prepare_process()
     # As an exception, so that a terminated command cleans up like an interrupted one.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with exiting_with_the_cause():
         app()
-    except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    except Exception as error:
-        if not type(error).__module__.startswith("mlflow"):
-            raise
-        sys.exit(f"Error: MLflow: {error}\nCheck MLFLOW_TRACKING_URI and that its server is up.")

@@ -12,8 +12,8 @@ from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
 if TYPE_CHECKING:
-    from txst.config import Params
     from txst.ops.lineage import Version
+    from txst.ops.params import PipelineParams
     from txst.ops.registry import Registry
 
 app = typer.Typer(help="Inspect, promote and roll back the registered versions.", no_args_is_help=True)
@@ -119,7 +119,7 @@ def promote(
     if "champion" in found.aliases:
         console.print(f"Version {found.number} is the champion already.")
     elif force:
-        release.require_painting(registry, params, found)
+        release.require_working(registry, params, found)
         promotion.force(registry, found, reason)
         console.print(f"Version {found.number} is the champion.")
     else:
@@ -184,13 +184,25 @@ def reproduce(
     console.print(f"The rebuilt weights are identical to version {found.number}'s.")
 
 
-def _open() -> tuple["Registry", "Params"]:
-    from txst.config import Params
-    from txst.ops.settings import load
-    from txst.planning import registry_of
+@app.command()
+def fetch(version: VersionArgument = "challenger") -> None:
+    """Get the dvc.lock of a version trained elsewhere, and what `promote` needs to score it here."""
+    from txst import release
+    from txst.ops import versioning
+    from txst.products import module_of
+
+    registry = _open()[0]
+    workspace, found = registry.workspace, registry.version(version)
+    release.fetch_lock(registry, found)
+    versioning.pull(workspace, *(workspace.root / path for path in module_of(workspace, "delivery").GATE_READS))
+    console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
+
+
+def _open() -> tuple["Registry", "PipelineParams"]:
+    from txst.planning import read_params, registry_of
 
     workspace = Workspace.current()
-    params = load(Params, workspace.params)
+    params = read_params(workspace)
     return registry_of(workspace, params), params
 
 

@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from txst.cli.cluster import run_on_kubeflow
 from txst.cli.output import console, counted, duration, print_table, some
+from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
 
@@ -38,6 +40,8 @@ def run(
     ] = None,
     from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Do not continue from the champion.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run, and why.")] = False,
+    on: Annotated[Literal["local", "kubeflow"], typer.Option(help="Where the tasks run.")] = "local",
+    wait: Annotated[bool, typer.Option(help="With --on kubeflow, follow the run to its end.")] = True,
 ) -> None:
     """Run the pipeline: curate, validate, train, evaluate, register and promote. Only what is stale runs."""
     from txst import catalogue, planning
@@ -47,7 +51,12 @@ def run(
 
     workspace, started = Workspace.current(), time.time()
     request = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until)
-    planning.run_settings(workspace, request.overrides)  # a typo should not wait for Kubeflow to start
+    params = planning.read_params(workspace, request.overrides)  # a typo should not wait for Kubeflow to start
+    if on == "kubeflow":
+        if dry_run:
+            raise UserError("--dry-run tells what would run on this machine. Leave out --on kubeflow.")
+        run_on_kubeflow(workspace, params, request, wait=wait)
+        return
     with workspace.locked():
         catalogue.indexes(workspace)
     if dry_run:

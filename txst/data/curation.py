@@ -6,8 +6,8 @@ import json
 import os
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import PIL
 
 from txst.config import Curate
 from txst.data.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Index, collections_in
-from txst.data.decoding import NOT_AN_IMAGE, DecodeCache, Decoded
+from txst.data.decoding import CACHE_FILE, NOT_AN_IMAGE, DecodeCache, Decoded
 from txst.data.duplicates import find_originals
 from txst.data.layouts import is_named_as_image, recognise
 from txst.data.manifest import Row, Summary, write_manifest
@@ -58,6 +58,13 @@ class Rules:
         return None
 
 
+Opener = Callable[[Collection, Path], AbstractContextManager[list[Entry]]]  # given the collection's cache folder
+
+
+def open_in_place(collection: Collection, cache: Path) -> AbstractContextManager[list[Entry]]:
+    return open_source(collection.source)
+
+
 def curate(
     source: Path,
     out: Path,
@@ -65,13 +72,14 @@ def curate(
     settings: Curate,
     include: Sequence[str] = (),
     progress: Progress = no_progress,
+    opener: Opener = open_in_place,
 ) -> Curated:
     """`source` is data/KIND. `cache` holds decoded images and finished shards, and only saves time."""
     kind, collections = source.name, collections_in(source)
     cache = _fresh_cache(cache, settings, collections)
-    caches = {c.name: DecodeCache(cache / c.name / "decoded.sqlite", settings) for c in collections}
     with ExitStack() as stack:
-        entries = [_files_of(c, stack.enter_context(open_source(c.source))) for c in collections]
+        entries = [_files_of(c, stack.enter_context(opener(c, cache / c.name))) for c in collections]
+        caches = {c.name: DecodeCache(cache / c.name / CACHE_FILE, settings) for c in collections}
         layouts = [recognise(kind, c, files) for c, files in zip(collections, entries, strict=True)]
         spellings = [(c, set(layout.styles.values())) for c, layout in zip(collections, layouts, strict=True)]
         roster = Roster(kind, spellings, Index.read(source).excluded)

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -19,10 +18,12 @@ from txst.config import Curate
 from txst.data.likeness import flags_of, sketch_of, thumbnail_of
 from txst.data.sources import READ_FAULTS, Entry
 from txst.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image
+from txst.ops.processes import usable_cores
 
 IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
 LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
 COMMIT_EVERY = 200
+CACHE_FILE = "decoded.sqlite"
 NOT_AN_IMAGE = "not an image"
 
 _one_large_image = threading.Lock()
@@ -85,7 +86,7 @@ class DecodeCache:
 
 def _decode_all(entries: Sequence[Entry], settings: Curate) -> Iterator[tuple[Decoded, bytes]]:
     """In order. Only this thread reads, because an archive is one stream; Pillow's work frees the interpreter."""
-    workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = usable_cores()
     pending: deque[Future[tuple[Decoded, bytes]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for entry in entries:

@@ -1,4 +1,4 @@
-"""Random crops for training. Every draw depends only on (seed, step), so a run repeats exactly."""
+"""Random crops for training. Every draw depends only on (seed, step, place in the batch), so a run repeats exactly."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -27,6 +27,11 @@ class Cropper:
         top, left = (rng.integers(side - self.size + 1) for side in pixels.shape[:2])
         crop = pixels[top : top + self.size, left : left + self.size]
         return crop[:, ::-1] if rng.random() < 0.5 else crop
+
+
+def sample_rng(seed: int, step: int, place: int) -> np.random.Generator:
+    """Each sample has its own, so that a rank decodes only its part of a batch."""
+    return np.random.default_rng([seed, step, place + 1])  # NumPy would pass over a last 0, and repeat [seed, step]
 
 
 def draw_styles(styles: Sequence[int], count: int, rng: np.random.Generator) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from PIL import Image
 from safetensors import SafetensorError
 
 from txst.config import Params
@@ -41,6 +42,10 @@ class Comparison:
             ) from error
         self.models[version.number] = Stylizer(painter, self.params.runtime)
         return self.models[version.number]
+
+    def try_out(self, version: Version) -> None:
+        stylizer = self.load(version)
+        stylizer.stylize(Image.new("RGB", (64, 64), "grey"), stylizer.styles[0])
 
     def decide(self, challenger: Version, champion: Version | None) -> gate.Decision:
         ours = self.exam.contestant(self.load(challenger))

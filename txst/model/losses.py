@@ -1,6 +1,6 @@
 """The paper's five losses, then the additions. Each is about 1 for unrelated images, whatever the backbone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -31,9 +31,11 @@ def style(output: Tensor, painting: Tensor, spread: Tensor) -> Tensor:
     return ((output - painting) / spread).square().mean() / 2
 
 
-def content(output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str]) -> Tensor:
-    """Feature distance from the photo, in units of the photos' own variance at each layer."""
-    distances = [F.mse_loss(output[name].float(), photo[name].float()) / _variance(photo[name]) for name in layers]
+def content(
+    output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], pool: Callable[[Tensor], Tensor] = torch.clone
+) -> Tensor:
+    """Feature distance from the photo, in units of the photos' own variance. `pool` averages over the ranks."""
+    distances = [F.mse_loss(output[n].float(), photo[n].float()) / _variance(photo[n].float(), pool) for n in layers]
     return torch.stack(distances).mean() / 2
 
 
@@ -64,6 +66,6 @@ def attribution(logits: Tensor, styles: Tensor, candidates: Tensor) -> Tensor:
     return (logits.logsumexp(1) - logits.masked_fill(~right, -1e4).logsumexp(1)).mean()
 
 
-def _variance(maps: Tensor) -> Tensor:
-    maps = maps.float()
-    return maps.square().mean() - maps.mean((0, 2, 3)).square().mean() + 1e-8
+def _variance(maps: Tensor, pool: Callable[[Tensor], Tensor]) -> Tensor:
+    pooled = pool(torch.cat([maps.square().mean()[None], maps.mean((0, 2, 3))]))
+    return pooled[0] - pooled[1:].square().mean() + 1e-8

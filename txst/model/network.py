@@ -58,7 +58,7 @@ class _Squash(torch.autograd.Function):
     def backward(ctx: Any, to_pixels: Tensor) -> Tensor:
         logits, pixels = ctx.saved_tensors
         overshoot = F.softshrink(logits, SATURATED).clamp(-1, 1)
-        return to_pixels * pixels * (1 - pixels) + overshoot * to_pixels.abs().mean()
+        return to_pixels * pixels * (1 - pixels) + overshoot * to_pixels.abs().mean((1, 2, 3), keepdim=True)
 
 
 class Modulation(nn.Module):

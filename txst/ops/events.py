@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from txst.errors import UserError
+from txst.errors import UserError, without_credentials
 from txst.progress import Progress
 
 VARIABLE = "TXST_EVENTS"
@@ -37,10 +37,10 @@ def reporting_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        emit("error", message=str(error))
+        emit("error", message=without_credentials(str(error)))
         raise
     except Exception as error:
-        emit("error", message=f"{type(error).__name__}: {error}", unexpected=True)
+        emit("error", message=without_credentials(f"{type(error).__name__}: {error}"), unexpected=True)
         raise
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from txst.ops.settings import GateRules
+from txst.ops.params import GateRules
 
 RESAMPLES = 20_000
 SECOND_LOOKS = 12  # styles that a thin first look makes suspect, and that are then scored on every item

@@ -35,6 +35,16 @@ def until(graph: Graph, target: str) -> Graph:
     return {name: needs for name, needs in graph.items() if name in wanted}
 
 
+def direct_needs(graph: Graph) -> Graph:
+    """Upstream first, and without the needs that another need implies."""
+    above: dict[str, set[str]] = {}
+    direct = {}
+    for name in TopologicalSorter(graph).static_order():
+        implied = {earlier for need in graph[name] for earlier in above[need]}
+        direct[name], above[name] = sorted(set(graph[name]) - implied), implied.union(graph[name])
+    return direct
+
+
 def reproduce(workspace: Workspace, stage: str) -> None:
     with dvc(workspace) as repo:
         repo.reproduce([stage], single_item=True)

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from txst.ops.git import GitState
 
 REQUEST_VARIABLE = "TXST_REQUEST"
-# These say what happens to a model, not what it is.
-_RELEASE_SECTIONS = ("gate", "registry")
+# These say where a model is trained and what happens to it, not what it is.
+_CIRCUMSTANCES = ("gate", "registry", "checkpoints", "cluster")
 
 
 class RunRequest(BaseModel):
@@ -23,6 +23,8 @@ class RunRequest(BaseModel):
     from_scratch: bool = False
     until: str | None = None
     git: GitState | None = None  # as the run began
+    repository: str | None = None  # which each task clones, on a cluster
+    run_id: str = ""  # Kubeflow's
 
     @property
     def releases(self) -> bool:
@@ -34,6 +36,10 @@ class RunRequest(BaseModel):
         return cls.model_validate_json(os.environ.get(REQUEST_VARIABLE, "{}"))
 
 
+def recipe_of(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in _CIRCUMSTANCES}
+
+
 @dataclass(frozen=True)
 class Identity:
     recipe: str  # a hash of the settings and the code
@@ -41,8 +47,8 @@ class Identity:
 
     @classmethod
     def of(cls, settings: dict[str, Any], data_hash: str) -> Self:
-        recipe = _digest({key: value for key, value in settings.items() if key not in _RELEASE_SECTIONS})
-        return cls(recipe, _digest([recipe, data_hash]))
+        recipe = digest(recipe_of(settings))
+        return cls(recipe, digest([recipe, data_hash]))
 
 
 class Lineage(BaseModel):
@@ -105,5 +111,5 @@ def experiment_reason(overrides: Sequence[str], git: GitState, branch: str) -> s
     return None
 
 
-def _digest(content: Any) -> str:
+def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]

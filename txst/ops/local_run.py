@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from txst.errors import UserError
 from txst.ops import events, git, graph
 from txst.ops.lineage import REQUEST_VARIABLE, RunRequest
+from txst.ops.processes import stop_descendants
 from txst.ops.versioning import settle_data
 from txst.ops.workspace import Workspace, prepare_process
 
@@ -63,14 +63,9 @@ def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Iterato
 
 
 def _stop(process: subprocess.Popen) -> None:
-    import psutil
-
     if process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            runner = psutil.Process(process.pid)
-            for member in (runner, *runner.children(recursive=True)):
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
+        stop_descendants(process.pid)
+        process.kill()
         process.wait()
 
 
@@ -86,7 +81,7 @@ def main() -> None:
         os.environ[REQUEST_VARIABLE] = request.model_copy(update={"git": git.state(workspace.root)}).model_dump_json()
         with tempfile.TemporaryDirectory() as outputs:
             local.init(local.SubprocessRunner(use_venv=False), pipeline_root=outputs)
-            import_module("pipelines.retrain").build(stages, request.until)()
+            import_module(f"pipelines.{workspace.pipeline}").build(stages, request.until)()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 
 from txst.errors import UserError
 from txst.ops.lineage import Lineage, Version
-from txst.ops.settings import RegistrySettings
+from txst.ops.params import RegistrySettings
 from txst.ops.workspace import Workspace
 
 TAG_CHARACTERS = 5000  # the least that any MLflow store takes; longer text goes into several tags

@@ -24,6 +24,7 @@ FILES = (
     "components",
     "pipelines",
     "contracts",
+    "deploy",
 )
 IGNORED = ("/data", "/build", "/reports", "/.txst", "/mlflow.db*", "/mlruns", "__pycache__/")
 

@@ -18,23 +18,6 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-class GateRules(Section):
-    min_deception: Share
-    min_content: Share
-    min_prompt_effect: Share
-    min_new_style_deception: Share
-    max_style_drop: Share
-    min_judge_recall: Share
-    confidence: Annotated[float, Field(gt=0.5, lt=1)]
-    require_approval: bool
-
-
-class RegistrySettings(Section):
-    model: Annotated[str, Field(pattern=r"^[\w][\w .-]*$")]
-    experiment: Annotated[str, Field(min_length=1)]
-    branch: str
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = YAML(typ="safe").load(path.read_bytes())
@@ -54,7 +37,7 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"a": {"b": 1}} becomes {"a.b": 1}."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat
 
 

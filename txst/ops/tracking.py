@@ -8,13 +8,18 @@ from typing import Any
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
+from txst.errors import without_credentials
 from txst.ops.curves import Curves
 from txst.ops.lineage import Identity, Version
 from txst.ops.registry import Registry
 from txst.ops.settings import flatten
 
+SECONDS_AFTER_A_FAILURE = 3600  # MLflow's client retries for minutes, during which nothing trains
+
 
 class TrackedRun:
+    _away_until = 0.0
+
     def __init__(self, registry: Registry, identity: Identity) -> None:
         """The run with this fingerprint that has no version yet, or a new one."""
         self.client, experiment = registry.client, registry.experiment_id()
@@ -37,10 +42,13 @@ class TrackedRun:
 
     def log_point(self, stage: str, step: int, losses: dict[str, float]) -> None:
         """A server that is away must not cost the training; `log_curves` fills the gap later."""
+        if time.monotonic() < self._away_until:
+            return
         try:
             self._log([(f"{stage}/{name}", step, value) for name, value in losses.items()])
         except MlflowException as error:
-            logging.getLogger(__name__).warning("Could not log step %d: %s", step, error)
+            self._away_until = time.monotonic() + SECONDS_AFTER_A_FAILURE
+            logging.getLogger(__name__).warning("Could not log step %d: %s", step, without_credentials(str(error)))
 
     def log_curves(self, curves: Curves) -> None:
         """The points not logged live, such as all those of a stage that DVC had cached."""

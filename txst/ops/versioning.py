@@ -45,12 +45,24 @@ def pull(workspace: Workspace, *paths: Path) -> None:
         (repo.pull if repo.config["core"].get("remote") else repo.checkout)(targets)
 
 
-def require_remotes(workspace: Workspace) -> None:
+def has_remote(workspace: Workspace) -> bool:
     with dvc(workspace) as repo:
-        if not repo.config["core"].get("remote"):
-            raise UserError("--push needs a DVC remote. Set one with: dvc remote add -d storage URL")
+        return bool(repo.config["core"].get("remote"))
+
+
+def require_remotes(workspace: Workspace, what: str = "--push") -> None:
+    if not has_remote(workspace):
+        raise UserError(f"{what} needs a DVC remote. Set one with: dvc remote add -d storage URL")
     if not git.git(workspace.root, "remote"):
-        raise UserError("--push needs a git remote. Set one with: git remote add origin URL")
+        raise UserError(f"{what} needs a git remote. Set one with: git remote add origin URL")
+
+
+def is_pushed(workspace: Workspace, hashes: Sequence[str]) -> bool:
+    """DVC pushes a folder's listing after its files, so the listing stands for them all."""
+    with dvc(workspace) as repo:
+        objects = repo.cloud.get_remote_odb()
+        objects.fs.fs.invalidate_cache()
+        return all(objects.exists(md5) for md5 in hashes)
 
 
 def push(workspace: Workspace) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from txst.errors import UserError
+from txst.ops.processes import CORES_VARIABLE
 
 # These libraries call home, or print notices, unless told not to.
 QUIET = {
@@ -32,6 +33,8 @@ def quieten_libraries() -> None:
 def prepare_process() -> None:
     """For txst's own processes, not for a program that imports it."""
     quieten_libraries()
+    if CORES_VARIABLE in os.environ:
+        os.environ.setdefault("OMP_NUM_THREADS", os.environ[CORES_VARIABLE])
     gc.set_threshold(100_000)  # at the default, a fifth of each task's start-up is spent collecting during imports
 
 
@@ -53,6 +56,12 @@ class Workspace:
         if workspace := cls.around(Path.cwd()):
             return workspace
         raise UserError("This folder is in no txst workspace. Change into one, or make one with: txst init DIR")
+
+    @property
+    def pipeline(self) -> str:
+        from txst.ops.settings import read_yaml
+
+        return str(read_yaml(self.params).get("pipeline"))
 
     @property
     def data(self) -> Path:

@@ -7,7 +7,8 @@ import torch
 
 from txst.config import Params
 from txst.data.dataset import Dataset
-from txst.data.streams import Cropper, draw_styles
+from txst.data.streams import Cropper, draw_styles, sample_rng
+from txst.model import ranks
 from txst.model.pixels import to_tensor
 from txst.training.loop import Batch
 
@@ -15,7 +16,7 @@ RIVAL_STYLES = 16  # that attribution must tell an image from
 
 
 class StyleBatches:
-    """The batch of each step. Styles are drawn evenly, except that `favoured` ones get a fixed share."""
+    """This rank's part of each step's batch. Styles are drawn evenly, except that `favoured` ones get a fixed share."""
 
     def __init__(self, dataset: Dataset, params: Params, favoured: Collection[int] = ()) -> None:
         self.params, self.photos = params, dataset.photos.train
@@ -33,15 +34,26 @@ class StyleBatches:
         rivals = draw_styles(self.everyone, min(RIVAL_STYLES, len(self.everyone)), rng)
         candidates = list(dict.fromkeys([*chosen, *rivals]))[: max(len(rivals), len(chosen))]
         candidates += candidates[:1] * (max(len(rivals), len(chosen)) - len(candidates))
-        noise_shape = (len(styles) + settings.identity_samples, 1, size, size)
         rows, columns = (torch.arange(size - settings.jitter) + int(rng.integers(settings.jitter + 1)) for _ in "yx")
+        own = ranks.own(len(styles))
+        draws = [sample_rng(self.params.seed, step, place) for place in own]
+        # A second noise for each painting that is also prompted with itself.
+        noises = (*draws, *draws[: len(ranks.own(settings.identity_samples))])
+        by_image = np.arange(len(styles)) < settings.image_prompted_styles * settings.samples_per_style
         return {
-            "styles": torch.from_numpy(styles),
+            "styles": torch.from_numpy(styles[own]),
+            "all_styles": torch.from_numpy(styles),
             "candidates": torch.tensor(candidates),
-            "by_image": torch.arange(len(styles)) < settings.image_prompted_styles * settings.samples_per_style,
-            "photos": to_tensor([self.photo_cropper.draw(self.photos, rng) for _ in styles]),
-            "paintings": to_tensor([self.painting_cropper.draw(self.paintings[style], rng) for style in styles]),
-            "noise": torch.from_numpy(rng.standard_normal(noise_shape, dtype=np.float32)),
+            "by_image": torch.from_numpy(by_image[own]),
+            "all_by_image": torch.from_numpy(by_image),
+            "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in draws]),
+            "paintings": to_tensor(
+                [
+                    self.painting_cropper.draw(self.paintings[s], draw)
+                    for s, draw in zip(styles[own], draws, strict=True)
+                ]
+            ),
+            "noise": torch.from_numpy(np.stack([draw.standard_normal((1, size, size), np.float32) for draw in noises])),
             "rows": rows,
             "columns": columns,
         }

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from txst.config import Stage2
-from txst.model import losses
+from txst.model import losses, ranks
 from txst.model.critic import Critic
 from txst.model.encoder import FeatureMaps, statistics
 from txst.model.painter import Painter
@@ -36,7 +36,8 @@ class StyleObjective(nn.Module):
             prompts = torch.where(by_image[:, None], image_prompts, space.style_embeddings[styles])
 
         # The first paintings follow the photos through the network, each prompted with itself.
-        own, inputs = slice(self.settings.identity_samples), slice(count + self.settings.identity_samples)
+        repeated = len(batch["noise"]) - count
+        own, inputs = slice(repeated), slice(count + repeated)
         input_maps = None if self.settings.jitter else {name: layer[inputs] for name, layer in maps.items()}
         painted = self.painter(images[inputs], torch.cat([prompts, image_prompts[own]]), batch["noise"], input_maps)
         painted = _window(painted, batch)
@@ -44,16 +45,21 @@ class StyleObjective(nn.Module):
         output_maps = encoder(outputs)
         output_statistics = statistics(output_maps)
         features = space.image_features(outputs, output_statistics)
+        everyones = ranks.gathered(features.float()), batch["all_styles"]
+        # The ranks' losses are averaged, but the ranks need not have equally many of these.
+        identity_share = repeated * ranks.count() / self.settings.identity_samples
 
         found = {
             "directional": losses.directional(
                 space.project(features), photo_embeddings, prompts, space.photo_embedding
             ),
-            "contrastive": losses.contrastive(features, styles, by_image, self.settings.temperature)
-            + losses.contrastive(features, styles, ~by_image, self.settings.temperature),
+            "contrastive": losses.contrastive(*everyones, batch["all_by_image"], self.settings.temperature)
+            + losses.contrastive(*everyones, ~batch["all_by_image"], self.settings.temperature),
             "style": losses.style(output_statistics, seen_statistics[count:], self.critic.spread),
-            "content": losses.content(output_maps, photo_maps, encoder.settings.content_layers),
-            "identity": losses.identity(unchanged, paintings[own]),
+            "content": losses.content(output_maps, photo_maps, encoder.settings.content_layers, ranks.averaged),
+            "identity": identity_share * losses.identity(unchanged, paintings[own])
+            if repeated
+            else outputs.new_zeros(()),
             "outline": losses.outline(outputs, photos),
         }
         if self.weights["adversarial"] or self.weights["attribution"]:

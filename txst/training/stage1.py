@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from txst.config import Params
 from txst.data.shards import Sample
-from txst.data.streams import Cropper
-from txst.model import losses
+from txst.data.streams import Cropper, sample_rng
+from txst.model import losses, ranks
 from txst.model.encoder import Encoder
 from txst.model.hardware import Hardware
 from txst.model.network import Network
@@ -31,7 +30,7 @@ class Reconstruction(nn.Module):
         output = self.network(photos, maps, no_style, torch.zeros_like(photos[:, :1]))
         return {
             "pixels": PIXEL_WEIGHT * losses.identity(output, photos),
-            "features": losses.content(self.encoder(output, layers), maps, layers),
+            "features": losses.content(self.encoder(output, layers), maps, layers, ranks.averaged),
         }
 
 
@@ -43,8 +42,8 @@ def learn_reconstruction(
     cropper = Cropper(params.crops.photo_side, params.crops.size)
 
     def batch_at(step: int) -> Batch:
-        rng = np.random.default_rng([params.seed, step])
-        return {"photos": to_tensor([cropper.draw(photos, rng) for _ in range(settings.batch)])}
+        draws = (sample_rng(params.seed, step, place) for place in ranks.own(settings.batch))
+        return {"photos": to_tensor([cropper.draw(photos, draw) for draw in draws])}
 
     objective, hardware = Reconstruction(encoder, network), Hardware.choose(params.runtime, settings.steps)
     hardware.place(objective)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from txst.config import Params
 from txst.data.dataset import Dataset
+from txst.model import ranks
 from txst.model.clip import blank_space
 from txst.model.critic import Critic
 from txst.model.encoder import Encoder, statistics
@@ -72,7 +73,9 @@ class StyleTraining:
         hardware = Hardware.choose(self.params.runtime, self.steps)
         objective, optimizer = self.prepare(hardware)
         average = MovingAverage(optimizer.param_groups[0]["params"], self.steps)
-        history = train(objective, optimizer, self.batches, self.steps, hardware, watcher, average.update)
+        history = train(
+            objective, optimizer, self.batches, self.steps, hardware, watcher, average.update, average.average
+        )
         average.adopt()
         return history
 
@@ -86,9 +89,9 @@ class StyleTraining:
         rows, powers = [], []
         for step in range(min(CALIBRATION_BATCHES, self.steps)):
             maps = self.painter.encoder(self.batches(step)["paintings"].to(hardware.device))
-            rows.append(statistics(maps))
-            powers.append([maps[name].square().mean().item() for name in self.critic.layers])
-        self.critic.scales.copy_(torch.tensor(powers).mean(0).sqrt() + 1e-8)
+            rows.append(ranks.gathered(statistics(maps)))
+            powers.append(torch.stack([maps[name].square().mean() for name in self.critic.layers]))
+        self.critic.scales.copy_(ranks.averaged(torch.stack(powers).mean(0)).sqrt() + 1e-8)
         self.critic.spread.copy_(spread_of(torch.cat(rows)))
 
 

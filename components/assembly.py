@@ -1,0 +1,64 @@
+"""From DVC's graph to a Kubeflow pipeline: a task for each stage, then `register` and `promote`."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from kfp import dsl
+from kfp.dsl.base_component import BaseComponent
+
+from components.tasks import dvc_stage, notify, promote, register, resolve
+from txst.ops.cluster.compiling import Target
+from txst.ops.graph import Graph, direct_needs
+
+
+def assemble(name: str, graph: Graph, until: str | None, target: Target | None) -> BaseComponent:
+    """With no `target`, the tasks share this machine's workspace."""
+
+    def prepared(task: Any, title: str) -> Any:
+        if target:
+            target.configure(task, title)
+        # Kubeflow's cache sees only arguments. DVC sees data, settings and code, so it decides.
+        return task.set_display_name(title).set_caching_options(False)
+
+    def add_tasks(run: Any) -> None:
+        locks: dict[str, Any] = {}
+        for stage, needs in direct_needs(graph).items():
+            after = {f"after_{place}": locks[need] for place, need in enumerate(needs, start=1)}
+            locks[stage] = prepared(dvc_stage(run=run, stage=stage, **after), stage).outputs["lock"]
+        if until in (None, "register", "promote"):
+            version = prepared(register(run=run, lock=locks["evaluate"]), "register").output
+            if until != "register":
+                prepared(promote(run=run, lock=locks["evaluate"], version=version), "promote")
+
+    if target is None:
+
+        @dsl.pipeline(name=name)
+        def here() -> None:
+            add_tasks("")
+
+        return here
+
+    registry, run_id, announces = target.params.registry, dsl.PIPELINE_JOB_ID_PLACEHOLDER, target.params.cluster.webhook
+
+    @dsl.pipeline(name=name)
+    def on_a_cluster(
+        repository: str = target.repository,
+        revision: str = registry.branch,
+        overrides: list = [],  # noqa: B006
+        from_scratch: bool = False,
+    ) -> None:
+        """Train, evaluate, register and promote. Only what is stale runs.
+
+        Args:
+            repository: The workspace's git address.
+            revision: A branch, a tag or a whole commit hash.
+            overrides: Settings for this run alone, each as KEY=VALUE.
+            from_scratch: Do not continue from the champion.
+        """
+        source = {"repository": repository, "revision": revision, "run_id": run_id}
+        last = prepared(notify(**source, model=registry.model), "notify") if announces else None
+        with dsl.ExitHandler(last) if last else nullcontext():
+            asked = {"release_branch": registry.branch, "overrides": overrides, "from_scratch": from_scratch}
+            add_tasks(prepared(resolve(**source, **asked), "resolve").output)
+
+    return on_a_cluster

@@ -1,0 +1,37 @@
+"""The gradients of both stages' first step. Under torchrun in a workspace, each rank saves its own."""
+
+import os
+import sys
+
+import torch
+from safetensors.torch import save_file
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from txst.data.dataset import read_dataset
+from txst.model import ranks
+from txst.ops.workspace import Workspace
+from txst.planning import read_params
+from txst.training.stage1 import learn_reconstruction
+from txst.training.stage2 import StyleTraining
+
+
+def first_gradients(workspace):
+    changes = ["stage1.steps=1", "stage2.steps=1", "stage2.identity_samples=3", "stage2.losses.contrastive=3"]
+    params, dataset = read_params(workspace, [*changes, "runtime.precision=fp32"]), read_dataset(workspace.build)
+    weights, found = (workspace.build / "align/space.safetensors", workspace.build / "stage1/network.safetensors"), {}
+
+    def keep(optimizer, *_):
+        for group in optimizer.param_groups:
+            found[str(len(found))] = torch.cat([parameter.grad.flatten() for parameter in group["params"]])
+
+    with register_optimizer_step_pre_hook(keep):
+        training = StyleTraining.begin(dataset, params, *weights)
+        learn_reconstruction(dataset.photos.train, training.painter.encoder, params)
+        training.run()
+    return found
+
+
+if __name__ == "__main__":
+    torch.distributed.init_process_group("gloo")
+    save_file(first_gradients(Workspace.current()), os.path.join(sys.argv[1], f"{ranks.rank()}.safetensors"))
+    torch.distributed.destroy_process_group()

@@ -1,0 +1,131 @@
+"""Real servers on loopback, each ended when its test is."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import BIN, free_port
+
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "test-access-id", "AWS_SECRET_ACCESS_KEY": "test-secret-8c1f"}
+
+
+def program(name):
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("TXST_REQUIRE_SERVERS") else pytest.skip)(f"needs {name} on PATH")
+    return path
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if found := condition():
+                return found
+        time.sleep(0.1)
+    raise TimeoutError(f"waited {seconds} s for {condition}")
+
+
+def answers(url):
+    with urllib.request.urlopen(url, timeout=5):
+        return True
+
+
+@contextmanager
+def running(command, folder, **options):
+    with (folder / f"{Path(command[0]).name}.log").open("ab") as log:
+        process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log, **options)
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in (*process.children(recursive=True), process):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()
+
+
+@contextmanager
+def mlflow_server(folder, *options):
+    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port := free_port(), "--workers", 1, *options]
+    with running(command, folder, env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}):
+        wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"))
+        yield port
+
+
+@contextmanager
+def postgresql():
+    """Yields its URI. It refuses to run as root."""
+    user, port = {"user": "nobody"} if os.geteuid() == 0 else {}, free_port()
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        subprocess.run([program("initdb"), "-NU", "test", "-E", "UTF8", "db"], cwd=name, check=True, **user)
+        with running([program("postgres"), "-FD", "db", "-h", "127.0.0.1", "-p", port, "-k", ""], Path(name), **user):
+            ready = [program("pg_isready"), "-qh", "127.0.0.1", "-p", str(port)]
+            wait_until(lambda: subprocess.run(ready).returncode == 0)
+            yield f"postgresql+psycopg2://test@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def seaweedfs(folder):
+    """Yields its S3 port, and has the bucket `team`."""
+    import s3fs
+
+    access, secret = S3_KEYS.values()
+    user = {"name": "test", "credentials": [{"accessKey": access, "secretKey": secret}], "actions": ["Admin"]}
+    (folder / "keys.json").write_text(json.dumps({"identities": [user]}))
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    flags = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0 -s3.config=keys.json"
+    flags += " -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=40"
+    with running([program("weed"), "server", *flags.split(), *(f"-{k}={port}" for k, port in ports.items())], folder):
+        wait_until(lambda: answers(f"http://127.0.0.1:{ports['s3.port']}/healthz"))
+        s3fs.S3FileSystem(key=access, secret=secret, endpoint_url=f"http://127.0.0.1:{ports['s3.port']}").mkdir("team")
+        yield ports["s3.port"]
+
+
+class Cable:
+    """Passes connections on to a port, until it is unplugged."""
+
+    def __init__(self, port):
+        self.target, self.plugged_in, self.sockets = ("127.0.0.1", port), True, set()
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def unplug(self):
+        self.plugged_in = False
+        for end in list(self.sockets):
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        while True:
+            near = self.listener.accept()[0]
+            if not self.plugged_in:
+                near.close()
+                continue
+            far = socket.create_connection(self.target)
+            self.sockets |= {near, far}
+            for ends in ((near, far), (far, near)):
+                ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _pump(self, source, sink):
+        with suppress(OSError):
+            while chunk := source.recv(2**20):
+                sink.sendall(chunk)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+        self.sockets.discard(source)

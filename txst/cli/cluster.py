@@ -1,0 +1,176 @@
+"""`txst compile`, `txst run --on kubeflow`, `txst schedule` and `txst doctor`."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from txst.cli.output import JsonFlag, console, print_json, print_table
+from txst.errors import UserError
+from txst.ops.workspace import Workspace
+
+if TYPE_CHECKING:
+    from txst.ops.lineage import RunRequest
+    from txst.ops.params import PipelineParams
+
+schedule_app = typer.Typer(help="Recurring runs on Kubeflow.", no_args_is_help=True)
+
+NameArgument = Annotated[str, typer.Argument(help="The schedule's name.")]
+
+
+def compile_pipeline(out: Annotated[Path, typer.Option("--out", "-o", help="The YAML file to write.")]) -> None:
+    """Write the pipeline as Kubeflow's YAML. It holds the `cluster` settings; all else is read from git at each run."""
+    from txst.ops.cluster.compiling import compiled
+
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with compiled(*_open()) as pipeline:
+        shutil.copyfile(pipeline, out)
+    console.print(f"Wrote {out}")
+
+
+def run_on_kubeflow(workspace: Workspace, params: "PipelineParams", request: "RunRequest", *, wait: bool) -> None:
+    from txst.ops import git
+    from txst.ops.cluster import checkout, client
+    from txst.ops.cluster.compiling import compiled
+    from txst.ops.cluster.outcome import RunOutcome
+    from txst.ops.storage import Store
+
+    commit = checkout.require_pushed(workspace).commit or ""
+    arguments = {"revision": commit, "overrides": list(request.overrides), "from_scratch": request.from_scratch}
+    with client.connected(params) as kubeflow, compiled(workspace, params, request.until) as pipeline:
+        run_id = kubeflow.submit(pipeline, f"{params.registry.model} {commit[:8]}", arguments)
+        console.print(f"Started {kubeflow.link(run_id)}")
+        if not wait:
+            return
+        console.print("Following it. Ctrl-C leaves it running.")
+        if (state := kubeflow.wait(run_id, lambda state: console.print(state.lower()))) != "SUCCEEDED":
+            raise UserError(f"The run ended as {state.lower()}. Its tasks' logs are at {kubeflow.link(run_id)}")
+    if (outcome := RunOutcome.read(Store.beside_data(workspace), run_id)) and outcome.version:
+        console.print("\n  ".join([outcome.headline, *outcome.reasons]))
+        if not workspace.has_tracking_server or git.state(workspace.root).commit != commit:
+            console.print(f"Get its dvc.lock, with MLFLOW_TRACKING_URI set: txst models fetch {outcome.version}")
+            return
+        from txst import planning, release
+
+        registry = planning.registry_of(workspace, params)
+        release.fetch_lock(registry, registry.version(outcome.version))
+        console.print("Wrote the run's dvc.lock. Commit it; `dvc pull` gets the results.")
+
+
+@schedule_app.command()
+def add(
+    name: NameArgument = "retrain",
+    cron: Annotated[str, typer.Option(help='When, in UTC: "0 3 * * 1" is 03:00 on Mondays.')] = "0 3 * * *",
+) -> None:
+    """Run the head of registry.branch on a schedule. A run never starts while the last is at work."""
+    from txst.ops.cluster import checkout, client
+    from txst.ops.cluster.compiling import compiled
+
+    (workspace, params), line = _open(), client.with_seconds(cron)
+    checkout.require_pushed(workspace)
+    with client.connected(params) as kubeflow, compiled(workspace, params) as pipeline:
+        kubeflow.add_schedule(name, line, pipeline)
+    console.print(f'Scheduled "{name}": {params.registry.branch} runs at {cron} (UTC).')
+
+
+@schedule_app.command("list")
+def list_schedules(as_json: JsonFlag = False) -> None:
+    """Each schedule, with how its last run ended."""
+    from txst.ops.cluster import client
+    from txst.ops.cluster.outcome import RunOutcome
+    from txst.ops.storage import Store
+
+    (workspace, params), rows = _open(), []
+    with client.connected(params) as kubeflow:
+        for schedule in kubeflow.schedules():
+            run = kubeflow.last_run(schedule)
+            state = (run.state or "pending").lower() if run else None
+            found = RunOutcome.read(Store.beside_data(workspace), run.run_id) if state == "succeeded" else None
+            last = {
+                "last_run": run.created_at.isoformat(timespec="minutes") if run and run.created_at else None,
+                "last_outcome": found.outcome if found else state,
+                "version": found.version if found else None,
+            }
+            rows.append(asdict(schedule) | last)
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(
+            ("name", "cron, from seconds", "state", "last run", "outcome", "version"),
+            (
+                (
+                    r["name"],
+                    r["cron"],
+                    "paused" if r["paused"] else "active",
+                    r["last_run"],
+                    r["last_outcome"],
+                    r["version"],
+                )
+                for r in rows
+            ),
+        )
+    else:
+        console.print('No schedules yet. Add one with: txst schedule add NAME --cron "0 3 * * 1"')
+
+
+@schedule_app.command()
+def pause(name: NameArgument = "retrain") -> None:
+    """Start no more runs. One at work goes on."""
+    _change(name, "disable", "Paused")
+
+
+@schedule_app.command()
+def resume(name: NameArgument = "retrain") -> None:
+    """Start runs again. Missed ones are not made up for."""
+    _change(name, "enable", "Resumed")
+
+
+@schedule_app.command()
+def remove(name: NameArgument = "retrain") -> None:
+    """Delete a schedule."""
+    _change(name, "delete", "Removed")
+
+
+def doctor(
+    checks: Annotated[
+        list[str] | None, typer.Argument(help="Of git, remote, mlflow, kubeflow and weights; by default all.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check git's and DVC's remotes, MLflow, Kubeflow and the pretrained weights, and name each remedy."""
+    from txst.doctor import examine
+
+    findings = []
+    for finding in examine(*_open(), checks or ()):
+        findings.append(finding)
+        if not as_json:
+            console.print(f"{finding.check:<9} {finding.status:<11} " + finding.detail.replace("\n", "\n" + " " * 22))
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    if any(finding.status == "failed" for finding in findings):
+        raise typer.Exit(1)
+
+
+def node(job: str) -> None:
+    """What each node of a TrainJob runs."""
+    from txst import tasks
+
+    tasks.node(job)
+
+
+def _change(name: str, action: str, done: str) -> None:
+    from txst.ops.cluster import client
+
+    with client.connected(_open()[1]) as kubeflow:
+        getattr(kubeflow.client, f"{action}_recurring_run")(kubeflow.schedule(name).id)
+    console.print(f'{done} "{name}".')
+
+
+def _open() -> tuple[Workspace, "PipelineParams"]:
+    from txst.planning import read_params
+
+    workspace = Workspace.current()
+    return workspace, read_params(workspace)

@@ -1,0 +1,100 @@
+"""Checks of all that a run needs from outside. Each returns what it found, or raises with the remedy."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from txst.errors import UserError, without_credentials
+from txst.ops import git, versioning
+from txst.ops.cluster import checkout, client
+from txst.ops.params import PipelineParams
+from txst.ops.storage import Store
+from txst.ops.workspace import Workspace
+from txst.products import module_of
+
+
+class NotSetUp(UserError):
+    """Needed on a cluster, but not on one machine."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "not set up", "failed"]
+    detail: str
+
+
+def examine(workspace: Workspace, params: PipelineParams, names: Sequence[str]) -> Iterator[Finding]:
+    if unknown := [name for name in names if name not in CHECKS]:
+        raise UserError(f'There is no check "{unknown[0]}". They are: {", ".join(CHECKS)}.')
+    for name in names or CHECKS:
+        try:
+            yield Finding(name, "ok", without_credentials(CHECKS[name](workspace, params)))
+        except UserError as error:
+            is_optional = isinstance(error, NotSetUp) and not params.cluster.host
+            yield Finding(name, "not set up" if is_optional else "failed", without_credentials(str(error)))
+
+
+def _git(workspace: Workspace, params: PipelineParams) -> str:
+    if not params.cluster.repository and not git.git(workspace.root, "remote"):
+        raise NotSetUp("A cluster clones the workspace. Add a remote with: git remote add origin URL")
+    repository, branch = checkout.repository_of(workspace, params.cluster), params.registry.branch
+    try:
+        return f"{branch} of {repository} is at {checkout.resolve(repository, branch, branch).commit}"
+    except UserError as error:
+        raise UserError(f"{error}\nCheck the address, and GIT_USERNAME and GIT_TOKEN if it is private.") from error
+
+
+def _remote(workspace: Workspace, params: PipelineParams) -> str:
+    if not versioning.has_remote(workspace):
+        raise NotSetUp("A cluster needs a DVC remote. Set one with: dvc remote add -d storage URL")
+    stores = [Store.beside_data(workspace), *([Store.at(params.checkpoints.url)] if params.checkpoints.url else [])]
+    for store in stores:
+        store.write(name := f"doctor-{uuid.uuid4().hex}", b"probe")
+        store.delete(name)
+    if not versioning.is_pushed(workspace, [versioning.data_hash(workspace)]):
+        raise UserError("The remote lacks this commit's data. Run: dvc push data.dvc")
+    return f"{' and '.join(store.root for store in stores)} can be written, and the data is pushed"
+
+
+def _mlflow(workspace: Workspace, params: PipelineParams) -> str:
+    from mlflow.exceptions import MlflowException
+
+    from txst.ops.registry import Registry
+
+    if not workspace.has_tracking_server:
+        raise NotSetUp("The registry is a file in this workspace. For a cluster, set MLFLOW_TRACKING_URI to a server.")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    try:
+        champion = Registry(workspace, params.registry).aliases().get("champion", "none")
+    except MlflowException as error:
+        remedy = (
+            "Check MLFLOW_TRACKING_URI, that its server is up, and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
+        )
+        raise UserError(f"{str(error)[:300]}\n{remedy}") from error
+    if params.cluster.host and "MLFLOW_TRACKING_URI" not in (*params.cluster.environment, *params.cluster.secret_keys):
+        raise UserError("Tasks would not find the server. Put MLFLOW_TRACKING_URI in cluster.environment.")
+    return f"{workspace.tracking_uri} answers; champion: {champion}"
+
+
+def _kubeflow(workspace: Workspace, params: PipelineParams) -> str:
+    if not params.cluster.host:
+        raise NotSetUp("To run on a cluster, set cluster.host in params.yaml.")
+    with client.connected(params) as kubeflow:
+        kubeflow.client.list_experiments(page_size=1, namespace=params.cluster.namespace)
+    return f"{params.cluster.host} lets you into {params.cluster.namespace}"
+
+
+def _weights(workspace: Workspace, params: PipelineParams) -> str:
+    return f"{', '.join(module_of(workspace, 'delivery').load_pretrained(params))} load"
+
+
+CHECKS: dict[str, Callable[[Workspace, PipelineParams], str]] = {
+    "git": _git,
+    "remote": _remote,
+    "mlflow": _mlflow,
+    "kubeflow": _kubeflow,
+    "weights": _weights,
+}

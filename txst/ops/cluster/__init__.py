@@ -1,0 +1,1 @@
+"""Running on Kubeflow, where tasks share no disk."""

@@ -1,0 +1,79 @@
+"""Following a Kubeflow TrainJob from the task that owns it."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from txst.errors import UserError
+
+POLL_SECONDS = 5.0
+
+
+class TrainJobs:
+    def __init__(self, namespace: str, patience: float) -> None:
+        from kubernetes import client, config
+
+        try:
+            config.load_config()
+        except config.ConfigException as error:
+            raise UserError(f"A TrainJob needs Kubernetes, and this is not a pod: {error}") from error
+        self.client, self.patience = client.ApiClient(), patience
+        self.path = f"/apis/trainer.kubeflow.org/v1alpha1/namespaces/{namespace}/trainjobs"
+
+    def run(self, job: dict[str, Any]) -> None:
+        """Until it completes. Its name holds a hash of its inputs, so a retried task finds it still running."""
+        name = job["metadata"]["name"]
+        try:
+            if (found := self._get(name)) and (_ending(found) or found["metadata"].get("deletionTimestamp")):
+                self._delete(name)  # an earlier try, which left no result
+                while self._get(name):
+                    time.sleep(POLL_SECONDS)
+                found = None
+            if not found:
+                self._ask("POST", "", (409,), body=job, query_params=[("fieldValidation", "Strict")])
+            print(f"{'Found' if found else 'Created'} the TrainJob {name}", flush=True)
+            while (found := self._get(name)) and not _ending(found):
+                time.sleep(POLL_SECONDS)
+        except (KeyboardInterrupt, SystemExit):  # the run was cancelled
+            with suppress(UserError):
+                self._delete(name)
+            raise
+        if not found or not (ending := _ending(found)):
+            raise UserError(f"The TrainJob {name} was deleted. A retry goes on from its last checkpoint.")
+        if ending["type"] == "Failed":  # left in place, for its pods' logs
+            raise UserError(
+                f"The TrainJob {name} failed: {ending.get('message')}\n"
+                f"See: kubectl logs -l jobset.sigs.k8s.io/jobset-name={name}"
+            )
+        self._delete(name)
+
+    def _get(self, name: str) -> Any:
+        return self._ask("GET", f"/{name}", (404,))
+
+    def _delete(self, name: str) -> None:
+        self._ask("DELETE", f"/{name}", (404,))
+
+    def _ask(self, method: str, suffix: str, expected: tuple[int, ...], **options: Any) -> Any:
+        """None for an `expected` status. The client's own methods cannot ask for strict field validation."""
+        from kubernetes.client import ApiException
+        from urllib3.exceptions import HTTPError
+
+        options |= {"auth_settings": ["BearerToken"], "response_type": "object", "_request_timeout": 30}
+        deadline = time.monotonic() + self.patience
+        while True:
+            try:
+                return self.client.call_api(self.path + suffix, method, **options)[0]
+            except (ApiException, HTTPError) as error:
+                if (status := getattr(error, "status", 0)) in expected:
+                    return None
+                if (400 <= status < 500 and status != 429) or time.monotonic() > deadline:
+                    raise UserError(
+                        f"Kubernetes did not take the request for a TrainJob: {getattr(error, 'body', error)}\n"
+                        "Check that Kubeflow Trainer is installed, and that deploy/ is applied in cluster.namespace."
+                    ) from error
+            time.sleep(POLL_SECONDS)
+
+
+def _ending(job: dict[str, Any]) -> dict[str, str] | None:
+    conditions = job.get("status", {}).get("conditions", ())
+    return next((c for c in conditions if c["type"] in ("Complete", "Failed") and c["status"] == "True"), None)

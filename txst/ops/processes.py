@@ -1,0 +1,38 @@
+"""This process and those that it started."""
+
+import os
+from contextlib import suppress
+
+CORES_VARIABLE = "TXST_CORES"
+GRACE_SECONDS = 25  # for a checkpoint; Kubernetes allows 30
+
+
+def usable_cores() -> int:
+    if CORES_VARIABLE in os.environ:
+        return int(os.environ[CORES_VARIABLE])
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def stop_descendants(pid: int | None = None) -> None:
+    """SIGTERM reaches only the first process of a pod, and training runs several processes below it."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        descendants = psutil.Process(pid).children(recursive=True)
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        for _ in range(GRACE_SECONDS * 5):
+            if not (descendants := [p for p in psutil.wait_procs(descendants, 0.2)[1] if _is_working(p.pid)]):
+                return
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def _is_working(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
