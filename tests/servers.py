@@ -91,7 +91,9 @@ def seaweedfs(folder):
     flags += " -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=40"
     with running([program("weed"), "server", *flags.split(), *(f"-{k}={port}" for k, port in ports.items())], folder):
         wait_until(lambda: answers(f"http://127.0.0.1:{ports['s3.port']}/healthz"))
-        s3fs.S3FileSystem(key=access, secret=secret, endpoint_url=f"http://127.0.0.1:{ports['s3.port']}").mkdir("team")
+        s3 = s3fs.S3FileSystem(key=access, secret=secret, endpoint_url=f"http://127.0.0.1:{ports['s3.port']}")
+        s3.mkdir("team")
+        wait_until(lambda: s3.pipe_file("team/probe", bytes(2**16)) or True)  # its volume server joins last
         yield ports["s3.port"]
 
 

@@ -83,7 +83,7 @@ def _kubeflow(workspace: Workspace, params: PipelineParams) -> str:
     if not params.cluster.host:
         raise NotSetUp("To run on a cluster, set cluster.host in params.yaml.")
     with client.connected(params) as kubeflow:
-        kubeflow.client.list_experiments(page_size=1, namespace=params.cluster.namespace)
+        kubeflow.client.list_recurring_runs(page_size=1, namespace=params.cluster.namespace)
     return f"{params.cluster.host} lets you into {params.cluster.namespace}"
 
 
