@@ -32,4 +32,4 @@ $(INSTALLED): requirements.lock pyproject.toml
 	touch $@
 
 lock: ## After changing the dependencies in pyproject.toml
-	"$(BIN)/uv" pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock
+	"$(BIN)/uv" pip compile pyproject.toml --extra dev --extra dubbing --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock

@@ -117,10 +117,22 @@ stages:
       - build/model
       - build/stage2
 
+  export:
+    cmd: txst stage export
+    deps:
+      - build/model
+      - build/photos/manifest.parquet
+      - build/photos/shards
+    params:
+      - build/params.yaml: [code.export]
+    outs:
+      - build/export
+
   evaluate:
     cmd: txst stage evaluate
     deps:
       - build/model
+      - build/export
       - build/judge
       - build/align
       - build/stage1

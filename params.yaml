@@ -111,6 +111,7 @@ registry:
   model: txst
   experiment: txst
   branch: main # against a tracking server, only clean runs on this branch move aliases
+  on_change: null # a shell command to run after a promotion or rollback, such as one that restarts a server
 
 checkpoints:
   every_seconds: 120 # and on SIGTERM

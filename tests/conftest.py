@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from txst.ops.workspace import Workspace, quieten_libraries
 
+pytest_plugins = ["tests.models"]
+
 quieten_libraries()
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and spinning threads would starve them
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # a test must never write to a team's registry

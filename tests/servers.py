@@ -64,6 +64,25 @@ def mlflow_server(folder, *options):
 
 
 @contextmanager
+def served(model, tracking_uri, folder):
+    """Yields the address of a model's server, which has only the model's own requirements, and no hub or workspace."""
+    import mlflow
+
+    source = mlflow.MlflowClient(tracking_uri, tracking_uri).get_model_version_by_alias(*model[8:].split("@")).source
+    needs = mlflow.artifacts.download_artifacts(f"{source}/requirements.txt", tracking_uri=tracking_uri)
+    subprocess.run([BIN / "uv", "venv", "-q", "--python", BIN / "python", folder / "venv"], check=True)
+    subprocess.run([BIN / "uv", "pip", "install", "-q", "--python", folder / "venv", "-r", needs], check=True)
+    own = folder / "venv" / "bin"
+    environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri, "HF_HUB_OFFLINE": "1", "PYTHONPATH": ""}
+    environment["PATH"] = f"{own}{os.pathsep}{os.defpath}"
+    command = [own / "mlflow", "models", "serve", "-m", model, "--env-manager", "local", "-p", port := free_port()]
+    with running(command, folder, env=environment) as process:
+        wait_until(lambda: process.poll() is not None or answers(f"http://127.0.0.1:{port}/ping"))
+        assert process.poll() is None, (folder / "mlflow.log").read_text()
+        yield f"http://127.0.0.1:{port}/invocations"
+
+
+@contextmanager
 def postgresql():
     """Yields its URI. It refuses to run as root."""
     user, port = {"user": "nobody"} if os.geteuid() == 0 else {}, free_port()

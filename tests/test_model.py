@@ -4,104 +4,22 @@ import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
 
-from tests.support import TINY, params, picture
-from txst import Stylizer, UserError
-from txst.data.dataset import Dataset, Split
-from txst.data.shards import Sample
+from tests.models import tiny, training_for
+from tests.support import params, picture
+from txst import UserError
+from txst.data.dataset import Dataset
 from txst.evaluation.metrics import harmonic_mean, interval
-from txst.images import jpeg_bytes
-from txst.inference.batch import plan_outputs
 from txst.model import losses
 from txst.model.clip import FittedClip
 from txst.model.encoder import Encoder, moments
 from txst.model.hardware import Hardware
-from txst.model.network import Network, _Modulate, _Squash
-from txst.model.painter import Painter
+from txst.model.network import _Modulate, _Squash
 from txst.model.pixels import to_tensor
 from txst.names import Style
 from txst.training.align import align
 from txst.training.batches import StyleBatches
 from txst.training.loop import train
-from txst.training.stage2 import StyleTraining
-
-
-def tiny(**overrides):
-    return params(**{key.replace(".", "__"): value for key, value in TINY.items()} | overrides)
-
-
-@pytest.fixture(scope="module")
-def dataset(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("samples")
-
-    def split(seeds, **options):
-        sizes = {seed: (folder / str(seed)).write_bytes(jpeg_bytes(picture(seed, **options))) for seed in seeds}
-        samples = [Sample(folder / str(seed), 0, size, str(seed)) for seed, size in sizes.items()]
-        return Split(samples[1:], samples[:1])
-
-    styles = {
-        Style(name="Red"): split(range(4), tint=(255, 0, 0)),
-        Style(name="Blue"): split(range(10, 30), tint=(0, 0, 255)),
-    }
-    return Dataset(split(range(40, 46)), styles)
-
-
-def training_for(dataset, settings):
-    encoder = Encoder.pretrained(settings.encoder)
-    space = align(dataset, encoder, settings)[0]
-    return StyleTraining(Painter(encoder, space, Network(encoder, settings.network), settings.crops), dataset, settings)
-
-
-@pytest.fixture(scope="module")
-def trained(dataset):
-    training = training_for(dataset, tiny(stage2__steps=80, align__steps=100))
-    training.run()
-    return training
-
-
-@pytest.fixture(scope="module")
-def stylizer(trained, tmp_path_factory):
-    trained.save(folder := tmp_path_factory.mktemp("model"))
-    return Stylizer.load(folder)
-
-
-def redness(image):
-    red, _, blue = np.asarray(image, float).mean((0, 1))
-    return red - blue
-
-
-def test_training_teaches_each_prompt_its_style(stylizer, dataset):
-    red, blue = (split.test[0].image() for split in dataset.styles.values())
-    by_text = [redness(stylizer.stylize(picture(99), style)) for style in ("Red", "red and blue", "Blue")]
-    assert by_text[0] > by_text[1] > by_text[2]
-    assert by_text[0] - by_text[2] > 20
-    by_image = [redness(stylizer.stylize(picture(99), style_image=painting)) for painting in (red, blue)]
-    assert by_image[0] - by_image[1] > 20
-
-
-@pytest.mark.parametrize("size", [(1, 1), (3, 200), (97, 41)])
-def test_any_size_comes_back_with_its_alpha(stylizer, size):
-    painted = stylizer.stylize(Image.new("RGBA", size, (9, 99, 199, 77)), "Red")
-    assert (painted.size, painted.getpixel((0, 0))[3]) == (size, 77)
-
-
-def test_seed_and_strength(stylizer):
-    first, again, other = (stylizer.stylize(picture(1), "Red", seed=seed).tobytes() for seed in (0, 0, 1))
-    assert first == again != other
-    assert stylizer.stylize(picture(1), "Red", strength=0).tobytes() == picture(1).tobytes()
-
-
-def test_a_stored_model_paints_as_it_did(trained, stylizer):
-    assert (
-        Stylizer(trained.painter).stylize(picture(1), "Red").tobytes() == stylizer.stylize(picture(1), "Red").tobytes()
-    )
-
-
-def test_no_input_is_overwritten(tmp_path):
-    picture(1).save(tmp_path / "a.jpg")
-    with pytest.raises(UserError, match="overwritten"):
-        plan_outputs([tmp_path], tmp_path)
 
 
 def test_old_styles_keep_their_embeddings_when_one_is_added(trained, dataset):

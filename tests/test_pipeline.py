@@ -1,18 +1,21 @@
 """One workspace through its life, by the real commands: Kubeflow, DVC and MLflow. The tests build on each other."""
 
+import base64
 import io
+import re
 import sys
 
-import pandas as pd
 import pytest
+import requests
 from mlflow import MlflowClient
 from PIL import Image
 
-from tests.support import TINY, Shell, picture, write_pictures
+from tests.servers import served
+from tests.support import ROOT, TINY, Shell, picture, write_pictures
 from txst.ops.scaffold import edit_settings
 from txst.ops.workspace import Workspace
 
-TRAINING = {"align", "stage1", "stage2", "judge", "evaluate"}
+TRAINING = {"align", "stage1", "stage2", "judge", "export", "evaluate"}
 ODD_NAME = "Rosa <b>O'Neill & $HOME"
 
 
@@ -73,16 +76,41 @@ def test_stylize_goes_on_past_a_bad_file(sh, tmp_path):
     assert Image.open(tmp_path / "out" / "deeper" / "1.jpg").size == (75, 50)
 
 
-def test_mlflow_loads_the_model_with_its_own_copy_of_the_code(sh, tmp_path):
-    picture(1).save(tmp_path / "photo.png")
-    script = """if True:
-        import sys, mlflow, pandas as pd
-        model = mlflow.pyfunc.load_model("models:/txst@champion")
-        assert "/code/" in sys.modules["txst"].__file__
-        rows = pd.DataFrame({"image": [open("photo.png", "rb").read()], "style": ["Van Gogh"]})
-        model.predict(rows).to_parquet("reply.parquet")"""
-    Shell(tmp_path, {"MLFLOW_TRACKING_URI": Workspace(sh.folder).tracking_uri})(sys.executable, "-c", script)
-    assert Image.open(io.BytesIO(pd.read_parquet(tmp_path / "reply.parquet").image[0])).size == (160, 128)
+def test_the_docs_examples_run_with_the_champion_served_from_its_own_requirements(sh, tmp_path):
+    examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "painting.md").read_text(), re.DOTALL)
+    here = Shell(sh.folder / "reports")  # which git ignores
+    picture(1).save(here.folder / "photo.jpg")
+    picture(2).save(here.folder / "painting.jpg")
+    write_pictures(here.folder / "photos", [3])
+    with served("models:/txst@champion", Workspace(sh.folder).tracking_uri, tmp_path) as url:
+        for language, code in examples:
+            code = code.replace("Monet", "Banded").replace("http://127.0.0.1:5000/invocations", url)
+            if "models serve" not in code:
+                here(*(("bash", "-ec") if language == "sh" else (sys.executable, "-c")), code)
+        good = {"image": base64.b64encode((here.folder / "photo.jpg").read_bytes()).decode(), "style": "Van Gogh"}
+        rows = [good, {**good, "strength": 0, "seed": 3}, {"image": good["image"], "style_image": good["image"]}]
+        reply = requests.post(url, json={"dataframe_records": rows})
+        assert reply.ok, reply.text
+        replies = reply.json()["predictions"]
+        assert [reply["version"] for reply in replies] == [1, 1, 1]
+        painted, untouched, _ = (Image.open(io.BytesIO(base64.b64decode(reply["image"]))) for reply in replies)
+        assert painted.tobytes() == Image.open(here.folder / "library.png").tobytes()
+        assert untouched.tobytes() == Image.open(here.folder / "photo.jpg").tobytes()
+        for row, cause in (
+            ({**good, "style": "Picasso"}, "No style matches"),
+            ({**good, "image": "AAAA"}, "not an image"),
+            ({**good, "image": good["image"][:2000]}, "truncated"),
+            ({**good, "image": "not base64!"}, "image"),
+            ({**good, "strength": 2}, "strength must be"),
+            ({**good, "seed": 0.5}, "whole number"),
+            ({**good, "seed": "one"}, "one"),
+            ({"image": good["image"]}, "Give a style"),
+            ({"style": "Van Gogh"}, "image"),
+        ):
+            reply = requests.post(url, json={"dataframe_records": [row]})
+            assert (reply.status_code, cause in reply.text, "Traceback" in reply.text) == (400, True, False), reply.text
+    for name in ("painted.jpg", "painted/3.jpg", "exported.jpg", "onnx.png", "served.png"):
+        assert Image.open(here.folder / name).size == (160, 128)
 
 
 def test_plain_dvc_works_and_finds_nothing_stale(sh):
@@ -119,13 +147,14 @@ def test_a_rerun_trains_nothing_registers_nothing_and_keeps_a_rollback(sh):
 def test_a_stage2_setting_reruns_only_what_it_reaches(sh):
     before = (sh.folder / "params.yaml").read_bytes()
     # A changed setting also ends the warm start, which `align` depends on.
-    assert sh.run("--set", "stage2.steps=4", "--set", "gate.min_content=1") == {"align", "stage2", "evaluate"}
+    assert sh.run("--set", "stage2.steps=4", "--set", "gate.min_content=1") == {"align", "stage2", "export", "evaluate"}
     assert sh.read("reports/verdict.json")["outcome"] == "rejected"
     assert (sh.folder / "params.yaml").read_bytes() == before
     assert sh.json("models", "show", "3")["overrides"] == ["stage2.steps=4", "gate.min_content=1"]
     plan = sh("txst", "run", "--dry-run", "--set", "stage2.steps=5")
     assert [line.split()[0] for line in plan.splitlines()[1:] if line[0] != " "] == [
         "stage2",
+        "export",
         "evaluate",
         "register",
         "promote",

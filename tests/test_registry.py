@@ -9,7 +9,7 @@ from tests.servers import mlflow_server
 from tests.support import params
 from txst import delivery, release
 from txst.errors import UserError
-from txst.ops import git, promotion
+from txst.ops import git, on_change, promotion
 from txst.ops.gate import Decision
 from txst.ops.history import History
 from txst.ops.lineage import REQUEST_VARIABLE, Identity, Lineage, RunRequest, choose_parent
@@ -147,3 +147,18 @@ def test_the_parent_is_the_champion_only_when_the_data_alone_differs(registry):
     assert [parent("more"), parent("most")] == [1, 2]
     registry.tag(2, "withdrawn", "trained on Monet")
     assert parent("most") is None
+
+
+def test_on_change_runs_once_for_each_change_and_again_after_it_failed(registry):
+    command = 'test -e ready || { echo not yet; exit 3; }; echo "$TXST_ACTION $TXST_PREVIOUS $TXST_VERSION" >> heard'
+    registry.settings, root = registry.settings.model_copy(update={"on_change": command}), registry.workspace.root
+    for _ in range(2):
+        promotion.put_to_gate(registry, add(registry), passing)
+    with pytest.raises(UserError, match=r"Version 2 is the champion, but .* status 3: not yet"):
+        on_change.announce(registry)
+    (root / "ready").touch()
+    on_change.announce(registry)
+    on_change.announce(registry)
+    promotion.roll_back(registry, None, "")
+    on_change.announce(registry)
+    assert (root / "heard").read_text().splitlines() == ["promote 1 2", "rollback 2 1"]

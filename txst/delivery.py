@@ -10,7 +10,7 @@ from txst.ops.lineage import Version
 
 TRAINING = ("curate", "align", "stage1", "stage2")  # the stages that `reproduce` runs
 REGISTERING_READS = (
-    *(f"build/{name}" for name in ("parent", "align", "stage1", "stage2", "model", "evaluation")),
+    *(f"build/{name}" for name in ("parent", "align", "stage1", "stage2", "model", "export", "evaluation")),
     "reports/metrics.json",
 )
 GATE_READS = (
@@ -22,7 +22,7 @@ GATE_READS = (
 def package(model: Path, out: Path, params: Params) -> None:
     from txst.inference import packaging
 
-    packaging.package(model, out, with_open_clip=bool(params.clip.pretrained))
+    packaging.package(model, model.with_name("export"), out, with_open_clip=bool(params.clip.pretrained))
 
 
 def styles_of(model: Path) -> dict[str, list[str]]:

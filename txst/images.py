@@ -98,6 +98,13 @@ def with_short_side(image: Image.Image, side: int) -> Image.Image:
     return image.resize(_scaled(image.size, side), Image.Resampling.BICUBIC)
 
 
+def crop_grid(image: Image.Image, short_side: int, size: int) -> np.ndarray:
+    """Nine crops spread over a picture, uint8 [9, size, size, 3]: how CLIP sees the whole of it."""
+    pixels = np.asarray(with_short_side(image, short_side))
+    tops, lefts = (np.linspace(0, side - size, 3).astype(int) for side in pixels.shape[:2])
+    return np.stack([pixels[top : top + size, left : left + size] for top in tops for left in lefts])
+
+
 def jpeg_bytes(image: Image.Image, quality: int = 92) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality)

@@ -28,7 +28,7 @@ _BOOKKEEPING = (
     "txst.ops.params",
     "txst.ops.workspace",
     "txst.ops.processes",
-    "txst.inference.locating",
+    "txst.ops.locating",
     "txst.ops.promotion",
     "txst.ops.settings",
     "txst.config",

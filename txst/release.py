@@ -10,7 +10,7 @@ from typing import Any
 
 from txst import planning
 from txst.errors import UserError
-from txst.ops import events, git, graph, promotion
+from txst.ops import events, git, graph, on_change, promotion
 from txst.ops.curves import read_curves
 from txst.ops.lineage import Lineage, RunRequest, Version, experiment_reason, recipe_of, same_as
 from txst.ops.params import PipelineParams
@@ -29,6 +29,7 @@ def register(workspace: Workspace, params: PipelineParams) -> int:
     parent = planning.pinned_parent(workspace)
     known = [v for v in same_as(identity, registry.versions()) if v.lineage and v.lineage.parent == parent]
     version = known[0] if known else _new_version(workspace, params, registry, parent)
+    registry.stamp(version)
     TrackedRun.close(registry, version, identity)
     events.emit("note", text=f"version {version.number}" + (" is this model already" if known else ""))
     return version.number
@@ -46,10 +47,12 @@ def promote(workspace: Workspace, params: PipelineParams, number: int) -> Verdic
     if verdict := promotion.standing_verdict(registry, version):
         events.emit("note", text="decided before")
         _restore_reports(workspace, registry, version, verdict)
-        return verdict
-    return examine(
-        workspace, params, registry, version, wait_for_approval=params.gate.require_approval, experiment=experiment
-    )
+    else:
+        waits = params.gate.require_approval
+        verdict = examine(workspace, params, registry, version, wait_for_approval=waits, experiment=experiment)
+    if not experiment:
+        on_change.announce(registry)
+    return verdict
 
 
 def examine(

@@ -82,6 +82,16 @@ def stage2(workspace: Workspace, params: Params) -> None:
             history.save(build / "stage2")
 
 
+def export(workspace: Workspace, params: Params) -> None:
+    """Write the model as ONNX, which is what paints in service."""
+    from txst.data.dataset import read_photos
+    from txst.inference import export as exporting
+    from txst.model.painter import Painter
+
+    photos = [sample.image() for sample in read_photos(workspace.build).train[: exporting.CALIBRATION_PICTURES]]
+    exporting.export(Painter.load(workspace.model), workspace.build / "export", photos)
+
+
 def judge(workspace: Workspace, params: Params) -> None:
     """Fit the classifier that tells the styles apart, and test it on held-out works."""
     from txst.data.dataset import read_dataset
@@ -102,14 +112,16 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     from txst.evaluation import metrics, report
     from txst.evaluation.exam import Exam
     from txst.images import write_image
+    from txst.inference.plain import PlainEngine
     from txst.inference.stylizer import Stylizer
     from txst.model.painter import Painter
     from txst.ops.curves import read_curves
     from txst.training.stage2 import read_spread
 
-    stylizer, dataset = Stylizer(Painter.load(workspace.model), params.runtime), read_dataset(workspace.build)
+    plain, dataset = PlainEngine(Painter.load(workspace.model), params.runtime), read_dataset(workspace.build)
+    stylizer = Stylizer(plain) if plain.hardware.device.type == "cuda" else Stylizer.load(workspace.build / "export")
     exam, out = Exam.of(workspace.build, params), workspace.build / "evaluation"
-    scores = metrics.score(stylizer, exam, dataset, read_spread(workspace.model), progress_reporter())
+    scores = metrics.score(stylizer, plain, exam, dataset, read_spread(workspace.model), progress_reporter())
     summary = metrics.summarise(scores, exam, params.gate.min_judge_recall)
     _write(workspace.reports / "metrics.json", json.dumps(summary, indent=1))
 

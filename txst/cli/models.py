@@ -109,7 +109,7 @@ def promote(
 ) -> None:
     """Make a version the champion, if it passes the gate."""
     from txst import release
-    from txst.ops import promotion
+    from txst.ops import on_change, promotion
 
     if force and not reason.strip():
         raise UserError('--force needs --reason "TEXT", which the history keeps.')
@@ -130,6 +130,7 @@ def promote(
             raise UserError(
                 f'The gate refused it. To promote it anyway: txst models promote {found.number} --force --reason "TEXT"'
             )
+    on_change.announce(registry)
 
 
 @app.command()
@@ -138,13 +139,14 @@ def rollback(
     reason: ReasonOption = "",
 ) -> None:
     """Make an earlier champion the champion again. The next run does not undo this."""
-    from txst.ops import promotion
+    from txst.ops import on_change, promotion
 
     registry = _open()[0]
     restored = promotion.roll_back(
         registry, registry.version(version) if version else None, reason or "no reason given"
     )
     console.print(f"Version {restored.number} is the champion again.")
+    on_change.announce(registry)
 
 
 @app.command()

@@ -1,14 +1,18 @@
-"""`txst stylize`."""
+"""`txst stylize` and `txst export`."""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from txst.cli.output import console, counted
 from txst.errors import UserError
-from txst.ops.workspace import Workspace
+
+ModelOption = Annotated[
+    str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
+]
 
 
 def stylize(
@@ -16,11 +20,14 @@ def stylize(
     out: Annotated[Path, typer.Option("--out", "-o", help="A file for one input file, else a folder.")],
     style: Annotated[list[str] | None, typer.Option(metavar="TEXT[:W]", help="A text prompt. Repeat to blend.")] = None,
     style_image: Annotated[list[str] | None, typer.Option(metavar="FILE[:W]", help="A painting as the prompt.")] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
-    ] = None,
+    model: ModelOption = None,
     strength: Annotated[float, typer.Option(min=0, max=1, help="From 0, the photo, to 1.")] = 1.0,
     seed: Annotated[int, typer.Option(min=0, help="Varies the brushwork.")] = 0,
+    brush: Annotated[
+        float | None,
+        typer.Option(min=0.5, max=64, help="The strokes' size; 1 paints every pixel. By default, to suit."),
+    ] = None,
+    engine: Annotated[Literal["auto", "tuned", "plain"], typer.Option(help="tuned is int8; plain is torch.")] = "auto",
 ) -> None:
     """Restyle photos with a trained model."""
     from rich.progress import track
@@ -39,12 +46,15 @@ def stylize(
 
     from txst.inference.stylizer import Stylizer
 
-    stylizer = Stylizer.load(model or _champion())
-    embedding, failures = stylizer.embed(texts, paintings), 0
+    stylizer = Stylizer.load(model or _champion(), engine)
+    paint = partial(
+        stylizer.paint, embedding=stylizer.embed(texts, paintings), strength=strength, seed=seed, brush=brush
+    )
+    failures = 0
     for source, target in track(jobs, "Painting", console=console, transient=True, disable=not console.is_terminal):
         try:
-            paint_file(source, target, lambda photo: stylizer.paint(photo, embedding, strength=strength, seed=seed))
-        except UserError as error:
+            paint_file(source, target, paint)
+        except (UserError, OSError) as error:
             failures += 1
             print(f"{source}: {error}", file=sys.stderr)
     if failures < len(jobs):
@@ -53,6 +63,17 @@ def stylize(
         )
     if failures:
         raise UserError(f"{counted(failures, 'file')} could not be painted.")
+
+
+def export(
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="A new or empty folder.")],
+    model: ModelOption = None,
+) -> None:
+    """Write a model as ONNX, with its styles' embeddings."""
+    from txst.inference.copying import copy_export
+
+    copy_export(model or _champion(), out)
+    console.print(f"Wrote {out}: model.onnx takes a photo, noise, and an embedding from styles.json.")
 
 
 def _weighted(prompt: str) -> tuple[str, float]:
@@ -64,8 +85,6 @@ def _weighted(prompt: str) -> tuple[str, float]:
 
 
 def _champion() -> str:
-    from txst.config import Params
-    from txst.ops.settings import load
+    from txst.ops.locating import champion_uri
 
-    workspace = Workspace.around(Path.cwd())
-    return f"models:/{load(Params, workspace.params).registry.model if workspace else 'txst'}@champion"
+    return champion_uri("retrain", "txst")

@@ -13,7 +13,6 @@ from txst.errors import UserError
 from txst.evaluation.exam import Exam
 from txst.evaluation.report import cell
 from txst.inference.stylizer import Stylizer
-from txst.model.painter import Painter
 from txst.ops import gate
 from txst.ops.lineage import Version
 from txst.ops.promotion import Verdict
@@ -35,12 +34,11 @@ class Comparison:
     def load(self, version: Version) -> Stylizer:
         try:
             with tempfile.TemporaryDirectory() as folder:
-                painter = Painter.load(self.download(version, Path(folder)))
-        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+                self.models[version.number] = Stylizer.load(self.download(version, Path(folder)))
+        except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise UserError(
                 f"Version {version.number} does not load from the registry, so nothing was promoted: {error}"
             ) from error
-        self.models[version.number] = Stylizer(painter, self.params.runtime)
         return self.models[version.number]
 
     def try_out(self, version: Version) -> None:

@@ -39,12 +39,10 @@ class Exam:
     def styles_of(self, stylizer: Stylizer) -> dict[str, int]:
         """The model's styles that the judge knows, under the judge's names, with their places in the model."""
         names = {fold(name): style.name for style in self.judge.card.styles for name in (*style.aliases, style.name)}
-        return {
-            names[style.key]: place for place, style in enumerate(stylizer.painter.space.styles) if style.key in names
-        }
+        return {names[style.key]: place for place, style in enumerate(stylizer.repertoire.styles) if style.key in names}
 
     def paint(self, stylizer: Stylizer, place: int, items: list[int]) -> list[Image.Image]:
-        embedding = stylizer.painter.space.style_embeddings[place]
+        embedding = stylizer.repertoire.embedding(place)
         return [stylizer.paint(self.photos[item], embedding, seed=item) for item in items]
 
     def contestant(self, stylizer: Stylizer) -> Contestant:

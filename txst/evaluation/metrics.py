@@ -13,6 +13,8 @@ from torch import Tensor
 from txst.data.dataset import Dataset
 from txst.evaluation.exam import Exam
 from txst.evaluation.judge import WEAK_BELOW
+from txst.images import crop_grid
+from txst.inference.plain import PlainEngine
 from txst.inference.stylizer import Stylizer
 from txst.model import losses
 from txst.model.encoder import FeatureMaps, statistics
@@ -43,32 +45,39 @@ class Scores:
     answers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
 
-def score(stylizer: Stylizer, exam: Exam, dataset: Dataset, spread: Tensor, progress: Progress = no_progress) -> Scores:
-    """`spread` is the unit of the style loss, as training measured it."""
+def score(
+    stylizer: Stylizer,
+    plain: PlainEngine,
+    exam: Exam,
+    dataset: Dataset,
+    spread: Tensor,
+    progress: Progress = no_progress,
+) -> Scores:
+    """`stylizer` paints, and `plain` lends its encoder. `spread` is the style loss's unit, as training measured it."""
     places, scores = exam.styles_of(stylizer), Scores()
     held_out = {style.name: split.test[:REFERENCES] for style, split in dataset.styles.items()}
     plan = sampling_plan(list(places), len(exam.photos), exam.settings.max_pictures)
-    photos = [_view(stylizer, photo) for photo in exam.photos]
+    photos = [_view(plain, photo) for photo in exam.photos]
     photo_marks = exam.mark(exam.photos, list(range(len(photos))))
     for done, (style, items) in enumerate(plan.items()):
         progress(done, len(plan))
-        text = stylizer.painter.space.style_embeddings[places[style]]
-        paintings = [
-            _view(stylizer, ImageOps.fit(s.image(), exam.photos[0].size)) for s in held_out[style][: len(items)]
-        ]
+        text = plain.painter.space.style_embeddings[places[style]]
+        paintings = [_view(plain, ImageOps.fit(s.image(), exam.photos[0].size)) for s in held_out[style][: len(items)]]
         pictures = exam.paint(stylizer, places[style], items)
         for turn, (item, picture, mark) in enumerate(zip(items, pictures, exam.mark(pictures, items), strict=True)):
             painting = paintings[turn % len(paintings)] if paintings else None
             scores.answers[style][mark.answer] += 1
             for rows, view, its in (
-                (scores.model, _view(stylizer, picture), mark),
+                (scores.model, _view(plain, picture), mark),
                 (scores.unchanged, photos[item], photo_marks[item]),
             ):
                 judged = {"deception": float(its.answer == style), "content": its.content}
                 rows[style].append((item, judged | _paper_scores(view, photos[item], text, painting, spread)))
         if paintings:
             some = items[::2]
-            prompts = stylizer.painter.space.image_prompt(torch.stack([painting.embedding for painting in paintings]))
+            prompts = (
+                plain.painter.space.image_prompt(torch.stack([view.embedding for view in paintings])).cpu().numpy()
+            )
             pictures = [stylizer.paint(exam.photos[i], prompts[n % len(prompts)], seed=i) for n, i in enumerate(some)]
             for rows, marks in (
                 (scores.model, exam.mark(pictures, some)),
@@ -105,13 +114,12 @@ def summarise(scores: Scores, exam: Exam, min_judge_recall: float) -> dict[str, 
 
 
 @torch.no_grad()
-def _view(stylizer: Stylizer, image: Image.Image) -> View:
-    encoder = stylizer.painter.encoder
-    with stylizer.hardware.autocast():
-        maps = encoder(to_tensor([image]).to(stylizer.hardware.device))
-    return View(
-        {name: maps[name] for name in encoder.settings.content_layers}, statistics(maps), stylizer.embed_image(image)
-    )
+def _view(plain: PlainEngine, image: Image.Image) -> View:
+    encoder, crops, device = plain.painter.encoder, plain.painter.crops, plain.hardware.device
+    with plain.hardware.autocast():
+        maps = encoder(to_tensor([image]).to(device))
+        embedding = plain.prompt.embed(torch.from_numpy(crop_grid(image, crops.painting_side, crops.size)).to(device))
+    return View({name: maps[name] for name in encoder.settings.content_layers}, statistics(maps), embedding[0])
 
 
 def _paper_scores(picture: View, photo: View, text: Tensor, painting: View | None, spread: Tensor) -> dict[str, float]:

@@ -4,11 +4,16 @@ import io
 from typing import Any
 
 import pandas as pd
+from mlflow.exceptions import BAD_REQUEST, MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
+from PIL import Image
 
-from txst.images import open_image
+from txst.errors import UserError
+from txst.images import ImageError, open_image
 from txst.inference.stylizer import Stylizer
+
+MAX_ROWS = 64
 
 
 class StylizerModel(PythonModel):
@@ -16,13 +21,41 @@ class StylizerModel(PythonModel):
         self.stylizer = Stylizer.load(context.artifacts["model"])
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow would read hints as a schema
-        """Rows of `image` (a file's bytes) and `style` give rows of `image` (a PNG's bytes)."""
+        """Each row gives a row of `image` (a PNG's bytes) and `version`."""
+        if not 0 < len(model_input) <= MAX_ROWS:
+            raise self._refusal(f"A request has 1 to {MAX_ROWS} rows, not {len(model_input)}.")
         pictures = []
-        for content, style in zip(model_input["image"], model_input["style"], strict=True):
-            buffer = io.BytesIO()
-            self.stylizer.stylize(open_image(io.BytesIO(content)), style).save(buffer, "PNG")
-            pictures.append(buffer.getvalue())
-        return pd.DataFrame({"image": pictures})
+        for number, row in enumerate(model_input.to_dict("records"), start=1):
+            try:
+                pictures.append(self._paint({name: value for name, value in row.items() if pd.notna(value)}))
+            except UserError as error:
+                raise self._refusal(f"Row {number}: {error}") from None
+        return pd.DataFrame({"image": pictures, "version": self.stylizer.version or 0})
+
+    def _paint(self, row: dict[str, Any]) -> bytes:
+        if not float(seed := row.get("seed", 0)).is_integer():
+            raise UserError(f"The seed must be a whole number, not {seed}.")
+        picture = self.stylizer.stylize(
+            _opened(row, "image"),
+            row.get("style"),
+            style_image=_opened(row, "style_image") if "style_image" in row else None,
+            strength=row.get("strength", 1.0),
+            seed=int(seed),
+            brush=row.get("brush"),
+        )
+        picture.save(buffer := io.BytesIO(), "PNG", compress_level=1)  # the default takes longer than painting
+        return buffer.getvalue()
+
+    def _refusal(self, cause: str) -> MlflowException:
+        # Of any other exception, MLflow's server would send the traceback.
+        return MlflowException(f"{cause} (version {self.stylizer.version})", BAD_REQUEST)
+
+
+def _opened(row: dict[str, Any], column: str) -> Image.Image:
+    try:
+        return open_image(io.BytesIO(row.get(column, b"")))
+    except ImageError as error:
+        raise UserError(f"{column}: {error}. Send the file's bytes, as base64 in JSON.") from error
 
 
 set_model(StylizerModel())

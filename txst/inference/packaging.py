@@ -1,42 +1,23 @@
-"""Wrapping a model's folder as an MLflow model that carries its own code and needs no pickle."""
+"""A style model as MLflow stores it: its columns, and what serving it needs."""
 
 import shutil
-import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
-import mlflow.pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-PACKAGE = Path(__file__).resolve().parents[1]
-REQUIREMENTS = (
-    "mlflow",
-    "torch",
-    "timm",
-    "safetensors",
-    "numpy",
-    "pillow",
-    "pillow-heif",
-    "pydantic",
-    "ftfy",
-    "ruamel.yaml",
+from txst.ops.packaging import save_with_code
+
+REQUIREMENTS = ("mlflow", "openvino", "numpy", "pillow", "pillow-heif", "pydantic", "ftfy", "ruamel.yaml")
+FOR_FREE_TEXT = ("torch", "timm", "safetensors", "open_clip_torch")
+OPTIONAL = {"style": "string", "style_image": "binary", "strength": "double", "seed": "double", "brush": "double"}
+# The seed is a double because pandas makes one of an integer column that some rows leave out.
+SIGNATURE = ModelSignature(
+    Schema([ColSpec("binary", "image"), *(ColSpec(kind, name, required=False) for name, kind in OPTIONAL.items())]),
+    Schema([ColSpec("binary", "image"), ColSpec("long", "version")]),
 )
 
 
-def package(model: Path, out: Path, *, with_open_clip: bool) -> None:
-    names = [*REQUIREMENTS, *(["open_clip_torch"] if with_open_clip else [])]
-    with tempfile.TemporaryDirectory() as folder:
-        code = shutil.copytree(
-            PACKAGE, Path(folder) / "txst", ignore=shutil.ignore_patterns("__pycache__", "workspace")
-        )
-        mlflow.pyfunc.save_model(
-            str(out),
-            python_model=str(PACKAGE / "inference" / "mlflow_model.py"),
-            artifacts={"model": str(model)},
-            code_paths=[str(code)],
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in names],
-            signature=ModelSignature(
-                Schema([ColSpec("binary", "image"), ColSpec("string", "style")]), Schema([ColSpec("binary", "image")])
-            ),
-        )
+def package(model: Path, export: Path, out: Path, *, with_open_clip: bool) -> None:
+    save_with_code(out, model, "inference/mlflow_model.py", [*REQUIREMENTS, *FOR_FREE_TEXT * with_open_clip], SIGNATURE)
+    shutil.copytree(export, out / "artifacts" / "model" / "export")

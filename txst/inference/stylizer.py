@@ -1,52 +1,55 @@
 """Painting with a trained model."""
 
+import json
 import math
+import shutil
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
-from torch.nn import functional as F
 
-from txst.config import Runtime
 from txst.errors import UserError
-from txst.images import as_viewed
-from txst.inference.locating import CHAMPION, model_folder
-from txst.model.clip import PretrainedClip, prompts_for
-from txst.model.encoder import statistics
-from txst.model.hardware import AUTOMATIC, Hardware
-from txst.model.painter import Painter
-from txst.model.pixels import crop_grid, to_image, to_tensor
-from txst.names import Style
+from txst.images import as_viewed, crop_grid
+from txst.inference import tiling
+from txst.inference.engine import Engine
+from txst.ops.locating import model_folder
 from txst.prompts import StyleFinder, UnknownStyle
 
-MAX_PIXELS = 25_000_000
+CHAMPION = "models:/txst@champion"
+MAX_PIXELS = 100_000_000
+MAX_SIDE = 65_500  # JPEG's own limit
 MAX_PROMPT_CHARACTERS = 1000
 MAX_PROMPT_ASPECT = 8
-MARGIN = 16  # mirrored pixels around the photo, which take the mark that zero padding leaves at an edge
+BRUSHES = (0.5, 64)
+CANVAS = 768  # by default, a photo with a longer short side is painted at this one, so that its brushwork shows
 
+EngineName = Literal["auto", "tuned", "plain"]
 TextPrompts = str | Sequence[str] | Mapping[str, float]
 ImagePrompts = Image.Image | Sequence[Image.Image | tuple[Image.Image, float]]
 
 
 class Stylizer:
-    def __init__(self, painter: Painter, runtime: Runtime = AUTOMATIC) -> None:
-        self.painter, self.hardware = painter.eval(), Hardware.choose(runtime)
-        self.hardware.place(painter)
-        self._finder = StyleFinder(painter.space.styles)
+    """Threads may share one."""
+
+    def __init__(self, engine: Engine, version: int | None = None) -> None:
+        self.engine, self.repertoire, self.version = engine, engine.repertoire, version
+        self._finder = StyleFinder(self.repertoire.styles)
 
     @classmethod
-    def load(cls, model: str | Path = CHAMPION) -> Self:
-        """From an MLflow URI such as `models:/txst@champion`, or a model's folder."""
+    def load(cls, model: str | Path = CHAMPION, engine: EngineName = "auto") -> Self:
+        """From an MLflow URI such as `models:/txst@champion`, a model's folder or an export's."""
+        if engine not in get_args(EngineName):
+            raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
         with model_folder(str(model)) as folder:
-            return cls(Painter.load(folder))
+            stamp = folder / "version.json"
+            return cls(_start(folder, engine), json.loads(stamp.read_bytes())["version"] if stamp.exists() else None)
 
     @property
     def styles(self) -> list[str]:
-        return [style.name for style in self.painter.space.styles]
+        return [style.name for style in self.repertoire.styles]
 
     def stylize(
         self,
@@ -56,70 +59,110 @@ class Stylizer:
         style_image: ImagePrompts | None = None,
         strength: float = 1.0,
         seed: int = 0,
+        brush: float | None = None,
     ) -> Image.Image:
-        """The image, upright and at its size, in the style of the prompts. Several prompts blend, by their weights."""
-        return self.paint(image, self.embed(style, style_image), strength=strength, seed=seed)
+        """The image, upright and at its size, in the style of the prompts. Several prompts blend, by their weights.
 
-    def embed(self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None) -> Tensor:
+        `brush` scales the strokes: 1 paints every pixel, 2 paints at half size and enlarges. None suits it to the size.
+        """
+        return self.paint(image, self.embed(style, style_image), strength=strength, seed=seed, brush=brush)
+
+    def embed(self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None) -> np.ndarray:
         """The prompts as one unit embedding, for `paint`."""
         texts = [style] if isinstance(style, str) else style or ()
         images = [style_image] if isinstance(style_image, Image.Image) else style_image or ()
         weighted = [(self._embed_text(text), texts[text] if isinstance(texts, Mapping) else 1.0) for text in texts]
         for prompt in images:
             picture, weight = prompt if isinstance(prompt, tuple) else (prompt, 1.0)
-            weighted.append((self.painter.space.image_prompt(self.embed_image(picture)[None])[0], weight))
+            weighted.append((self.engine.image_prompt(self.crops_of(picture)), weight))
         if not weighted:
             raise UserError(f'Give a style or a style image, such as "{self.styles[0]}".')
         weights = [weight for _, weight in weighted]
         if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
             raise UserError("A prompt's weight must be 0 or more, and at least one must be above 0.")
-        return F.normalize(
-            torch.stack([embedding * (weight / max(weights)) for embedding, weight in weighted]).sum(0), dim=0
-        )
+        return _direction([embedding * (weight / max(weights)) for embedding, weight in weighted])
 
-    @torch.no_grad()
-    def embed_image(self, image: Image.Image) -> Tensor:
-        picture = as_viewed(image)
-        if max(picture.size) > MAX_PROMPT_ASPECT * min(picture.size):
+    def crops_of(self, painting: Image.Image) -> np.ndarray:
+        if not 0 < max(painting.size) <= MAX_PROMPT_ASPECT * min(painting.size):
             raise UserError(f"A style image may be at most {MAX_PROMPT_ASPECT} times as long as it is wide. Crop it.")
-        crops, space = crop_grid(picture, self.painter.crops).to(self.hardware.device), self.painter.space
-        with self.hardware.autocast():
-            features = space.image_features(crops, statistics(self.painter.encoder(crops)))
-        return space.project(features.mean(0, keepdim=True))[0]
+        return crop_grid(as_viewed(painting), self.repertoire.crops.painting_side, self.repertoire.crops.size)
 
-    @torch.no_grad()
-    def paint(self, image: Image.Image, embedding: Tensor, *, strength: float = 1.0, seed: int = 0) -> Image.Image:
-        if not 0 <= strength <= 1:
-            raise UserError(f"The strength must be from 0 (the photo) to 1, not {strength}.")
-        if seed < 0:
-            raise UserError(f"The seed must be 0 or more, not {seed}.")
-        if not 0 < image.width * image.height <= MAX_PIXELS:
-            raise UserError(
-                f"The photo is {image.width} x {image.height}; the limit is {MAX_PIXELS // 10**6} megapixels."
-            )
-        picture = as_viewed(image, keep_alpha=True)
-        (width, height), stride = picture.size, self.painter.network.strides[0]
-        margins = [(MARGIN, MARGIN + -side % stride) for side in (height, width)]
-        photo = to_tensor([np.pad(np.asarray(picture)[..., :3], [*margins, (0, 0)], mode="symmetric")])
-        noise = torch.from_numpy(
-            np.random.default_rng(seed).standard_normal((1, 1, *photo.shape[2:]), dtype=np.float32)
-        )
-        with self.hardware.autocast():
-            painted = self.painter(photo.to(self.hardware.device), embedding[None], noise.to(self.hardware.device))
-        if not painted.sum().isfinite():
-            raise UserError("The model paints values that are not finite; its weights are damaged.")
-        result = to_image(photo.lerp(painted.cpu(), strength)[0, :, MARGIN : MARGIN + height, MARGIN : MARGIN + width])
-        if picture.mode == "RGBA":
-            result.putalpha(picture.getchannel("A"))
+    def paint(
+        self,
+        image: Image.Image,
+        embedding: np.ndarray,
+        *,
+        strength: float = 1.0,
+        seed: int = 0,
+        brush: float | None = None,
+    ) -> Image.Image:
+        brush = max(1, min(BRUSHES[1], min(image.size) / CANVAS)) if brush is None else brush
+        _check(image.size, strength, seed, brush)
+        photo = as_viewed(image, keep_alpha=True)
+        alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
+        photo = photo.convert("RGB") if alpha else photo
+        size = max(1, round(photo.width / brush)), max(1, round(photo.height / brush))
+        pixels = np.asarray(_resized(photo, size))
+        painted = _resized(Image.fromarray(tiling.paint(self.engine, pixels, embedding, seed)), photo.size)
+        result = painted if strength == 1 else Image.blend(photo, painted, strength)
+        if alpha:
+            result.putalpha(alpha)
         return result
 
-    def _embed_text(self, text: str) -> Tensor:
+    def _embed_text(self, text: str) -> np.ndarray:
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise UserError(f"A prompt may have at most {MAX_PROMPT_CHARACTERS} characters.")
-        space = self.painter.space
         try:
-            return F.normalize(space.style_embeddings[self._finder.find(text)].sum(0), dim=0)
+            return _direction([self.repertoire.embedding(place) for place in self._finder.find(text)])
         except UnknownStyle:
-            if not isinstance(space, PretrainedClip) or not text.strip():
+            if not text.strip() or (embedding := self.engine.text_prompt(text)) is None:
                 raise
-            return space.embed_text(prompts_for(Style(name=text)))
+            return embedding
+
+
+def _start(folder: Path, engine: EngineName) -> Engine:
+    export = folder if (folder / "styles.json").is_file() else folder / "export"
+    if engine == "auto" and export != folder and find_spec("torch"):
+        # An export with no prompt.onnx lacks a pretrained CLIP, which free text and style images need.
+        engine = "tuned" if (export / "prompt.onnx").is_file() and not _has_gpu() else "plain"
+    if engine == "plain":
+        if export == folder:
+            raise UserError(f"{folder} is an export, which only the tuned engine runs.")
+        from txst.inference.plain import PlainEngine
+        from txst.model.painter import Painter
+
+        return PlainEngine(Painter.load(folder))
+    if not export.is_dir():
+        raise UserError(f"{folder} has no export for the tuned engine. Make one with: txst export -o DIR")
+    from txst.inference.tuned import TunedEngine
+
+    return TunedEngine(export)
+
+
+def _has_gpu() -> bool:
+    if not shutil.which("nvidia-smi"):  # spares other machines the import
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _check(size: tuple[int, int], strength: float, seed: int, brush: float) -> None:
+    if not 0 <= strength <= 1:
+        raise UserError(f"The strength must be from 0 (the photo) to 1, not {strength}.")
+    if seed < 0:
+        raise UserError(f"The seed must be 0 or more, not {seed}.")
+    if not BRUSHES[0] <= brush <= BRUSHES[1]:
+        raise UserError(f"The brush must be from {BRUSHES[0]} to {BRUSHES[1]}, not {brush}.")
+    if not 0 < math.prod(size) <= MAX_PIXELS * min(1, brush) ** 2 or max(size) > MAX_SIDE:
+        limit = f"{MAX_PIXELS * min(1, brush) ** 2 / 10**6:g} megapixels and {MAX_SIDE:,} pixels a side"
+        raise UserError(f"The photo is {size[0]} x {size[1]}; the limit is {limit}.")
+
+
+def _resized(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    return picture if picture.size == size else picture.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def _direction(embeddings: list[np.ndarray]) -> np.ndarray:
+    total = np.sum(embeddings, axis=0, dtype=np.float32)
+    return total / max(float(np.linalg.norm(total)), 1e-12)

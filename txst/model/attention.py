@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from txst.model.encoder import moments
+from txst.model.encoder import Moments, moments
 
 KEY_WIDTH = 32
 
@@ -19,12 +19,15 @@ class StyleAttention(nn.Module):
         self.key = nn.Linear(channels, KEY_WIDTH)
         self.value = nn.Linear(channels, channels)
 
-    def forward(self, content: Tensor, code: Tensor) -> Tensor:
-        """content: Fc [B, C, H, W]; code: [B, code_width]. Returns Fcs [B, C, H, W]."""
+    def forward(self, content: Tensor, code: Tensor, of_photo: Moments | None = None) -> Tensor:
+        """content: Fc [B, C, H, W]; code: [B, code_width]. Returns Fcs [B, C, H, W].
+
+        Where `content` is only a tile, `of_photo` gives the whole photo's moments.
+        """
         batch, _, height, width = content.shape
         style = self.to_tokens(code).view(batch, -1, self.channels)  # Fs [B, T, C]
         style_mean, style_std = (m[:, None] for m in moments(style.transpose(1, 2)[..., None]))
-        content_mean, content_std = (m[:, None] for m in moments(content))
+        content_mean, content_std = (m[:, None] for m in of_photo or moments(content))
         pixels = content.permute(0, 2, 3, 1).reshape(batch, -1, self.channels)  # a linear layer here is a 1x1 conv
         content_bar = ((pixels - content_mean) / content_std).to(style.dtype)
         style_bar = (style - style_mean) / style_std

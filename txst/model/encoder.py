@@ -13,6 +13,7 @@ from txst.errors import UserError
 from txst.model.backbones import timm_model
 
 FeatureMaps = dict[str, Tensor]  # layer name -> [B, C, H, W]
+Moments = tuple[Tensor, Tensor]  # channel means and deviations, each [B, C]
 
 
 class Encoder(nn.Module):
@@ -62,9 +63,12 @@ class Encoder(nn.Module):
         return maps
 
 
-def moments(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Channel means and deviations: [B, C, H, W] -> two of [B, C], in fp32."""
-    mean, power = _MeanAndPower.apply(maps.permute(0, 2, 3, 1))
+def moments(maps: Tensor) -> Moments:
+    """Of [B, C, H, W], in fp32."""
+    if torch.jit.is_tracing():  # an export should leave the layout to its runtime
+        mean, power = maps.mean((2, 3)), (maps * maps).mean((2, 3))
+    else:
+        mean, power = _MeanAndPower.apply(maps.permute(0, 2, 3, 1))
     return mean, ((power - mean.square()).clamp_min(0) + 1e-5).sqrt()
 
 

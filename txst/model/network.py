@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from txst.config import NetworkSettings
 from txst.errors import UserError
 from txst.model.attention import StyleAttention
-from txst.model.encoder import Encoder, FeatureMaps
+from txst.model.encoder import Encoder, FeatureMaps, Moments
 
 COLOUR_STRIDE = 4  # any finer view of the photo leaks through as a photograph
 SATURATED = 6.0  # beyond this logit a pixel is within one level of black or white
@@ -72,6 +72,9 @@ class Modulation(nn.Module):
 
     def forward(self, x: Tensor, code: Tensor, noise: Tensor) -> Tensor:
         scale, shift, grain = self.from_code(code).chunk(3, dim=1)
+        if torch.jit.is_tracing():  # an export should leave the layout to its runtime
+            scale, shift, grain = (factor[:, :, None, None] for factor in (1 + scale, shift, grain))
+            return _activate(x * scale + shift + grain * noise)
         return _activate(_Modulate.apply(x, 1 + scale, shift, grain, noise.to(x.dtype)))
 
 
@@ -148,12 +151,14 @@ class Network(nn.Module):
             )
         self.to_pixels = nn.Conv2d(settings.widths[-1], 3, 3, padding=1)
 
-    def forward(self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor) -> Tensor:
+    def forward(
+        self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor, moments: dict[str, Moments] | None = None
+    ) -> Tensor:
         """photos: [B, 3, H, W] in 0..1; code: [B, code_width]; noise: [B, 1, H, W], unit normal."""
         x = None
         for stride, level in zip(self.strides, self.levels, strict=True):
             lateral = [
-                attend(maps[name], code)
+                attend(maps[name], code, moments and moments[name])
                 for name, at, attend in zip(self.layers, self.layer_strides, self.attention, strict=True)
                 if at == stride
             ]

@@ -53,6 +53,16 @@ class History:
         self._apply()
         return True
 
+    def unannounced(self) -> tuple[int, Entry] | None:
+        """The last change and its number, unless `announced` has been called for it."""
+        entries = self.entries()
+        if not entries or f"announced.{len(entries)}" in self.client.get_run(self._run_id()).data.tags:
+            return None
+        return len(entries), entries[-1]
+
+    def announced(self, number: int) -> None:
+        self.client.set_tag(self._run_id(), f"announced.{number}", "yes")
+
     def _write(self, after: list[Entry], action: Action, version: int, who: str, reason: str) -> bool:
         entry = Entry(
             action=action,

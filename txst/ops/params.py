@@ -22,6 +22,7 @@ class RegistrySettings(Section):
     model: Annotated[str, Field(pattern=r"^[\w][\w .-]*$")]
     experiment: Annotated[str, Field(min_length=1)]
     branch: str
+    on_change: Public | None
 
 
 class Distributed(Section):

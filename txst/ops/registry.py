@@ -95,6 +95,10 @@ class Registry:
         source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
         return _version(self.client.create_model_version(self.name, source, run_id, tags), {})
 
+    def stamp(self, version: Version) -> None:
+        """Put its number among its files, where a server that has only those can read it."""
+        self.client.log_dict(version.run_id, {"version": version.number}, f"{FILES_IN_ARTIFACT}/version.json")
+
     def tag(self, number: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(number), key, value)
 

@@ -10,10 +10,11 @@ from torch.nn import functional as F
 from txst.config import Params
 from txst.data.dataset import Dataset
 from txst.data.shards import Sample
+from txst.images import crop_grid
 from txst.model.clip import PHOTO, ClipSpace, FittedClip, PretrainedClip, prompts_for, text_features
 from txst.model.encoder import Encoder, statistics
 from txst.model.hardware import Hardware
-from txst.model.pixels import crop_grid
+from txst.model.pixels import to_tensor
 from txst.progress import Progress, no_progress
 from txst.training.loop import Batch, History, train
 
@@ -119,6 +120,7 @@ def _crop_statistics(samples: Sequence[Sample], encoder: Encoder, params: Params
     rows = []
     for sample in samples:
         with hardware.autocast():
-            rows.append(statistics(encoder(crop_grid(sample.image(), params.crops).to(hardware.device))).cpu())
+            crops = to_tensor(crop_grid(sample.image(), params.crops.painting_side, params.crops.size))
+            rows.append(statistics(encoder(crops.to(hardware.device))).cpu())
         progress(len(rows), len(samples))
     return torch.stack(rows)

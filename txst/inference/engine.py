@@ -1,0 +1,55 @@
+"""What a `Stylizer` needs of a model, whichever library runs it. Arrays are NumPy's, so that torch is not imported."""
+
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from txst.config import Crops
+from txst.errors import UserError
+from txst.names import Style
+
+EXPORT_FORMAT = 1
+MARGIN = 16  # mirrored pixels around the photo, which take the mark that zero padding leaves at an edge
+
+
+class Repertoire(BaseModel):
+    """An export's styles.json."""
+
+    format: int = EXPORT_FORMAT
+    stride: int  # a tile's sides are multiples of it
+    crops: Crops
+    styles: tuple[Style, ...]
+    embeddings: dict[str, list[float]]  # by style name
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            repertoire = cls.model_validate_json((folder / "styles.json").read_bytes())
+        except ValidationError as error:
+            raise UserError(f"{folder / 'styles.json'} is damaged, or from a newer txst: {error}") from error
+        if repertoire.format > EXPORT_FORMAT:
+            raise UserError(f"{folder} is in export format {repertoire.format}; upgrade txst to open it.")
+        return repertoire
+
+    def embedding(self, place: int) -> np.ndarray:
+        return np.array(self.embeddings[self.styles[place].name], np.float32)
+
+
+class Engine(Protocol):
+    repertoire: Repertoire
+
+    def paint(
+        self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
+    ) -> np.ndarray:
+        """uint8 [H, W, 3] in and out, with noise [H, W]. `moments` stand in for the tile's own."""
+
+    def moments(self, pixels: np.ndarray) -> np.ndarray:
+        """The means and deviations of the channels that style attention normalises, [2, C]."""
+
+    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
+        """A painting's crops, uint8 [N, S, S, 3] -> its embedding."""
+
+    def text_prompt(self, text: str) -> np.ndarray | None:
+        """For text that names no style. None if the model takes no free text."""

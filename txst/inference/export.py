@@ -1,0 +1,81 @@
+"""Writing a model as ONNX: whole for any runtime, and as a tile in int8 for the tuned engine."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor, nn
+
+from txst.inference import quantizing
+from txst.inference.graphs import Prompt, Tile, Whole
+from txst.inference.plain import repertoire_of
+from txst.model.clip import FittedClip
+from txst.model.painter import Painter
+
+OPSET = 17
+CALIBRATION_PICTURES = 32
+CALIBRATION_SIDE = 160
+
+
+@torch.no_grad()
+def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> None:
+    """`photos` show what range each layer's input has. Without any, the tile stays in fp32."""
+    repertoire, embedding, size = repertoire_of(painter), painter.space.style_embeddings[:1], painter.crops.size
+    out.mkdir(parents=True, exist_ok=True)
+    noise, free = torch.zeros(1, 1, 64, 96), {0: "batch", 2: "height", 3: "width"}
+    _write(
+        Whole(painter),
+        out / "model.onnx",
+        {"photo": torch.zeros(1, 3, 64, 96), "embedding": embedding, "noise": noise},
+        ["painted"],
+        {"photo": free, "embedding": {0: "batch"}, "noise": free, "painted": free},
+    )
+    tile, sides = Tile(copy.deepcopy(painter)), {1: "height", 2: "width"}
+    if photos:
+        tile = quantizing.in_int8(tile, _calibration(tile, photos))
+    pixels, share = torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.zeros(1)
+    _write(
+        tile,
+        out / "tile.onnx",
+        {"pixels": pixels, "embedding": embedding, "noise": noise, "given": tile.no_moments(), "share": share},
+        ["painted", "moments"],
+        {"pixels": sides, "noise": {2: "height", 3: "width"}, "painted": sides},
+    )
+    if isinstance(painter.space, FittedClip):
+        crops = torch.zeros(2, size, size, 3, dtype=torch.uint8)
+        _write(Prompt(painter), out / "prompt.onnx", {"crops": crops}, ["embedding"], {"crops": {0: "crops"}})
+    (out / "styles.json").write_text(repertoire.model_dump_json(), encoding="utf-8")
+
+
+def _calibration(tile: Tile, photos: Sequence[Image.Image]) -> list[tuple[Tensor, ...]]:
+    embeddings, random, side = tile.painter.space.style_embeddings, np.random.default_rng(0), CALIBRATION_SIDE
+    count = min(8 * CALIBRATION_PICTURES, max(CALIBRATION_PICTURES, len(embeddings)))
+    return [
+        (
+            torch.tensor(np.asarray(ImageOps.fit(photos[turn % len(photos)], (side, side))))[None],
+            embeddings[turn * len(embeddings) // count][None],
+            torch.from_numpy(random.standard_normal((1, 1, side, side), dtype=np.float32)),
+            tile.no_moments(),
+            torch.zeros(1),
+        )
+        for turn in range(count)
+    ]
+
+
+def _write(graph: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: list[str], free: dict) -> None:
+    # By tracing: the newer exporter takes ten times as long, and does not know fake quantization.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            graph,
+            tuple(inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes=free,
+            opset_version=OPSET,
+            dynamo=False,
+        )

@@ -1,0 +1,61 @@
+"""The model as it was trained, in torch: for a GPU, for free text, and as the reference for the tuned engine."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from txst.config import Runtime
+from txst.errors import UserError
+from txst.inference.engine import Repertoire
+from txst.inference.graphs import Prompt, Tile
+from txst.model.clip import PretrainedClip, prompts_for
+from txst.model.encoder import moments
+from txst.model.hardware import AUTOMATIC, Hardware
+from txst.model.painter import Painter
+from txst.model.pixels import to_tensor
+from txst.names import Style
+
+
+def repertoire_of(painter: Painter) -> Repertoire:
+    if not all(weights.isfinite().all() for weights in painter.state_dict().values()):
+        raise UserError("The model's weights are damaged: some are not finite.")
+    space = painter.space
+    embeddings = dict(zip((style.name for style in space.styles), space.style_embeddings.tolist(), strict=True))
+    return Repertoire(
+        stride=painter.network.strides[0], crops=painter.crops, styles=space.styles, embeddings=embeddings
+    )
+
+
+class PlainEngine:
+    def __init__(self, painter: Painter, runtime: Runtime = AUTOMATIC) -> None:
+        self.painter, self.hardware, self.repertoire = painter, Hardware.choose(runtime), repertoire_of(painter)
+        self.hardware.place(painter)
+        self.tile, self.prompt = Tile(painter), Prompt(painter)
+
+    @torch.no_grad()
+    def paint(
+        self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
+    ) -> np.ndarray:
+        given = self.tile.no_moments().numpy() if moments is None else moments
+        inputs = (pixels[None], embedding[None], noise[None, None], given, np.float32([moments is not None]))
+        with self.hardware.autocast():
+            return self.tile(*map(self._tensor, inputs))[0][0].cpu().numpy()
+
+    @torch.no_grad()
+    def moments(self, pixels: np.ndarray) -> np.ndarray:
+        layers = self.painter.network.layers
+        with self.hardware.autocast():
+            maps = self.painter.encoder(to_tensor([pixels]).to(self.hardware.device), layers)
+        return torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1).cpu().numpy()
+
+    @torch.no_grad()
+    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
+        return self.prompt(self._tensor(crops))[0].cpu().numpy()
+
+    def text_prompt(self, text: str) -> np.ndarray | None:
+        if not isinstance(space := self.painter.space, PretrainedClip):
+            return None
+        return space.embed_text(prompts_for(Style(name=text))).cpu().numpy()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.hardware.device)

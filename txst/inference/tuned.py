@@ -1,0 +1,68 @@
+"""An export, run by OpenVINO on the CPU."""
+
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from txst.errors import UserError
+from txst.inference.engine import Repertoire
+
+# Importing OpenVINO reports to its makers, unless their telemetry package cannot be found.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+import openvino as ov  # noqa: E402
+
+CONFIGURATION = {
+    "PERFORMANCE_HINT": "LATENCY",
+    "INFERENCE_PRECISION_HINT": "f32",  # of what is not int8
+    "ENABLE_CPU_PINNING": False,  # several processes would all pin the same cores
+    "ENABLE_HYPER_THREADING": True,
+    "CPU_RUNTIME_CACHE_CAPACITY": "400",  # kernels for a few sizes; by default a server keeps 5,000
+}
+
+
+class TunedEngine:
+    def __init__(self, export: Path) -> None:
+        self.repertoire, self._core, self._lock = Repertoire.read(export), ov.Core(), threading.Lock()
+        try:
+            tile = self._core.read_model(export / "tile.onnx")
+            self._models = {"tile": tile}
+            if (export / "prompt.onnx").exists():
+                self._models["prompt"] = self._core.read_model(export / "prompt.onnx")
+        except RuntimeError as error:
+            raise UserError(f"The export in {export} is incomplete or damaged. Export it again.") from error
+        self._no_moments = np.zeros(tile.input("given").shape, np.float32)
+        self._requests: dict[str, Any] = {}
+
+    def paint(
+        self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
+    ) -> np.ndarray:
+        given = self._no_moments if moments is None else moments
+        share = np.float32([moments is not None])
+        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share)[0]
+
+    def moments(self, pixels: np.ndarray) -> np.ndarray:
+        with self._lock:
+            if "moments" not in self._models:
+                tile = self._models["tile"].clone()
+                self._models["moments"] = ov.Model([tile.get_results()[1]], tile.get_parameters()[:1])
+        return self._run("moments", pixels[None])
+
+    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
+        if "prompt" not in self._models:
+            raise UserError("This export takes its styles by name only. For a style image, load the registered model.")
+        return self._run("prompt", crops)[0]
+
+    def text_prompt(self, text: str) -> None:
+        return None
+
+    def _run(self, name: str, *inputs: np.ndarray) -> np.ndarray:
+        """One at a time: each uses all the cores, and a request owns its buffers."""
+        with self._lock:
+            if name not in self._requests:
+                compiled = self._core.compile_model(self._models[name], "CPU", CONFIGURATION)
+                self._requests[name] = compiled.create_infer_request()
+            return self._requests[name].infer(inputs, share_inputs=True)[0]
