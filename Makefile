@@ -3,13 +3,19 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run test test-cluster lint install lock
+.PHONY: run dub test test-cluster lint install lock
 
 run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
 	cd sample && "$(BIN)/txst" run
 	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "Blue Swirls"
 	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
+
+dub: $(INSTALLED) ## The same for the dubbing pipeline
+	test -d sample-dubbing || "$(BIN)/txst" init sample-dubbing --pipeline dubbing --sample
+	cd sample-dubbing && "$(BIN)/txst" run
+	cd sample-dubbing && "$(BIN)/txst" dub translate scene.srt -o reports/scene.es.srt
+	@echo "Open sample-dubbing/reports/scene.es.srt and sample-dubbing/reports/report.html"
 
 test: $(INSTALLED)
 	"$(BIN)/pytest" -n 2 --dist loadfile --ignore tests/cluster

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import params
-from txst.ops.gate import Contestant, Mark, decide, hold_trials
+from txst.evaluation.gate import Contestant, Mark, decide, hold_trials
 
 RULES, PHOTOS, BUDGET = params().gate, params().evaluate.photos, params().evaluate.max_pictures
 

@@ -8,24 +8,25 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from txst.config import Params
-from txst.data.collection import DESCRIPTION_FILE, INDEX_FILE, KINDS, Delivery, Index, collections_in
+from txst.data.collection import DESCRIPTION_FILE, INDEX_FILE, Delivery, Index, collections_in
 from txst.data.intake import Request, default_name, take_in
 from txst.data.roster import Roster
 from txst.data.sample import LICENSE, SHOWCASE, source_photo, write_sample
+from txst.dubbing import sample as dubbing_sample
 from txst.errors import UserError
 from txst.names import Style, fold
 from txst.ops import git, versioning
 from txst.ops.lineage import Version
 from txst.ops.scaffold import require_empty, scaffold
-from txst.ops.settings import load
 from txst.ops.workspace import Workspace
+from txst.planning import read_params
+from txst.products import module_of
 from txst.profiles import PROFILES, SAMPLE
 from txst.prompts import StyleFinder
 
-BLANK_DATA_HASH = (
-    "a69467ff60f06a026e86b5cd6f74448f.dir"  # of three empty indexes, as the repository's own data.dvc records it
-)
+# Of empty indexes alone, which a clone can lay again with no remote.
+BLANK_DATA_HASH = "a69467ff60f06a026e86b5cd6f74448f.dir"
+BLANK_DUBBING_HASH = "9bc2eac37cb861e90d795f01784bba30.dir"
 
 
 @dataclass(frozen=True)
@@ -35,20 +36,13 @@ class Removal:
     withdrawn: tuple[Version, ...] = ()
 
 
-def init(root: Path, profile: str, *, sample: bool) -> Workspace:
+def init(root: Path, profile: str, *, sample: bool, pipeline: str = "retrain") -> Workspace:
     require_empty(root)
+    if pipeline == "dubbing" and profile != "compact":
+        raise UserError("--profile is for the style pipeline. For dubbing, set base.name in params.yaml.")
     existed = root.exists()
     try:
-        workspace = scaffold(root, PROFILES[profile] | (SAMPLE if sample else {}))
-        _lay_blank_data(workspace)
-        if sample:
-            source_photo(SHOWCASE).save(root / SHOWCASE)
-        git.commit(root, "Start a txst workspace", ".")
-        if sample:
-            with tempfile.TemporaryDirectory() as folder:
-                write_sample(Path(folder))
-                for kind in ("photos", "artists"):
-                    add(workspace, Request(kind, str(Path(folder) / kind), license=LICENSE), f"sample-{kind}")
+        workspace = _start_dubbing(root, sample) if pipeline == "dubbing" else _start_styles(root, profile, sample)
     except BaseException:
         for made in root.iterdir() if existed else [root]:
             shutil.rmtree(made, ignore_errors=True) if made.is_dir() else made.unlink(missing_ok=True)
@@ -59,12 +53,13 @@ def init(root: Path, profile: str, *, sample: bool) -> Workspace:
 def indexes(workspace: Workspace) -> dict[str, Index]:
     """Fetches the indexes alone, where a fresh clone lacks them."""
     versioning.recover(workspace)
-    if missing := [path for kind in KINDS if not (path := workspace.data / kind / INDEX_FILE).exists()]:
-        if versioning.data_hash(workspace) == BLANK_DATA_HASH:
+    kinds = module_of(workspace, "config").KINDS
+    if missing := [path for kind in kinds if not (path := workspace.data / kind / INDEX_FILE).exists()]:
+        if versioning.data_hash(workspace) in (BLANK_DATA_HASH, BLANK_DUBBING_HASH):
             _lay_blank_data(workspace)
         else:
             versioning.pull(workspace, *missing)
-    return {kind: Index.read(workspace.data / kind) for kind in KINDS}
+    return {kind: Index.read(workspace.data / kind) for kind in kinds}
 
 
 def add(workspace: Workspace, request: Request, name: str | None) -> tuple[Delivery, list[str]]:
@@ -75,16 +70,20 @@ def add(workspace: Workspace, request: Request, name: str | None) -> tuple[Deliv
         or len(os.fsencode(name)) > 200
     ):
         raise UserError(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
-    index, folder = indexes(workspace)[request.kind], workspace.data / request.kind
+    if request.kind not in (known := indexes(workspace)):
+        raise UserError(
+            f"A workspace of the {workspace.pipeline} pipeline takes {', '.join(known)}; not {request.kind}."
+        )
+    index, folder = known[request.kind], workspace.data / request.kind
     if (folder / name).exists() or name.casefold() in {delivery.name.casefold() for delivery in index.collections}:
         raise UserError(
-            f'There are {request.kind} named "{name}" already. Choose another name with --name, or remove those first.'
+            f'data/{request.kind} has "{name}" already. Choose another name with --name, or remove that first.'
         )
     incoming = workspace.scratch / "incoming"
     shutil.rmtree(incoming, ignore_errors=True)  # what a killed add left
     (incoming / name).mkdir(parents=True)
     try:
-        delivery, remarks = take_in(request, incoming / name)
+        delivery, remarks = _take_in(workspace, request, incoming / name)
         with versioning.changing_data(workspace, f"Add {request.kind}: {name}", [folder / name, folder / INDEX_FILE]):
             (incoming / name).rename(folder / name)
             index.model_copy(update={"collections": (*index.collections, delivery)}).write(folder)
@@ -106,6 +105,8 @@ def remove(workspace: Workspace, name: str) -> Removal:
     ]
     if len(found) > 1:
         raise UserError(f'"{name}" is ambiguous. Say {" or ".join(f"{kind}/{name}" for kind, _ in found)}.')
+    if not found and workspace.pipeline == "dubbing":
+        raise UserError(f'No collection is named "{name}". See `txst data list`.')
     if not found:
         return _remove_style(workspace, _find_style(workspace, known, name), known)
     (kind, collection), folder = found[0], workspace.data / found[0][0]
@@ -118,6 +119,39 @@ def remove(workspace: Workspace, name: str) -> Removal:
         remaining = tuple(delivery for delivery in known[kind].collections if delivery.name != collection)
         known[kind].model_copy(update={"collections": remaining}).write(folder)
     return Removal(collection=f"{kind}/{collection}")
+
+
+def _start_styles(root: Path, profile: str, sample: bool) -> Workspace:
+    _lay_blank_data(workspace := scaffold(root, PROFILES[profile] | (SAMPLE if sample else {})))
+    if sample:
+        source_photo(SHOWCASE).save(root / SHOWCASE)
+    git.commit(root, "Start a txst workspace", ".")
+    if sample:
+        with tempfile.TemporaryDirectory() as folder:
+            write_sample(Path(folder))
+            for kind in ("photos", "artists"):
+                add(workspace, Request(kind, str(Path(folder) / kind), license=LICENSE), f"sample-{kind}")
+    return workspace
+
+
+def _start_dubbing(root: Path, sample: bool) -> Workspace:
+    _lay_blank_data(workspace := scaffold(root, {"pipeline": "dubbing"} | (dubbing_sample.SETTINGS if sample else {})))
+    if sample:
+        (root / "scene.srt").write_text(dubbing_sample.SCRIPT)
+    git.commit(root, "Start a txst workspace", ".")
+    if sample:
+        with tempfile.TemporaryDirectory() as folder:
+            dubbing_sample.write_sample(Path(folder) / "dialogue.csv")
+            add(workspace, Request("corpus", folder), "sample")
+    return workspace
+
+
+def _take_in(workspace: Workspace, request: Request, folder: Path) -> tuple[Delivery, list[str]]:
+    if workspace.pipeline != "dubbing":
+        return take_in(request, folder)
+    from txst.dubbing import intake
+
+    return intake.take_in(request, folder, read_params(workspace).languages)
 
 
 def _find_style(workspace: Workspace, known: dict[str, Index], name: str) -> Style:
@@ -146,7 +180,7 @@ def _find_style(workspace: Workspace, known: dict[str, Index], name: str) -> Sty
 def _remove_style(workspace: Workspace, style: Style, known: dict[str, Index]) -> Removal:
     from txst.planning import registry_of
 
-    registry = registry_of(workspace, load(Params, workspace.params))
+    registry = registry_of(workspace, read_params(workspace))
     # The registry first: if it is out of reach, nothing has changed and the command can be run again.
     affected = [v for v in registry.versions() if v.lineage and _is_named(style, v.lineage.seen)]
     for version in affected:
@@ -165,6 +199,6 @@ def _is_named(style: Style, names: Collection[str]) -> bool:
 
 
 def _lay_blank_data(workspace: Workspace) -> None:
-    for kind in KINDS:
+    for kind in module_of(workspace, "config").KINDS:
         Index().write(workspace.data / kind)
     versioning.track(workspace, workspace.data)

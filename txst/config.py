@@ -1,11 +1,13 @@
 """params.yaml as typed, checked objects. The file itself documents each setting and holds the defaults."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from txst.ops.params import Distributed, GateRules, PipelineParams
+from txst.ops.params import Distributed, Gate, PipelineParams, Runtime
 from txst.ops.settings import Section, Share
+
+KINDS = ("photos", "artists", "textures")
 
 
 class Curate(Section):
@@ -131,10 +133,13 @@ class WarmStart(Section):
     new_style_share: Annotated[float, Field(gt=0, lt=1)]
 
 
-class Runtime(Section):
-    device: Literal["auto", "cpu", "cuda"]
-    precision: Literal["auto", "bf16", "fp32"]
-    compile: Literal["auto"] | bool
+class GateRules(Gate):
+    min_deception: Share
+    min_content: Share
+    min_prompt_effect: Share
+    min_new_style_deception: Share
+    max_style_drop: Share
+    min_judge_recall: Share
 
 
 class JudgeSettings(Section):

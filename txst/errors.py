@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+DUBBING_EXTRA = ("lxml", "openpyxl", "pyphen", "sacrebleu")
+
 
 class UserError(Exception):
     """Something the user can mend. The message gives the cause and the remedy."""
@@ -21,6 +23,10 @@ def exiting_with_the_cause() -> Iterator[None]:
         yield
     except (UserError, OSError) as error:
         sys.exit(without_credentials(f"Error: {error}"))
+    except ModuleNotFoundError as error:
+        if error.name not in DUBBING_EXTRA:
+            raise
+        sys.exit(f"Error: {error}. Dubbing needs txst's extra: pip install '.[dubbing]'")
     except Exception as error:
         if not type(error).__module__.startswith("mlflow"):
             raise

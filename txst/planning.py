@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from txst.ops import code, events, graph
 from txst.ops.lineage import Identity, RunRequest, choose_parent
-from txst.ops.params import Distributed, PipelineParams
+from txst.ops.params import PipelineParams
 from txst.ops.settings import check, load, read_yaml, write_yaml
 from txst.ops.storage import Store
 from txst.ops.versioning import data_changes, data_hash
@@ -98,7 +98,7 @@ def checkpoints_of(workspace: Workspace, params: PipelineParams, stage: str) -> 
 
 def discard_checkpoints(workspace: Workspace, params: PipelineParams, stage: str) -> None:
     """Only once the stage's results are safe."""
-    if isinstance(getattr(params, stage, None), Distributed):
+    if params.training(stage):
         store, folder = checkpoints_of(workspace, params, stage)
         store.delete(folder)
 

@@ -6,7 +6,7 @@ from typing import Any
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
-PACKAGES = {"retrain": "txst"}
+PACKAGES = {"retrain": "txst", "dubbing": "txst.dubbing"}
 
 
 def module_of(workspace: Workspace, name: str) -> Any:

@@ -148,12 +148,11 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
     if entry := remote.finished():
         print(f"{stage} is up to date")
         return entry
-    settings = getattr(params, stage, None)
-    if settings is None or getattr(settings, "nodes", 1) == 1:
+    if not (settings := params.training(stage)) or settings.nodes == 1:
         return remote.run()
     # In base64, because Kubernetes would expand $(NAME) in plain text.
     job = base64.b64encode(json.dumps([os.environ[REQUEST_VARIABLE], stage, upstream]).encode()).decode()
-    name, command = f"txst-{stage}-{remote.key[:16]}", ["txst", "node", job]
+    name, command = f"txst-{stage.replace('@', '-')}-{remote.key[:16]}", ["txst", "node", job]
     manifest = pods.train_job(name, params.cluster, stage, settings.nodes, settings.processes, command)
     TrainJobs(params.cluster.namespace, params.cluster.patience_seconds).run(manifest)
     if not (entry := remote.finished()):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from txst.cli import cluster, data, models, pipeline, stylize
+from txst.cli import cluster, data, dub, models, pipeline, stylize
 from txst.errors import exiting_with_the_cause
 from txst.ops.workspace import prepare_process
 
@@ -25,6 +25,7 @@ app.command()(cluster.doctor)
 app.command(hidden=True)(cluster.node)
 app.add_typer(cluster.schedule_app, name="schedule")
 app.add_typer(data.app, name="data")
+app.add_typer(dub.app, name="dub")
 app.add_typer(models.app, name="models")
 
 

@@ -15,7 +15,9 @@ PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the dat
 
 @app.command()
 def add(
-    kind: Annotated[Literal["artists", "photos", "textures"], typer.Argument(case_sensitive=False)],
+    kind: Annotated[
+        Literal["artists", "photos", "textures", "corpus", "labels", "text"], typer.Argument(case_sensitive=False)
+    ],
     path: Annotated[str, typer.Argument(help="A folder, a zip or a tar; here, or at an s3:// or https:// address.")],
     name: Annotated[str | None, typer.Option(help="The collection's name. By default, PATH's.")] = None,
     style: Annotated[str | None, typer.Option(help="All of PATH is this one style.")] = None,
@@ -34,7 +36,8 @@ def add(
             versioning.require_remotes(workspace)
         with console.status("Copying and versioning"):
             delivery, remarks = catalogue.add(workspace, Request(kind, path, style, labels, license), name)
-        console.print(f"Added {kind}/{delivery.name}: {counted(delivery.files, 'image')}. Layout: {delivery.layout}.")
+        files = counted(delivery.files, "file" if workspace.pipeline == "dubbing" else "image")
+        console.print(f"Added {kind}/{delivery.name}: {files}. Layout: {delivery.layout}.")
         if delivery.styles:
             styles = [f"{style} ({count})" for style, count in delivery.styles.items()]
             console.print(f"{counted(len(styles), 'style')}: {some(styles, 25)}")
@@ -64,11 +67,11 @@ def list_collections(as_json: JsonFlag = False) -> None:
         print_json(rows)
     elif rows:
         print_table(
-            ("kind", "name", "images", "styles"),
-            ((r["kind"], r["name"], r["files"], some(list(r["styles"]))) for r in rows),
+            ("kind", "name", "files", "holds"),
+            ((r["kind"], r["name"], r["files"], some(list(r["styles"])) or r["layout"]) for r in rows),
         )
     else:
-        console.print("No collections yet. Add one with: txst data add artists PATH")
+        console.print("No collections yet. Add one with: txst data add KIND PATH")
     if not as_json and (removed := [style.name for index in indexes.values() for style in index.excluded]):
         console.print(f"Removed styles: {', '.join(removed)}")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from txst.cli.output import JsonFlag, console, print_json, print_table, some
-from txst.cli.pipeline import print_verdict
+from txst.cli.summaries import print_verdict
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
@@ -77,7 +77,9 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
     facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _standing(brief)}
     facts |= {"why": " ".join(brief["reasons"]), "withdrawn": found.withdrawn or ""}
     facts["scores"] = ", ".join(
-        f"{name} {scores[name]:.2f}" for name in ("deception", "content", "clip_f1") if name in scores
+        f"{name} {scores[name]:.2f}"
+        for name in ("deception", "content", "clip_f1", "bleu", "chrf", "fit")
+        if name in scores
     )
     if origin := found.lineage:
         current = flatten(params.model_dump(mode="json", by_alias=True))

@@ -1,6 +1,5 @@
 """`txst init` and `txst run`."""
 
-import json
 import shlex
 import time
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Annotated, Literal
 import typer
 
 from txst.cli.cluster import run_on_kubeflow
-from txst.cli.output import console, counted, duration, print_table, some
+from txst.cli.output import console, duration, print_table
+from txst.cli.summaries import summarise
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
@@ -22,12 +22,14 @@ def init(
     profile: Annotated[
         Literal["compact", "paper"], typer.Option(help="compact suits a laptop; paper needs a GPU.")
     ] = "compact",
+    pipeline: Annotated[Literal["retrain", "dubbing"], typer.Option(help="retrain is the style model's.")] = "retrain",
 ) -> None:
     """Make a workspace, with git and DVC set up."""
     from txst import catalogue
 
-    catalogue.init(folder, profile, sample=sample)
-    steps = [] if sample else ["txst data add artists PATH", "txst data add photos PATH"]
+    catalogue.init(folder, profile, sample=sample, pipeline=pipeline)
+    kinds = () if sample else ("corpus",) if pipeline == "dubbing" else ("artists", "photos")
+    steps = [f"txst data add {kind} PATH" for kind in kinds]
     console.print(
         "\n  ".join([f"Made the workspace {folder}. Next:", f"cd {shlex.quote(str(folder))}", *steps, "txst run"])
     )
@@ -68,7 +70,7 @@ def run(
     log = new_log(workspace)
     finished = watch(run_locally(workspace, request, log))
     console.print(f"\nFinished in {duration(time.time() - started)}. Log: {log}")
-    _summarise(workspace, finished)
+    summarise(workspace, finished)
 
 
 def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
@@ -76,40 +78,3 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
     from txst.tasks import run_stage
 
     run_stage(name, arguments or [])
-
-
-def print_verdict(verdict: dict) -> None:
-    console.print(f"Version {verdict['version']}: {verdict['outcome']}")
-    for reason in verdict["reasons"]:
-        console.print(f"  {reason}")
-    if verdict["unjudged"]:
-        console.print(f"  Unjudged, because the judge does not recognise their real works: {some(verdict['unjudged'])}")
-
-
-def _summarise(workspace: Workspace, finished: list[str]) -> None:
-    for kind in (stage.partition("@")[2] for stage in finished if stage.startswith("curate@")):
-        summary = json.loads((workspace.build / kind / "summary.json").read_bytes())
-        if summary["kept"] or summary["rejected"]:
-            styles = f" in {counted(len(summary['styles']), 'style')}" if kind != "photos" else ""
-            others = f"{counted(summary['duplicates'], 'duplicate')}, {summary['rejected']:,} rejected"
-            console.print(f"{kind.capitalize()}: {summary['kept']:,} kept{styles}, {others} (reports/{kind}.html)")
-        if rare := [f"{style} ({count})" for style, count in summary["left_out"].items()]:
-            console.print(f"  Left out, under curate.min_per_style: {some(rare)}")
-    if "evaluate" in finished:
-        metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
-        console.print(
-            f"Deception {metrics['deception']:.2f}: how often the judge names the prompted style "
-            f"({metrics['judge']['accuracy']:.2f} for real works)\n"
-            f"Content {metrics['content']:.2f}: likeness to the photo. Pictures and all scores: reports/report.html"
-        )
-        if metrics["judge"]["weak"]:
-            console.print("  The judge is weak on real works, so the deception rate says little.")
-    if "promote" in finished:
-        verdict = json.loads((workspace.reports / "verdict.json").read_bytes())
-        print_verdict(verdict)
-        if verdict["outcome"] == "rejected":
-            console.print(f"  If you change the gate's rules, ask again with: txst models promote {verdict['version']}")
-        elif verdict["promoted"]:
-            styles = [style["name"] for style in json.loads((workspace.model / "model.json").read_bytes())["styles"]]
-            console.print(f"It is the champion, and paints: {some(styles)}")
-            console.print(f"Try: txst stylize PHOTO -o painted.jpg --style {shlex.quote(styles[0])}")

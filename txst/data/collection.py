@@ -8,7 +8,6 @@ from typing import Literal, Self
 from txst.names import Style
 from txst.ops.settings import Section, check, read_yaml, write_yaml
 
-KINDS = ("photos", "artists", "textures")
 INDEX_FILE = "index.yaml"
 DESCRIPTION_FILE = "collection.yaml"
 LABELS_FILE = "collection.labels.json"

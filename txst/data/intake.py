@@ -36,6 +36,11 @@ def default_name(source: str) -> str:
     return ARCHIVE_SUFFIX.sub("", printable(name))
 
 
+def bring(source: str, folder: Path) -> tuple[str | None, list[str]]:
+    """Copy or download. Returns the archive's name, if it is one, and remarks."""
+    return _download(source, folder) if _ADDRESS.match(source) else _copy(source, folder)
+
+
 def take_in(request: Request, folder: Path) -> tuple[Delivery, list[str]]:
     """Fill the empty `folder`. Returns what was found, and remarks for the user."""
     if request.kind == "photos" and (request.style or request.labels):
@@ -44,9 +49,7 @@ def take_in(request: Request, folder: Path) -> tuple[Delivery, list[str]]:
         raise UserError("Give either --style with a name, or --labels.")
     if request.labels and not request.labels.is_file():
         raise UserError(f"There is no label file {request.labels}.")
-    archive, remarks = (
-        _download(request.source, folder) if _ADDRESS.match(request.source) else _copy(request.source, folder)
-    )
+    archive, remarks = bring(request.source, folder)
     delivered = Collection.read(folder)
     given = {"style": request.style, "license": request.license, "archive": archive}
     description = delivered.description.model_copy(update={key: value for key, value in given.items() if value})
@@ -82,7 +85,6 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _copy(source: str, folder: Path) -> tuple[str | None, list[str]]:
-    """Returns the archive's name, if it is one, and remarks."""
     path = Path(source).expanduser()
     if not path.exists():
         raise UserError(f"There is no {source}. Give a folder, a zip, a tar, or an s3:// or https:// address.")

@@ -10,10 +10,10 @@ from safetensors import SafetensorError
 
 from txst.config import Params
 from txst.errors import UserError
+from txst.evaluation import gate
 from txst.evaluation.exam import Exam
 from txst.evaluation.report import cell
 from txst.inference.stylizer import Stylizer
-from txst.ops import gate
 from txst.ops.lineage import Version
 from txst.ops.promotion import Verdict
 from txst.pages import with_verdict

@@ -9,11 +9,11 @@ from PIL import Image, ImageOps
 from txst.config import Evaluate, Params
 from txst.data.dataset import read_photos
 from txst.data.shards import Sample
+from txst.evaluation.gate import Contestant, Mark
 from txst.evaluation.judge import Judge
 from txst.inference.stylizer import Stylizer
 from txst.model.hardware import Hardware
 from txst.names import fold
-from txst.ops.gate import Contestant, Mark
 
 
 class Exam:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from txst.data.dataset import Dataset
 from txst.evaluation.exam import Exam
+from txst.evaluation.gate import sampling_plan
 from txst.evaluation.judge import WEAK_BELOW
 from txst.images import crop_grid
 from txst.inference.plain import PlainEngine
@@ -19,7 +20,6 @@ from txst.inference.stylizer import Stylizer
 from txst.model import losses
 from txst.model.encoder import FeatureMaps, statistics
 from txst.model.pixels import to_tensor
-from txst.ops.gate import sampling_plan
 from txst.progress import Progress, no_progress
 
 METRICS_FORMAT = 1

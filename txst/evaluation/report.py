@@ -10,7 +10,7 @@ from txst.evaluation.exam import Exam
 from txst.evaluation.judge import PHOTO
 from txst.images import jpeg_bytes
 from txst.inference.stylizer import Stylizer
-from txst.ops.curves import Curves
+from txst.ops.curves import Curves, polyline
 from txst.pages import render
 
 GRID_PHOTOS = 5
@@ -72,7 +72,7 @@ def evaluation_page(
         titles=grid.titles,
         rows=[[cell(picture) for picture in row] for row in zip(*grid.columns, strict=True)],
         matrices={caption: _matrix(answers) for caption, answers in confusions.items()},
-        curves={name: _polyline(points) for name, points in curves.items()},
+        curves={name: polyline(points) for name, points in curves.items()},
     )
 
 
@@ -91,12 +91,3 @@ def _matrix(answers: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
     columns = names + [name for name in (PHOTO,) if name not in names]
     rows = {name: [answers[name].get(column, 0) / sum(answers[name].values()) for column in columns] for name in names}
     return {"columns": columns, "rows": rows, "total": len(answers)}
-
-
-def _polyline(points: Sequence[Sequence[float]]) -> dict[str, Any]:
-    """In a box of 280 by 100."""
-    last, low, high = points[-1][0], min(value for _, value in points), max(value for _, value in points)
-    line = " ".join(
-        f"{280 * step / last:.1f},{100 - 100 * (value - low) / (high - low or 1):.1f}" for step, value in points
-    )
-    return {"line": line, "low": low, "high": high, "steps": int(last)}

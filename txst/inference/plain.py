@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from txst.config import Runtime
 from txst.errors import UserError
 from txst.inference.engine import Repertoire
 from txst.inference.graphs import Prompt, Tile
@@ -14,6 +13,7 @@ from txst.model.hardware import AUTOMATIC, Hardware
 from txst.model.painter import Painter
 from txst.model.pixels import to_tensor
 from txst.names import Style
+from txst.ops.params import Runtime
 
 
 def repertoire_of(painter: Painter) -> Repertoire:

@@ -1,6 +1,5 @@
 """Painting with a trained model."""
 
-import json
 import math
 import shutil
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from txst.errors import UserError
 from txst.images import as_viewed, crop_grid
 from txst.inference import tiling
 from txst.inference.engine import Engine
-from txst.ops.locating import model_folder
+from txst.ops.locating import model_folder, version_in
 from txst.prompts import StyleFinder, UnknownStyle
 
 CHAMPION = "models:/txst@champion"
@@ -44,8 +43,7 @@ class Stylizer:
         if engine not in get_args(EngineName):
             raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
         with model_folder(str(model)) as folder:
-            stamp = folder / "version.json"
-            return cls(_start(folder, engine), json.loads(stamp.read_bytes())["version"] if stamp.exists() else None)
+            return cls(_start(folder, engine), version_in(folder))
 
     @property
     def styles(self) -> list[str]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from txst.config import Runtime
 from txst.errors import UserError
+from txst.ops.params import Runtime
 
 AUTOMATIC = Runtime(device="auto", precision="auto", compile="auto")
 COMPILE_FROM_STEPS = 20_000  # compiling takes minutes on a small machine, and shorter runs do not win them back

@@ -1,5 +1,6 @@
 """From a model's URI or folder to its files."""
 
+import json
 import os
 import sqlite3
 import sys
@@ -40,6 +41,11 @@ def champion_uri(pipeline: str, default_name: str) -> str:
     settings = flatten(read_yaml(workspace.params)) if workspace else {}
     name = settings.get("registry.model") if settings.get("pipeline") == pipeline else None
     return f"models:/{name or default_name}@champion"
+
+
+def version_in(folder: Path) -> int | None:
+    """Of a registered model's files."""
+    return json.loads(stamp.read_bytes())["version"] if (stamp := folder / "version.json").exists() else None
 
 
 def _inside(folder: Path) -> Path:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from txst.ops.settings import Section, Share
+from txst.ops.settings import Section
 
 
 def _public(text: str) -> str:
@@ -99,13 +99,10 @@ class Gate(Section):
     require_approval: bool
 
 
-class GateRules(Gate):
-    min_deception: Share
-    min_content: Share
-    min_prompt_effect: Share
-    min_new_style_deception: Share
-    max_style_drop: Share
-    min_judge_recall: Share
+class Runtime(Section):
+    device: Literal["auto", "cpu", "cuda"]
+    precision: Literal["auto", "bf16", "fp32"]
+    compile: Literal["auto"] | bool
 
 
 class PipelineParams(Section):
@@ -116,3 +113,8 @@ class PipelineParams(Section):
     registry: RegistrySettings
     checkpoints: Checkpoints
     cluster: Cluster
+
+    def training(self, stage: str) -> Distributed | None:
+        """The stage's settings, if it trains."""
+        settings = getattr(self, stage.partition("@")[0], None)
+        return settings if isinstance(settings, Distributed) else None

@@ -40,6 +40,9 @@ def scaffold(root: Path, settings: dict[str, Any]) -> Workspace:
             shutil.copytree(TEMPLATE / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copyfile(TEMPLATE / name, root / name)
+    # A further pipeline keeps its own stages, settings and contracts in its package.
+    if (pipeline := settings.get("pipeline")) and (overlay := PACKAGE / pipeline / "template").is_dir():
+        _lay_over(root, overlay, f"txst-{pipeline}")
     (root / ".gitignore").write_text("".join(f"{pattern}\n" for pattern in IGNORED))
     workspace = Workspace(root.resolve())
     edit_settings(workspace.params, settings)
@@ -47,6 +50,17 @@ def scaffold(root: Path, settings: dict[str, Any]) -> Workspace:
     with Repo.init(str(root)) as repo, repo.config.edit() as config:
         config["core"].update(analytics=False, check_update=False)
     return workspace
+
+
+def _lay_over(root: Path, overlay: Path, name: str) -> None:
+    """The settings from `registry` on are the same for every pipeline."""
+    params = root / "params.yaml"
+    shared = "".join(params.read_text().partition("registry:\n")[1:]).replace("stage2", "train")
+    params.write_text((overlay / "settings.yaml").read_text() + shared)
+    edit_settings(params, {"registry.model": name, "registry.experiment": name})
+    shutil.copyfile(overlay / "graph.yaml", root / "dvc.yaml")
+    shutil.rmtree(root / "contracts")
+    shutil.copytree(overlay / "contracts", root / "contracts")
 
 
 def require_empty(root: Path) -> None:

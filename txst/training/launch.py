@@ -11,10 +11,9 @@ from datetime import timedelta
 import torch
 from torch import distributed
 
-from txst.config import Runtime
 from txst.errors import UserError
 from txst.model.hardware import Hardware
-from txst.ops.params import Distributed
+from txst.ops.params import Distributed, Runtime
 
 SILENT_RANK_TIMEOUT = timedelta(minutes=10)  # a rank that dies is noticed at once; this is for one that hangs
 
@@ -25,9 +24,10 @@ def on_every_rank(stage: str, settings: Distributed, runtime: Runtime) -> Iterat
     if settings.ranks == 1:
         yield True
         return
+    section = stage.partition("@")[0]
     cuda = Hardware.choose(runtime).device.type == "cuda"
     if cuda and settings.processes > torch.cuda.device_count():
-        raise UserError(f"{stage}.processes is {settings.processes}, but there are {torch.cuda.device_count()} GPUs.")
+        raise UserError(f"{section}.processes is {settings.processes}, but there are {torch.cuda.device_count()} GPUs.")
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         _become_torchrun(stage, settings)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
@@ -44,9 +44,14 @@ def _become_torchrun(stage: str, settings: Distributed) -> None:
     if settings.nodes == 1:
         options += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     elif "PET_MASTER_ADDR" not in os.environ:  # a TrainJob tells each node its place in PET_* variables
-        raise UserError(f"{stage}.nodes is {settings.nodes}, which needs a cluster. Use --on kubeflow, or set it to 1.")
+        raise UserError(
+            f"The setting nodes is {settings.nodes}, which needs a cluster. Use --on kubeflow, or set it to 1."
+        )
     os.environ["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // settings.processes))
-    os.execv(sys.executable, [sys.executable, "-m", "torch.distributed.run", *options, "-m", "txst", "stage", stage])
+    os.execv(
+        sys.executable,
+        [sys.executable, "-m", "torch.distributed.run", *options, "-m", "txst", "stage", *stage.split("@")],
+    )
 
 
 def _exit_with_parent(parent: int) -> None:

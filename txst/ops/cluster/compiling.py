@@ -27,8 +27,8 @@ class Target:
     params: PipelineParams
 
     def configure(self, task: Any, name: str) -> None:
-        nodes = getattr(getattr(self.params, name, None), "nodes", 1)
-        pods.configure(task, self.params.cluster, name, only_watches=nodes > 1)
+        training = self.params.training(name)
+        pods.configure(task, self.params.cluster, name, only_watches=bool(training and training.nodes > 1))
 
 
 @contextmanager

@@ -1,0 +1,67 @@
+"""Scripts as people keep them. Each format writes itself back with its translations, and all else as it was."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Protocol
+
+from txst.data.tables import text_of
+from txst.dubbing.formats import dapt, plain, subtitles, tables
+from txst.dubbing.languages import Languages, name_of, spellings
+from txst.dubbing.lines import Line
+from txst.errors import UserError
+
+MAX_BYTES = 100 * 2**20
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ttml", ".xml", ".dapt", ".txt")
+_SAME_FORMAT = {".xml": ".ttml", ".dapt": ".ttml", ".tsv": ".txt"}
+
+
+class Script(Protocol):
+    lines: list[Line]
+
+    def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes: ...
+
+
+def is_script(name: str, languages: Languages) -> bool:
+    suffix = PurePath(name).suffix.lower()
+    return suffix in SUFFIXES or suffix[1:] in spellings(languages.source) | spellings(languages.target)
+
+
+def require_small(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{name} is over the limit of {MAX_BYTES // 2**20} MiB for a script. Split it.")
+
+
+def open_script(path: Path, out: Path, languages: Languages) -> Script:
+    """For translating into `out`."""
+    require_small(str(path), path.stat().st_size)
+    script = read_script(str(path), path.read_bytes(), languages)
+    if not script.lines:
+        raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
+    families = {
+        _SAME_FORMAT.get(suffix := p.suffix.lower(), suffix if suffix in SUFFIXES else ".txt") for p in (path, out)
+    }
+    if len(families) > 1:
+        raise UserError(f"A script is written in the format that it was read in. End -o in {path.suffix}.")
+    return script
+
+
+def write_script(out: Path, content: bytes) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    (partial := out.with_name(f".{out.name}.partial")).write_bytes(content)
+    partial.replace(out)
+
+
+def read_script(name: str, content: bytes, languages: Languages) -> Script:
+    if not is_script(name, languages):
+        raise UserError(f"Cannot tell a script's format from {name}. Save it as one of: {' '.join(SUFFIXES)}")
+    suffix = PurePath(name).suffix.lower()
+    if suffix == ".xlsx":
+        return tables.Workbook(name, content, languages)
+    if suffix in (".ttml", ".xml", ".dapt"):
+        return dapt.Dapt(name, content, languages)
+    text = text_of(content)
+    if suffix in (".srt", ".vtt"):
+        return subtitles.Subtitles(name, text, is_vtt=suffix == ".vtt")
+    if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.has_header(text, languages)):
+        return tables.Delimited(name, text, languages)
+    return plain.Plain(name, text)

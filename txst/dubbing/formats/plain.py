@@ -1,0 +1,30 @@
+"""Text with a line of dialogue on each line. After a tab comes its translation, as in Tatoeba's files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from txst.dubbing.lines import Line, parse_line, plain
+
+
+def split_lines(text: str) -> list[str]:
+    """At line ends only: str.splitlines also breaks at characters that a line may hold."""
+    rows = re.split(r"\r\n|\r|\n", text)
+    return rows if rows[-1] else rows[:-1]
+
+
+class Plain:
+    def __init__(self, name: str, text: str) -> None:
+        self.rows, self.numbers = split_lines(text), []
+        self.lines: list[Line] = []
+        for number, row in enumerate(self.rows):
+            source, target, *_ = *row.split("\t"), ""
+            if plain(row):
+                self.lines.append(replace(parse_line(source, place=f"{name}:{number + 1}"), target=plain(target)))
+                self.numbers.append(number)
+
+    def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
+        rows = list(self.rows)
+        for number, translation in zip(self.numbers, translations, strict=True):
+            rows[number] = f"{rows[number]}\t{translation}" if "\t" in rows[number] else translation
+        return "".join(f"{row}\n" for row in rows).encode()

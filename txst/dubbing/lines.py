@@ -1,0 +1,92 @@
+"""A line of dialogue, and which of its words are spoken on screen."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, get_args
+
+from txst.errors import UserError
+
+Screen = Literal["ON", "OFF", "MIXED"]
+SCREENS: tuple[Screen, ...] = get_args(Screen)
+MAX_CHARACTERS = 1000
+MARK = re.compile(r"<\s*(/?)\s*(ON|OFF|MIX|MIXED)\s*>", re.IGNORECASE)
+
+_LABELS = {
+    **dict.fromkeys(("on", "onscreen"), (True,)),
+    **dict.fromkeys(("off", "offscreen", "os", "vo"), (False,)),
+    **dict.fromkeys(("mixed", "mix", "onoff"), (True, False)),
+    "offon": (False, True),
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    source: str
+    states: tuple[bool, ...]  # on screen or not: for each word if `by_word`, else for each equal part of the line
+    place: str = ""  # FILE:LINE
+    target: str = ""
+    labelled: bool = False
+    by_word: bool = False
+    times: tuple[float, float] | None = None  # seconds
+    duration_ratio: float | None = None  # source over target
+
+    @property
+    def screen(self) -> Screen:
+        return "ON" if all(self.states) else "MIXED" if any(self.states) else "OFF"
+
+    @property
+    def words(self) -> list[tuple[str, bool]]:
+        words = self.source.split()
+        return [(word, self.states[place * len(self.states) // len(words)]) for place, word in enumerate(words)]
+
+    @property
+    def with_span_tags(self) -> str:
+        spans = groupby(self.words, key=lambda word: word[1])
+        return " ".join(f"<{'ON' if on else 'OFF'}> {' '.join(word for word, _ in span)}" for on, span in spans)
+
+    @property
+    def with_line_tag(self) -> str:
+        return f"<{self.screen[:3]}> {self.source}"
+
+
+def parse_line(text: str, label: str = "", place: str = "") -> Line:
+    """`text` may mark spans with <ON> and <OFF>. With neither marks nor a label, the line is ON."""
+    key = re.sub(r"[\W_]", "", label.lower())
+    if key and key not in _LABELS:
+        raise UserError(f'{place}: the screen label "{label[:40]}" is not ON, OFF or MIXED.')
+    if len(source := plain(text)) > MAX_CHARACTERS:
+        raise UserError(f"{place}: a line may have at most {MAX_CHARACTERS} characters. Split it.")
+    given, marks = _LABELS.get(key, (True,)), {name.upper() for _, name in MARK.findall(text)}
+    if not source or not marks & {"ON", "OFF"}:
+        return Line(source, (True, False) if marks else given, place, labelled=bool(key or marks))
+    line = Line(source, _word_states(text, given[0]), place, labelled=True, by_word=True)
+    if key and line.screen != (labelled_as := Line(source, given).screen):
+        raise UserError(f"{place}: the label is {labelled_as}, but the marks in the text make it {line.screen}.")
+    return line
+
+
+def plain(text: str) -> str:
+    """Without marks, and with single spaces."""
+    printable = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", MARK.sub("", text))
+    return " ".join(unicodedata.normalize("NFC", printable).split())
+
+
+def identity(text: str) -> str:
+    """The same for lines that differ only in case, spacing or punctuation."""
+    return re.sub(r"[\W_]", "", text.casefold()) or text
+
+
+def _word_states(text: str, first: bool) -> tuple[bool, ...]:
+    """A word has the state of its first character. A closing mark returns to the state before its span."""
+    states, on, before, inside_word = [], first, first, False
+    for place, part in enumerate(re.split(r"(<\s*/?\s*(?:ON|OFF|MIXED|MIX)\s*>)", text, flags=re.IGNORECASE)):
+        if place % 2:
+            closing, name = MARK.findall(part)[0]
+            on, before = (before, before) if closing else (name.upper() != "OFF", on)
+        elif part:
+            spaced = plain(f"|{part}|")[1:-1]
+            states += [on] * (len(spaced.split()) - (inside_word and spaced[0] != " "))
+            inside_word = spaced[-1] != " "
+    return tuple(states)

@@ -1,0 +1,64 @@
+"""The paper's five systems and `screen-aware`, on a stored model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from txst.dubbing.card import Card
+from txst.dubbing.config import System
+from txst.dubbing.lengths import Fit
+from txst.dubbing.lines import SCREENS, Line
+from txst.dubbing.translator import Translator
+from txst.errors import UserError
+from txst.model.hardware import AUTOMATIC, Hardware
+from txst.ops.params import Runtime
+from txst.progress import Progress, no_progress
+
+SYSTEMS: tuple[System, ...] = get_args(System)
+
+
+def model_input(line: Line, weights: str) -> str:
+    return {"ft-3tags": line.with_line_tag, "ft-2tags": line.with_span_tags}.get(weights, line.source)
+
+
+class Dubber:
+    def __init__(self, folder: Path, runtime: Runtime = AUTOMATIC, others: dict[str, Path] | None = None) -> None:
+        """`others` names weights to use in place of the folder's own."""
+        self.folder, self.card, self.others = folder, Card.read(folder), others or {}
+        self.device = Hardware.choose(runtime).device
+        self._loaded: tuple[str, Translator] | None = None
+
+    def translate(
+        self, lines: Sequence[Line], system: str | None = None, fit: Fit | None = None, progress: Progress = no_progress
+    ) -> list[str]:
+        """A line with no letters stays as it is."""
+        if (system := system or self.card.decoding.system) not in SYSTEMS:
+            raise UserError(f'There is no system "{system}". They are: {", ".join(SYSTEMS)}.')
+        fit, decoding = fit or self.card.fit(), self.card.decoding
+        weights = "ft-2tags" if system in ("syll-rescore", "screen-aware") else system
+        outputs, done = [line.source for line in lines], 0
+        # Class by class: padding moves the last digits, and an OFF line must come out the same in two systems.
+        for screen in SCREENS:
+            places = [n for n, line in enumerate(lines) if line.screen == screen and any(map(str.isalpha, line.source))]
+            rescores = system == "syll-rescore" or (system == "screen-aware" and screen != "OFF")
+            found = self._translator(weights).search(
+                [model_input(lines[place], weights) for place in places],
+                *((decoding.candidates, decoding.candidates) if rescores else (decoding.beams, 1)),
+                lambda own, _, before=done: progress(before + own, len(lines)),  # type: ignore[misc]
+            )
+            for place, candidates in zip(places, found, strict=True):
+                outputs[place] = nearest(fit, lines[place].source, candidates)
+            done += len(places)
+        return outputs
+
+    def _translator(self, weights: str) -> Translator:
+        if not self._loaded or self._loaded[0] != weights:
+            folder = self.others.get(weights, self.folder / weights)
+            self._loaded = weights, Translator.load(self.card.base, self.card.languages, folder)
+            self._loaded[1].model.to(self.device)
+        return self._loaded[1]
+
+
+def nearest(fit: Fit, source: str, candidates: Sequence[str]) -> str:
+    """Of those equally near in length, the model's best. If it wrote nothing at all, the source."""
+    return min(filter(None, candidates), key=lambda output: fit.miss(source, output), default=source)
