@@ -22,7 +22,7 @@ from txst.data.intake import Request
 from txst.ops import git, versioning
 from txst.ops.scaffold import edit_settings
 
-STAGES = {"stage1", "align", "judge", "stage2", "evaluate"}
+STAGES = {"stage1", "align", "judge", "stage2", "export", "evaluate"}
 
 
 @dataclass
