@@ -17,8 +17,8 @@ from txst.errors import UserError
 from txst.names import Style, fold
 from txst.ops import git, versioning
 from txst.ops.lineage import Version
-from txst.ops.scaffold import require_empty, scaffold
-from txst.ops.workspace import Workspace
+from txst.ops.scaffold import scaffold
+from txst.ops.workspace import Workspace, require_empty
 from txst.planning import read_params
 from txst.products import module_of
 from txst.profiles import PROFILES, SAMPLE

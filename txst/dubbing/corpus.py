@@ -113,14 +113,14 @@ def _paired(name: str, sources: list[Line], twin: str, targets: list[Line]) -> l
 
 
 def _whole_cues(lines: list[Line]) -> list[tuple[float, float, Line]]:
-    cues = []
+    cues: list[tuple[float, float, Line]] = []
     for times, group in groupby(lines, key=lambda line: line.times or (0, 0)):
         first, *rest = turns = list(group)
         if rest:
             states = tuple(on for turn in turns for _, on in turn.words) or first.states
             source, labelled = " ".join(turn.source for turn in turns if turn.source), any(t.labelled for t in turns)
             first = replace(first, source=source, states=states, labelled=labelled)
-        cues.append((*times, first))
+        cues.append((times[0], times[1], first))
     return sorted(cues, key=lambda cue: cue[:2])
 
 

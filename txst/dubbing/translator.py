@@ -60,7 +60,8 @@ class Translator:
     def search(self, texts: Sequence[str], beams: int, keep: int, progress: Progress = no_progress) -> list[list[str]]:
         """Each text's `keep` best translations, best first."""
         lengths = {text: len(self.tokenizer(self.prefix + text)["input_ids"]) for text in texts}
-        waiting, found = sorted(lengths, key=lambda text: lengths[text], reverse=True), {}
+        waiting = sorted(lengths, key=lambda text: lengths[text], reverse=True)
+        found: dict[str, list[str]] = {}
         code = self.base.target_code and self.tokenizer(text_target="")["input_ids"][0]
         while waiting:
             longest = lengths[waiting[0]]

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from txst.ops.locating import model_folder
-from txst.ops.scaffold import require_empty
+from txst.ops.workspace import require_empty
 
 
 def copy_export(model: str, out: Path) -> None:

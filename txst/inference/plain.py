@@ -37,7 +37,7 @@ class PlainEngine:
         self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
     ) -> np.ndarray:
         given = self.tile.no_moments().numpy() if moments is None else moments
-        inputs = (pixels[None], embedding[None], noise[None, None], given, np.float32([moments is not None]))
+        inputs = (pixels[None], embedding[None], noise[None, None], given, np.array([moments is not None], np.float32))
         with self.hardware.autocast():
             return self.tile(*map(self._tensor, inputs))[0][0].cpu().numpy()
 

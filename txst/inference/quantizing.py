@@ -41,7 +41,7 @@ def in_int8(tile: Tile, examples: Sequence[tuple[Tensor, ...]]) -> Tile:
 
     convolutions = {name: layer for name, layer in tile.named_modules() if isinstance(layer, nn.Conv2d)}
     hooks = [
-        layer.register_forward_pre_hook(lambda _, inputs, name=name: note(name, inputs[0]))  # type: ignore[misc]
+        layer.register_forward_pre_hook(lambda _, inputs, name=name: note(name, inputs[0]))
         for name, layer in convolutions.items()
     ]
     exact = [tile(*example)[0] for example in examples]

@@ -162,5 +162,5 @@ def _resized(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
 
 
 def _direction(embeddings: list[np.ndarray]) -> np.ndarray:
-    total = np.sum(embeddings, axis=0, dtype=np.float32)
+    total = np.asarray(np.sum(embeddings, axis=0), np.float32)
     return total / max(float(np.linalg.norm(total)), 1e-12)

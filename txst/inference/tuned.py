@@ -41,7 +41,7 @@ class TunedEngine:
         self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
     ) -> np.ndarray:
         given = self._no_moments if moments is None else moments
-        share = np.float32([moments is not None])
+        share = np.array([moments is not None], np.float32)
         return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share)[0]
 
     def moments(self, pixels: np.ndarray) -> np.ndarray:

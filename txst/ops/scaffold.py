@@ -7,7 +7,6 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from txst.errors import UserError
 from txst.ops.git import git
 from txst.ops.settings import assign
 from txst.ops.workspace import Workspace
@@ -61,11 +60,6 @@ def _lay_over(root: Path, overlay: Path, name: str) -> None:
     shutil.copyfile(overlay / "graph.yaml", root / "dvc.yaml")
     shutil.rmtree(root / "contracts")
     shutil.copytree(overlay / "contracts", root / "contracts")
-
-
-def require_empty(root: Path) -> None:
-    if root.exists() and (not root.is_dir() or any(root.iterdir())):
-        raise UserError(f"{root} exists and is not empty. Choose a new folder.")
 
 
 def edit_settings(params: Path, settings: dict[str, Any]) -> None:

@@ -38,6 +38,11 @@ def prepare_process() -> None:
     gc.set_threshold(100_000)  # at the default, a fifth of each task's start-up is spent collecting during imports
 
 
+def require_empty(root: Path) -> None:
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise UserError(f"{root} exists and is not empty. Choose a new folder.")
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
