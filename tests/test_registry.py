@@ -70,7 +70,7 @@ def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, tm
     if kind == "set":
         monkeypatch.setenv(REQUEST_VARIABLE, RunRequest(overrides=("seed=1",)).model_dump_json())
     elif kind == "dirty":
-        (root / "params.yaml").write_text("edited")
+        (root / "params.yaml").write_text("pipeline: retrain # edited")
     elif kind == "branch":
         git.git(root, "switch", "-c", "idea")
     verdict = release.promote(registry.workspace, params(registry__model=registry.name), 1)

@@ -31,6 +31,7 @@ app.add_typer(models.app, name="models")
 
 def main() -> None:
     prepare_process()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack a name's letters
     # As an exception, so that a terminated command cleans up like an interrupted one.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with exiting_with_the_cause():

@@ -1,5 +1,6 @@
 """The model as MLflow loads and serves it. MLflow runs this file as a script, beside a copy of the package."""
 
+import base64
 import io
 from typing import Any
 
@@ -53,8 +54,9 @@ class StylizerModel(PythonModel):
 
 def _opened(row: dict[str, Any], column: str) -> Image.Image:
     try:
-        return open_image(io.BytesIO(row.get(column, b"")))
-    except ImageError as error:
+        content = row.get(column, b"")
+        return open_image(io.BytesIO(base64.b64decode(content) if isinstance(content, str) else content))
+    except (ImageError, ValueError) as error:
         raise UserError(f"{column}: {error}. Send the file's bytes, as base64 in JSON.") from error
 
 

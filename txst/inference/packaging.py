@@ -10,8 +10,8 @@ from txst.ops.packaging import save_with_code
 
 REQUIREMENTS = ("mlflow", "openvino", "numpy", "pillow", "pillow-heif", "pydantic", "ftfy", "ruamel.yaml")
 FOR_FREE_TEXT = ("torch", "timm", "safetensors", "open_clip_torch")
-OPTIONAL = {"style": "string", "style_image": "binary", "strength": "double", "seed": "double", "brush": "double"}
-# The seed is a double because pandas makes one of an integer column that some rows leave out.
+OPTIONAL = {"style": "string", "style_image": "string", "strength": "double", "seed": "double", "brush": "double"}
+# So that only some rows need have them: MLflow refuses a gap in a binary or an integer column.
 SIGNATURE = ModelSignature(
     Schema([ColSpec("binary", "image"), *(ColSpec(kind, name, required=False) for name, kind in OPTIONAL.items())]),
     Schema([ColSpec("binary", "image"), ColSpec("long", "version")]),
