@@ -33,6 +33,7 @@ stages:
       deps:
         - contracts/${key}.yaml
         - build/${key}/manifest.parquet
+        - build/${key}/summary.json
         - build/${item.peer}/summary.json
       params:
         - build/params.yaml: [validate, code.validate]

@@ -101,7 +101,8 @@ def team(tmp_path_factory, kubernetes):
             "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
             "AWS_ENDPOINT_URL": s3.url,
             "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_MAX_ATTEMPTS": "1",
+            "AWS_MAX_ATTEMPTS": "3",  # SeaweedFS now and then answers parallel puts with "try again"
+            "AWS_RETRY_MODE": "standard",
         }
         for name, value in (public | S3_KEYS).items():
             patch.setenv(name, value)

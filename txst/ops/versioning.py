@@ -21,6 +21,7 @@ def dvc(workspace: Workspace) -> Iterator[Any]:
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
+    logging.getLogger("dvc_data").setLevel(logging.CRITICAL)  # it logs a traceback for what it then raises
     try:
         with chdir(workspace.root), Repo(str(workspace.root), _wait_for_lock=True) as repo:
             repo.scm_context.quiet = True
