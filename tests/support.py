@@ -36,6 +36,8 @@ TINY = {
     "gate.min_prompt_effect": 0,
     "gate.min_new_style_deception": 0,
 }
+# Versions that hardly differ: on two photos, the gate's comparison of barely trained models would be a coin toss.
+STEADY = {**TINY, "stage2.learning_rate": 1e-6}
 
 
 def params(**overrides):

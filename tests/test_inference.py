@@ -75,10 +75,10 @@ def test_the_default_is_int8_near_the_plain_model_and_imports_no_torch(model, en
 
 
 def test_tiles_leave_no_seam_and_no_shift_of_colour(engines):
-    photo = np.array(picture(7, size=(700, 450)))
-    photo[:, :350] //= 4  # tiles left to their own moments would disagree
+    photo = np.array(picture(7, size=(1400, 900)))
+    photo[:, :700] //= 4  # tiles left to their own moments would disagree
     stylizer = engines["plain"]
-    whole, tiled = (tiling.paint(stylizer.engine, photo, stylizer.embed("Red"), 0, tile) for tile in (1024, 320))
+    whole, tiled = (tiling.paint(stylizer.engine, photo, stylizer.embed("Red"), 0, tile) for tile in (2048, 512))
     error = whole.astype(float) - tiled
     assert 0 < np.abs(error).mean() < 3
     assert max(np.abs(np.diff(error.mean((axis, 2)))).max() for axis in (0, 1)) < 1

@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from PIL import Image
 
 from tests.servers import served
-from tests.support import ROOT, TINY, Shell, picture, write_pictures
+from tests.support import ROOT, STEADY, Shell, picture, write_pictures
 from txst.ops.scaffold import edit_settings
 from txst.ops.workspace import Workspace
 
@@ -29,7 +29,7 @@ def sh(tmp_path_factory):
     write_pictures(folder / "photos", range(30, 38))
     Shell(folder)("txst", "init", "my workspace")
     shell = Shell(folder / "my workspace")
-    edit_settings(shell.folder / "params.yaml", TINY)
+    edit_settings(shell.folder / "params.yaml", STEADY)
     shell("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", "commit", "-am", "Train briefly")
     for kind, source in (("artists", "art"), ("textures", "dtd"), ("photos", "photos")):
         shell("txst", "data", "add", kind, folder / source)

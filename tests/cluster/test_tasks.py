@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 
 from tests.cluster.backend import Run
 from tests.servers import S3_KEYS, Cable, mlflow_server, postgresql, running, seaweedfs, wait_until
-from tests.support import TINY, Shell, free_port, write_pictures
+from tests.support import STEADY, Shell, free_port, write_pictures
 from txst import catalogue
 from txst.data.intake import Request
 from txst.ops import git, versioning
@@ -108,7 +108,7 @@ def team(tmp_path_factory, kubernetes):
             patch.setenv(name, value)
         workspace, bucket = catalogue.init(folder / "workspace", "compact", sample=False), s3fs.S3FileSystem()
         cluster = {"cluster.environment": public, "cluster.webhook": True, "cluster.patience_seconds": 1}
-        edit_settings(workspace.params, TINY | cluster | {"stage2.nodes": 2, "cluster.default.cpu": 1})
+        edit_settings(workspace.params, STEADY | cluster | {"stage2.nodes": 2, "cluster.default.cpu": 1})
         with versioning.dvc(workspace) as repo, repo.config.edit() as config:
             config["remote"]["storage"], config["core"]["remote"] = {"url": "s3://team/dvc"}, "storage"
         git.commit(workspace.root, "Set up the cluster", ".")

@@ -78,8 +78,8 @@ class _MeanAndPower(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pixels: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(pixels)
-        exact = pixels.float()
-        return exact.mean((1, 2)), (exact * exact).mean((1, 2))
+        exact = pixels.to(torch.float32, copy=True)
+        return exact.mean((1, 2)), exact.square_().mean((1, 2))
 
     @staticmethod
     def backward(ctx: Any, to_mean: Tensor, to_power: Tensor) -> Tensor:
