@@ -78,10 +78,10 @@ def test_tiles_leave_no_seam_and_no_shift_of_colour(engines):
     photo = np.array(picture(7, size=(1400, 900)))
     photo[:, :700] //= 4  # tiles left to their own moments would disagree
     stylizer = engines["plain"]
-    whole, tiled = (tiling.paint(stylizer.engine, photo, stylizer.embed("Red"), 0, tile) for tile in (2048, 512))
-    error = whole.astype(float) - tiled
-    assert 0 < np.abs(error).mean() < 3
-    assert max(np.abs(np.diff(error.mean((axis, 2)))).max() for axis in (0, 1)) < 1
+    whole, few, many = (tiling.paint(stylizer.engine, photo, stylizer.embed("Red"), 0, n) for n in (2048, 1024, 512))
+    seams = difference(few, many)
+    assert max(seams.mean((axis, 2)).max() for axis in (0, 1)) < 0.5
+    assert 0 < np.abs(whole.mean((0, 1)) - many.mean((0, 1))).max() < 3  # their moments are sampled
 
 
 def test_threads_may_share_a_stylizer(engines):

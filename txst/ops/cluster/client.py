@@ -99,9 +99,8 @@ def connected(params: PipelineParams) -> Iterator[Kubeflow]:
     token, cookie, ca_file = (os.environ.get(f"TXST_KFP_{name}") for name in ("TOKEN", "COOKIE", "CA_FILE"))
     try:
         with warnings.catch_warnings(action="ignore"):
-            client = kfp.Client(
-                host, namespace=params.cluster.namespace, existing_token=token, cookies=cookie, ssl_ca_cert=ca_file
-            )
+            # Each call names its namespace. Left at its default, the client probes the server and hides a 401.
+            client = kfp.Client(host, namespace="unused", existing_token=token, cookies=cookie, ssl_ca_cert=ca_file)
         yield Kubeflow(client, params)
     except ApiException as error:
         remedy = " Set TXST_KFP_TOKEN or TXST_KFP_COOKIE." if error.status in (401, 403) else ""
