@@ -75,13 +75,13 @@ def test_the_default_is_int8_near_the_plain_model_and_imports_no_torch(model, en
 
 
 def test_tiles_leave_no_seam_and_no_shift_of_colour(engines):
-    photo = np.array(picture(7, size=(1400, 900)))
-    photo[:, :700] //= 4  # tiles left to their own moments would disagree
+    dusk = np.linspace(0.1, 1, 1400)[:, None]  # tiles left to their own moments would disagree
+    photo = np.uint8(picture(7, size=(1400, 900)) * dusk)
     stylizer = engines["plain"]
-    whole, few, many = (tiling.paint(stylizer.engine, photo, stylizer.embed("Red"), 0, n) for n in (2048, 1024, 512))
-    seams = difference(few, many)
-    assert max(seams.mean((axis, 2)).max() for axis in (0, 1)) < 0.5
-    assert 0 < np.abs(whole.mean((0, 1)) - many.mean((0, 1))).max() < 3  # their moments are sampled
+    whole, tiled = (tiling.paint(stylizer.engine, photo, stylizer.embed("Red"), 0, tile) for tile in (2048, 1024))
+    error = whole.astype(float) - tiled
+    assert 0 < np.abs(error).mean() < 3
+    assert max(np.abs(np.diff(error.mean((axis, 2)))).max() for axis in (0, 1)) < 1
 
 
 def test_threads_may_share_a_stylizer(engines):

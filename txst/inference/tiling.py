@@ -14,8 +14,7 @@ from txst.inference.engine import MARGIN, Engine
 
 TILE = 1024
 HALO = 64
-PROBE = 256  # the side of the crops that a large photo's moments are measured on
-PROBES = 16
+RIM = 8  # the overlap when moments are measured, so that an edge between two tiles still counts
 
 
 def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, tile: int = TILE) -> np.ndarray:
@@ -30,10 +29,12 @@ def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, t
 
     if len(rows) * len(columns) <= (tile + HALO) ** 2:
         return window(slice(None), slice(None), None)[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
-    moments, canvas = _sampled_moments(engine, photo, rows, columns), np.empty((len(rows), len(columns), 3), np.uint8)
-    for (top, bottom), (left, right) in product(_spans(len(rows), stride, tile), _spans(len(columns), stride, tile)):
+    tiles = list(product(_spans(len(rows), stride, tile), _spans(len(columns), stride, tile)))
+    seen = (_cut(photo, rows[_widened(down, RIM)], columns[_widened(across, RIM)]) for down, across in tiles)
+    moments, canvas = _pooled(list(map(engine.moments, seen))), np.empty((len(rows), len(columns), 3), np.uint8)
+    for (top, bottom), (left, right) in tiles:
         above, before = min(top, HALO), min(left, HALO)
-        painted = window(slice(top - above, bottom + HALO), slice(left - before, right + HALO), moments)
+        painted = window(_widened((top, bottom), HALO), _widened((left, right), HALO), moments)
         canvas[top:bottom, left:right] = painted[above : above + bottom - top, before : before + right - left]
     return canvas[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
 
@@ -61,13 +62,11 @@ def _spans(length: int, stride: int, tile: int) -> list[tuple[int, int]]:
     return list(pairwise([length // stride * part // parts * stride for part in range(parts + 1)]))
 
 
-def _sampled_moments(engine: Engine, photo: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    down = min(PROBES, max(1, round(math.sqrt(PROBES * len(rows) / len(columns)))))
+def _widened(span: tuple[int, int], by: int) -> slice:
+    return slice(max(0, span[0] - by), span[1] + by)
 
-    def probes(places: np.ndarray, count: int) -> list[np.ndarray]:
-        starts = ((np.arange(count) + 0.5) * len(places) / count - PROBE / 2).clip(0, max(0, len(places) - PROBE))
-        return [places[start : start + PROBE] for start in starts.astype(int)]
 
-    crops = product(probes(rows, down), probes(columns, PROBES // down))
-    means, deviations = np.stack([engine.moments(_cut(photo, *crop)) for crop in crops], axis=1)
+def _pooled(moments: list[np.ndarray]) -> np.ndarray:
+    """Of equal parts."""
+    means, deviations = np.stack(moments, axis=1)
     return np.stack([means.mean(0), np.sqrt(np.square(deviations).mean(0) + means.var(0))])
