@@ -72,7 +72,7 @@ stage2: # learns the styles
     directional: 2.0
     contrastive: 0.03
     style: 0.1
-    content: 2.5
+    content: 2.8
     identity: 1.0
     # Additions; docs/model.md shows what each is worth.
     adversarial: 1.5

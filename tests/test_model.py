@@ -9,6 +9,7 @@ from tests.models import tiny, training_for
 from tests.support import params, picture
 from txst import UserError
 from txst.data.dataset import Dataset
+from txst.evaluation.judge import Eyes, Judge
 from txst.evaluation.metrics import harmonic_mean, interval
 from txst.model import losses
 from txst.model.clip import FittedClip
@@ -121,3 +122,15 @@ def test_intervals_resample_photos_and_not_pictures():
     low, high = interval([(photo, photo % 2) for photo in range(24) for _ in range(50)])
     assert (low, high) == pytest.approx((0.3, 0.7), abs=0.05)
     assert harmonic_mean(0.678, 0.313) == pytest.approx(0.428, abs=0.001)
+
+
+def test_the_judge_looks_only_at_a_new_style_and_ends_as_if_it_had_seen_all(dataset, tmp_path, monkeypatch):
+    def fit(data, memo):
+        return Judge.fit(data, params().judge, Hardware.choose(params().runtime), tmp_path / memo)
+
+    fit(Dataset(dataset.photos, dict(list(dataset.styles.items())[1:])), "memo")
+    fresh, looked, look = fit(dataset, "other"), [], Eyes.look
+    monkeypatch.setattr(Eyes, "look", lambda eyes, images: looked.extend(images) or look(eyes, images))
+    again = fit(dataset, "memo")
+    assert len(looked) == 1 + 4  # the eye test, and Red's paintings
+    assert (again.card, again.probe["weight"].tobytes()) == (fresh.card, fresh.probe["weight"].tobytes())

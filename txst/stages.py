@@ -98,9 +98,8 @@ def judge(workspace: Workspace, params: Params) -> None:
     from txst.evaluation.judge import Judge
     from txst.model.hardware import Hardware
 
-    fitted = Judge.fit(
-        read_dataset(workspace.build), params.judge, Hardware.choose(params.runtime), progress_reporter()
-    )
+    dataset, memo = read_dataset(workspace.build), workspace.scratch / "judged.safetensors"
+    fitted = Judge.fit(dataset, params.judge, Hardware.choose(params.runtime), memo, progress_reporter())
     fitted.save(workspace.build / "judge")
 
 

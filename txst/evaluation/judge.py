@@ -1,5 +1,6 @@
 """The judge: a linear probe on a frozen backbone that no loss has seen, over the styles and "photo"."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -97,18 +98,18 @@ class Judge:
 
     @classmethod
     def fit(
-        cls, dataset: Dataset, settings: JudgeSettings, hardware: Hardware, progress: Progress = no_progress
+        cls, dataset: Dataset, settings: JudgeSettings, hardware: Hardware, memo: Path, progress: Progress = no_progress
     ) -> Self:
         eyes, splits = Eyes(settings.name, hardware), [*dataset.styles.values(), dataset.photos]
-        train = [
-            (label, sample) for label, split in enumerate(splits) for sample in split.train[: settings.max_per_style]
-        ]
-        test = [(label, sample) for label, split in enumerate(splits) for sample in split.test[:TESTED_PER_STYLE]]
-        features = _features_of([sample for _, sample in train + test], eyes, progress)
-        probe = _fit_probe(features[: len(train)], np.array([label for label, _ in train]))
+        parts = [split.train[: settings.max_per_style] for split in splits]
+        parts += [split.test[:TESTED_PER_STYLE] for split in splits]
+        features = _features_of(parts, eyes, memo, progress)
+        labels = np.repeat([*range(len(splits))] * 2, [len(part) for part in parts])
+        trained = sum(map(len, parts[: len(splits)]))
+        probe = _fit_probe(features[:trained], labels[:trained])
         judge = cls(JudgeCard(backbone=settings.name, styles=list(dataset.styles), answers={}), eyes, probe)
         classes = judge.card.classes
-        for (label, _), answer in zip(test, judge.answer(features[len(train) :]), strict=True):
+        for label, answer in zip(labels[trained:], judge.answer(features[trained:]), strict=True):
             counts = judge.card.answers.setdefault(classes[label], {})
             counts[answer] = counts.get(answer, 0) + 1
         return judge
@@ -128,11 +129,21 @@ class Judge:
         return [classes[index] for index in (features @ self.probe["weight"].T + self.probe["bias"]).argmax(1)]
 
 
-def _features_of(samples: Sequence[Sample], eyes: Eyes, progress: Progress) -> np.ndarray:
-    rows = []
-    for start in range(0, len(samples), BATCH):
-        rows.append(eyes.look([sample.image() for sample in samples[start : start + BATCH]])[0])
-        progress(start, len(samples))
+def _features_of(parts: Sequence[Sequence[Sample]], eyes: Eyes, memo: Path, progress: Progress) -> np.ndarray:
+    """`memo` keeps each batch's features for the next run. None spans two parts, so a new style changes no other."""
+    batches = [part[start : start + BATCH] for part in parts for start in range(0, len(part), BATCH)]
+    # Other weights, or other rounding, see even this picture differently.
+    eyesight = eyes.look([Image.radial_gradient("L").convert("RGB")])[0].tobytes()
+    before, seen, rows = load_file(memo) if memo.exists() else {}, {}, []
+    for batch in batches:
+        images = [sample.image() for sample in batch]
+        key = hashlib.sha256(b"".join([eyesight, *(b"%a" % (im.size,) + im.tobytes() for im in images)])).hexdigest()
+        seen[key] = before[key] if key in before else eyes.look(images)[0]
+        rows.append(seen[key])
+        progress(len(rows), len(batches))
+    memo.parent.mkdir(parents=True, exist_ok=True)
+    save_file(seen, whole := memo.with_suffix(".partial"))
+    whole.replace(memo)
     return np.concatenate(rows)
 
 
