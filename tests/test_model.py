@@ -44,6 +44,10 @@ def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
 
     assert share_of_first(batches(8)) == pytest.approx(1 / 8, abs=0.02)
     assert share_of_first(batches(8, favoured=[0])) == pytest.approx(0.5, abs=0.02)
+    favouring = batches(8, favoured=[0])(0)
+    shares = dict(zip(favouring["candidates"].tolist(), favouring["log_shares"].exp().tolist(), strict=True))
+    assert shares == pytest.approx({0: 8 * 0.5} | dict.fromkeys(range(1, 8), 8 * 0.5 / 7))
+    assert not batches(8)(0)["log_shares"].any()
     assert {k: v.shape for k, v in batches(20)(0).items()} == {k: v.shape for k, v in batches(1000)(0).items()}
 
 

@@ -1,5 +1,6 @@
 """Stage 2's batches: photos, and paintings of a few styles. The cost does not grow with the number of styles."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -23,6 +24,7 @@ class StyleBatches:
         self.paintings = [split.train for split in dataset.styles.values()]
         self.everyone = range(len(self.paintings))
         self.favoured, self.others = sorted(favoured), sorted(set(self.everyone) - set(favoured))
+        self.new_share = max(params.warm_start.new_style_share, len(self.favoured) / len(self.everyone))
         self.photo_cropper = Cropper(params.crops.photo_side, params.crops.size)
         self.painting_cropper = Cropper(params.crops.painting_side, params.crops.size)
 
@@ -44,6 +46,7 @@ class StyleBatches:
             "styles": torch.from_numpy(styles[own]),
             "all_styles": torch.from_numpy(styles),
             "candidates": torch.tensor(candidates),
+            "log_shares": torch.tensor([math.log(self._share_of(style)) for style in candidates]),
             "by_image": torch.from_numpy(by_image[own]),
             "all_by_image": torch.from_numpy(by_image),
             "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in draws]),
@@ -58,12 +61,18 @@ class StyleBatches:
             "columns": columns,
         }
 
+    def _share_of(self, style: int) -> float:
+        """How often it is drawn, as a multiple of an even draw."""
+        if not (self.favoured and self.others):
+            return 1.0
+        share, group = (self.new_share, self.favoured) if style in self.favoured else (1 - self.new_share, self.others)
+        return share * len(self.everyone) / len(group)
+
     def _styles(self, rng: np.random.Generator) -> list[int]:
         count = self.params.stage2.styles_per_batch
         if not (self.favoured and self.others):
             return draw_styles(self.everyone, count, rng)
-        share = max(self.params.warm_start.new_style_share, len(self.favoured) / len(self.everyone))
-        new = int(share * count + rng.random())
+        new = int(self.new_share * count + rng.random())
         return rng.permutation(
             draw_styles(self.favoured, new, rng) + draw_styles(self.others, count - new, rng)
         ).tolist()

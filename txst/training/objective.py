@@ -82,7 +82,8 @@ class StyleObjective(nn.Module):
                 "adversarial": losses.adversarial(fooled.realness),
                 "attribution": losses.attribution(fooled.attribution, styles, candidates),
                 "critic": losses.critic_hinge(real.realness, fake.realness)
-                + losses.attribution(real.attribution, styles, candidates),
+                # Else it learns that a favoured style is the likeliest, and takes any faint attempt for it.
+                + losses.attribution(real.attribution + batch["log_shares"], styles, candidates),
             }
             for real, fake, fooled in opinions
         ]
