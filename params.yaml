@@ -74,7 +74,7 @@ stage2: # learns the styles
     style: 0.1
     content: 2.8
     identity: 1.0
-    # Additions; docs/model.md shows what each is worth.
+    # Additions; see docs/model.md.
     adversarial: 1.5
     attribution: 1.0
     outline: 2.0
