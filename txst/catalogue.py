@@ -90,7 +90,10 @@ def add(workspace: Workspace, request: Request, name: str | None) -> tuple[Deliv
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
     if removed := [style for style in delivery.styles if any(_is_named(gone, [style]) for gone in index.excluded)]:
-        remarks.append(f"Removed earlier, and so left out: {', '.join(removed)}")
+        remarks.append(
+            f"Removed earlier, and so left out: {', '.join(removed)}. "
+            f"To allow one again, delete it from `excluded` in data/{request.kind}/{INDEX_FILE}."
+        )
     return delivery, remarks
 
 

@@ -77,9 +77,7 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
     facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _standing(brief)}
     facts |= {"why": " ".join(brief["reasons"]), "withdrawn": found.withdrawn or ""}
     facts["scores"] = ", ".join(
-        f"{name} {scores[name]:.2f}"
-        for name in ("deception", "content", "clip_f1", "bleu", "chrf", "fit")
-        if name in scores
+        f"{name} {scores[name]:.2f}" for name in ("deception", "content", "bleu", "chrf", "fit") if name in scores
     )
     if origin := found.lineage:
         current = flatten(params.model_dump(mode="json", by_alias=True))

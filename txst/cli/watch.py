@@ -33,6 +33,7 @@ class Stage:
 def watch(events: Iterable[dict[str, Any]]) -> list[str]:
     """Returns the stages that finished."""
     stage, last_line, finished = Stage("", 0, False), 0.0, []
+    is_same_model = False
     with Live(console=console, transient=True) as live:
         for event in events:
             match event["event"]:
@@ -55,5 +56,8 @@ def watch(events: Iterable[dict[str, Any]]) -> list[str]:
                     outcome = f"done in {duration(event['time'] - stage.started)}" if stage.worked else "up to date"
                     console.print(f"{stage.name:<18} {outcome}{stage.note}")
                     finished.append(stage.name)
+                    is_same_model |= stage.name == "evaluate" and not stage.worked
         live.update(Text())
+    if is_same_model:
+        console.print("Nothing needed training: the model and its scores are an earlier run's.")
     return finished
