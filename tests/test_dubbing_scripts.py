@@ -22,6 +22,7 @@ from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import Fit, syllables
 from txst.dubbing.lines import Line, parse_line
 from txst.dubbing.ngrams import NgramModel
+from txst.dubbing.spelling import Spelling
 from txst.dubbing.systems import nearest
 from txst.errors import UserError
 
@@ -202,6 +203,22 @@ def test_rescoring_takes_the_nearest_length_and_then_the_best_beam():
         nearest(Fit(EN_ES, "syllables", 0.5), "Go home", ["Ve", "", "Vete ya, ¿sí?", "Vete ya, ¿no?"])
         == "Vete ya, ¿sí?"
     )
+
+
+def test_rescoring_cannot_misspell_its_way_to_a_length(tmp_path):
+    Spelling(["¿Quieres decir la verdad a mi tío?", "Quiere ver a su tía."]).write(tmp_path)
+    sound = ["¿Quieres ver a mi tío?", "¿Quiere ver a mi tía?", "¿Quieres ver a mi tío Anselmo?"]
+    misspelt = ["íQuieres ver a mi tío?", "¿Quieres ver a mi tño?"]
+    assert Spelling.read(tmp_path).sound([*sound, *misspelt]) == sound
+
+
+def test_score_reads_the_dialogue_of_subtitles_and_refuses_a_table(tmp_path):
+    for name, text in (("es.srt", "Abre la puerta ahora."), ("z.srt", "zzz")):
+        (tmp_path / name).write_text(f"1\n00:00:01,000 --> 00:00:03,000\n{text}\n")
+    (tmp_path / "out.csv").write_text("Abre la puerta ahora.\n")
+    command = ("dub", "score", "--source", "es.srt", "--reference", "es.srt", "--output")
+    assert Shell(tmp_path).json(*command, "z.srt") == {"bleu": 0, "chrf": 0, "lc": 0}
+    assert "out.csv can hold several languages" in Shell(tmp_path)("txst", *command, "out.csv", fails=True)
 
 
 def test_no_test_line_leaks_and_more_data_moves_none_into_the_test_set():

@@ -64,7 +64,7 @@ def translate(
 
 @app.command()
 def score(
-    source: Annotated[Path, typer.Option(help="Text, with a line of dialogue on each line.")],
+    source: Annotated[Path, typer.Option(help="Subtitles, or text with a line of dialogue on each row.")],
     reference: Annotated[Path, typer.Option(help="The human translation, line for line.")],
     output: Annotated[Path, typer.Option(help="The translation to score.")],
     as_json: JsonFlag = False,

@@ -55,7 +55,9 @@ def _summarise_dubbing(workspace: Workspace, finished: list[str]) -> None:
     if "evaluate" in finished:
         metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
         console.print(
-            "{system}: BLEU {bleu:.1f}, chrF {chrf:.1f}, and {fit:.0f}% of the test lines fit.".format(**metrics),
+            "{system}: BLEU {bleu:.1f}, chrF {chrf:.1f}, and {fit:.0f}% of all test lines fit, on screen or not.".format(
+                **metrics
+            ),
             "All systems: reports/report.html",
         )
         if metrics["synthetic_labels"]:

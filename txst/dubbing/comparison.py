@@ -37,7 +37,10 @@ def decide(challenger: Trial, champion: Trial | None, rules: GateRules) -> Decis
     scores: dict[str, float] = {}
     faults: list[str] = []
     merits: list[str] = []
-    for name, title, floor in (("chrf", "chrF per line", rules.min_chrf), ("fit", "On-screen fit", rules.min_fit)):
+    for name, title, floor in (
+        ("chrf", "chrF per line", rules.min_chrf),
+        ("fit", "On-screen fit in percent", rules.min_fit),
+    ):
         if not (ours := getattr(challenger, name)):
             continue
         scores[name] = float(np.mean(ours))

@@ -6,8 +6,9 @@ from pathlib import Path
 from sacrebleu import BLEU, CHRF
 
 from txst.data.tables import text_of
-from txst.dubbing.formats import require_small
+from txst.dubbing.formats import SUFFIXES, require_small
 from txst.dubbing.formats.plain import split_lines
+from txst.dubbing.formats.subtitles import Subtitles
 from txst.dubbing.lengths import is_length_compliant
 from txst.errors import UserError
 
@@ -30,10 +31,7 @@ def line_chrf(references: Sequence[str], outputs: Sequence[str]) -> list[float]:
 
 def aligned_lines(source: Path, reference: Path, output: Path) -> list[list[str]]:
     """Three files of a line each. An empty output counts as a line; empty rows after the last line do not."""
-    files = []
-    for path in (source, reference, output):
-        require_small(str(path), path.stat().st_size)
-        files.append([row.strip() for row in split_lines(text_of(path.read_bytes()))])
+    files = [_dialogue(path) for path in (source, reference, output)]
     used = [max((number for number, row in enumerate(rows, start=1) if row), default=0) for rows in files]
     if not used[0]:
         raise UserError(f"{source} is empty.")
@@ -42,3 +40,16 @@ def aligned_lines(source: Path, reference: Path, output: Path) -> list[list[str]
             raise UserError(f"{source} has {used[0]} lines, and {path} has {last}. They must match line for line.")
     kept = [number for number in range(used[0]) if any(rows[number] for rows in files)]
     return [[rows[number] for number in kept] for rows in files]
+
+
+def _dialogue(path: Path) -> list[str]:
+    """Times and other columns are alike in every translation, so scoring them would flatter it."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    require_small(str(path), path.stat().st_size)
+    suffix = path.suffix.lower()
+    if suffix in (".srt", ".vtt"):
+        return [line.source for line in Subtitles(str(path), text_of(path.read_bytes()), is_vtt=suffix == ".vtt").lines]
+    if suffix in SUFFIXES and suffix != ".txt":
+        raise UserError(f"{path} can hold several languages. Save the one to score as text, with a line on each row.")
+    return [row.strip() for row in split_lines(text_of(path.read_bytes()))]

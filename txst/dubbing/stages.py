@@ -68,6 +68,7 @@ def train(workspace: Workspace, params: Params, system: str) -> None:
     from txst.dubbing import vocabulary
     from txst.dubbing.curation import read_lines
     from txst.dubbing.finetuning import development_loss, fine_tune
+    from txst.dubbing.spelling import Spelling
     from txst.dubbing.translator import Translator
     from txst.training.launch import on_every_rank
     from txst.watching import watcher
@@ -81,6 +82,7 @@ def train(workspace: Workspace, params: Params, system: str) -> None:
             history = fine_tune(translator, system, lines, params, watching)
             if leads:
                 translator.save(_weights(workspace, system, number))
+                Spelling(line.target for line in lines).write(_weights(workspace, system, number))
             if leads and number == 1:
                 if dev:
                     history.curves["development"] = [(params.train.steps, development_loss(translator, system, dev))]

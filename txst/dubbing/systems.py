@@ -8,6 +8,7 @@ from txst.dubbing.card import Card
 from txst.dubbing.config import System
 from txst.dubbing.lengths import Fit
 from txst.dubbing.lines import SCREENS, Line
+from txst.dubbing.spelling import Spelling
 from txst.dubbing.translator import Translator
 from txst.errors import UserError
 from txst.model.hardware import AUTOMATIC, Hardware
@@ -46,15 +47,19 @@ class Dubber:
                 *((decoding.candidates, decoding.candidates) if rescores else (decoding.beams, 1)),
                 lambda own, _, before=done: progress(before + own, len(lines)),  # type: ignore[misc]
             )
+            if rescores:
+                found = list(map(Spelling.read(self._folder_of(weights)).sound, found))
             for place, candidates in zip(places, found, strict=True):
                 outputs[place] = nearest(fit, lines[place].source, candidates)
             done += len(places)
         return outputs
 
+    def _folder_of(self, weights: str) -> Path:
+        return self.others.get(weights, self.folder / weights)
+
     def _translator(self, weights: str) -> Translator:
         if not self._loaded or self._loaded[0] != weights:
-            folder = self.others.get(weights, self.folder / weights)
-            self._loaded = weights, Translator.load(self.card.base, self.card.languages, folder)
+            self._loaded = weights, Translator.load(self.card.base, self.card.languages, self._folder_of(weights))
             self._loaded[1].model.to(self.device)
         return self._loaded[1]
 

@@ -63,7 +63,7 @@ def require_pushed(workspace: Workspace) -> GitState:
     versioning.require_remotes(workspace, "A run on Kubeflow")
     git.git(workspace.root, "fetch", "-q", "--prune", "origin")
     if not git.git(workspace.root, "branch", "--remotes", "--contains", "HEAD", "origin/*"):
-        raise UserError("This commit is not pushed, so the cluster cannot see it. Run: git push")
+        raise UserError("This commit is not pushed, so the cluster cannot see it. Run: git push -u origin HEAD")
     if edited := [
         path for kind, paths in versioning.data_changes(workspace).items() if kind != "deleted" for path in paths
     ]:

@@ -103,8 +103,11 @@ def connected(params: PipelineParams) -> Iterator[Kubeflow]:
             client = kfp.Client(host, namespace="unused", existing_token=token, cookies=cookie, ssl_ca_cert=ca_file)
         yield Kubeflow(client, params)
     except ApiException as error:
-        remedy = " Set TXST_KFP_TOKEN or TXST_KFP_COOKIE." if error.status in (401, 403) else ""
-        raise UserError(f"Kubeflow at {host} answered {error.status}: {str(error.body)[:300]}{remedy}") from error
+        remedy = "Check that cluster.host is Kubeflow Pipelines' address, and that it is up."
+        if error.status in (401, 403):
+            remedy = "Set TXST_KFP_TOKEN or TXST_KFP_COOKIE."
+        cause = error.reason if str(error.body).lstrip().startswith("<") else str(error.body)[:300]  # a proxy's page
+        raise UserError(f"Kubeflow at {host} answered {error.status}: {cause}\n{remedy}") from error
     except HTTPError as error:
         cause = str(getattr(error, "reason", error))
         remedy = "Name its CA's file in TXST_KFP_CA_FILE." if "CERTIFICATE" in cause else "Check cluster.host."
