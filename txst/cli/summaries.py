@@ -55,9 +55,7 @@ def _summarise_dubbing(workspace: Workspace, finished: list[str]) -> None:
     if "evaluate" in finished:
         metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
         console.print(
-            "{system}: BLEU {bleu:.1f}, chrF {chrf:.1f}, and {fit:.0f}% of all test lines fit, on screen or not.".format(
-                **metrics
-            ),
+            "{system}: BLEU {bleu:.1f}, chrF {chrf:.1f}, and {fit:.0f}% of all test lines fit.".format(**metrics),
             "All systems: reports/report.html",
         )
         if metrics["synthetic_labels"]:
