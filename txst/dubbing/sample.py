@@ -3,6 +3,7 @@
 import csv
 from itertools import product
 from pathlib import Path
+from random import Random
 from typing import Any
 
 SETTINGS: dict[str, Any] = {
@@ -15,31 +16,38 @@ SETTINGS: dict[str, Any] = {
     "train.learning_rate": 0.001,
 }
 
+# Most parts have a long and a short wording, so that rescoring has sound lines to choose from.
 _FRAMES = {
-    "I need to {}.": "Necesito {}.",
-    "Do you want to {}?": "¿Quieres {}?",
-    "We can't {}!": "¡No podemos {}!",
-    "She was going to {}.": "Ella iba a {}.",
-    "Why do we have to {}?": "¿Por qué tenemos que {}?",
-    "I'd like to {}, please.": "Me gustaría {}, por favor.",
-    "Listen, you should {}.": "Oye, deberías {}.",
-    "Nobody asked you to {}.": "Nadie te pidió {}.",
+    "I need to {}.": ("Necesito {}.", "Debo {}."),
+    "Do you want to {}?": ("¿Te gustaría {}?", "¿Quieres {}?"),
+    "We can't {}!": ("¡No podemos {}!",),
+    "She was going to {}.": ("Ella iba a {}.", "Iba a {}."),
+    "Why do we have to {}?": ("¿Por qué tenemos que {}?", "¿Por qué hay que {}?"),
+    "I'd like to {}, please.": ("Me gustaría {}, por favor.", "Quiero {}, por favor."),
+    "Listen, you should {}.": ("Escucha, deberías {}.", "Oye, debes {}."),
+    "Nobody asked you to {}.": ("Nadie te ha pedido {}.", "Nadie te pidió {}."),
 }
 _DEEDS = {
-    "leave": "salir",
-    "call the police": "llamar a la policía",
-    "talk to the boy": "hablar con el niño",
-    "find the last key": "encontrar la última llave",
-    "wait here": "esperar aquí",
-    "see my uncle": "ver a mi tío",
-    "cross the river": "cruzar el río",
-    "climb the mountain": "subir la montaña",
-    "listen to music": "escuchar música",
-    "tell the truth": "decir la verdad",
-    "open the door": "abrir la puerta",
-    "go back home": "volver a casa",
+    "leave": ("salir",),
+    "call the police": ("llamar a la policía", "llamar a la poli"),
+    "talk to the boy": ("conversar con el niño", "hablar con el niño"),
+    "find the last key": ("encontrar la última llave", "hallar la última llave"),
+    "wait here": ("esperar aquí",),
+    "see my uncle": ("visitar a mi tío", "ver a mi tío"),
+    "cross the river": ("atravesar el río", "cruzar el río"),
+    "climb the mountain": ("subir la montaña", "subir el monte"),
+    "listen to music": ("escuchar música", "oír música"),
+    "tell the truth": ("decir la verdad",),
+    "open the door": ("abrir la puerta",),
+    "go back home": ("regresar a casa", "volver a casa"),
 }
-_TIMES = {"": "", " tomorrow": " mañana", " tonight": " esta noche", " every day": " todos los días", " now": " ahora"}
+_TIMES = {
+    "": ("",),
+    " tomorrow": (" mañana",),
+    " tonight": (" esta noche",),
+    " every day": (" todos los días", " a diario"),
+    " now": (" ahora mismo", " ya"),
+}
 
 SCRIPT = """\
 1
@@ -52,14 +60,16 @@ Do you want to cross the river tonight?
 
 3
 00:00:06,500 --> 00:00:09,000
-<ON>Listen, <OFF>you should call my uncle.
+<ON>Listen, <OFF>you should see my uncle tomorrow.
 """
 
 
 def write_sample(path: Path) -> None:
     """With no screen labels: `curate.synthetic_labels` makes those up."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file)
+        table, chance = csv.writer(file), Random(0)
         table.writerow(("source", "target"))
         for parts in product(_FRAMES.items(), _DEEDS.items(), _TIMES.items()):
-            table.writerow([frame.format(deed + time) for frame, deed, time in zip(*parts, strict=True)])
+            english, wordings = zip(*parts, strict=True)
+            spanish = map(chance.choice, wordings)
+            table.writerow([frame.format(deed + time) for frame, deed, time in (english, spanish)])
