@@ -70,6 +70,6 @@ def write_sample(path: Path) -> None:
         table, chance = csv.writer(file), Random(0)
         table.writerow(("source", "target"))
         for parts in product(_FRAMES.items(), _DEEDS.items(), _TIMES.items()):
-            english, wordings = zip(*parts, strict=True)
-            spanish = map(chance.choice, wordings)
+            english = [source for source, _ in parts]
+            spanish = [chance.choice(wordings) for _, wordings in parts]
             table.writerow([frame.format(deed + time) for frame, deed, time in (english, spanish)])
