@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import sentencepiece
+import torch
 from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
 from tests.support import Shell
@@ -38,6 +39,7 @@ def write_marian(folder):
         forced_eos_token_id=2,
         **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()},
     )
+    torch.manual_seed(0)
     MarianMTModel(config).save_pretrained(folder)
     return str(folder)
 
@@ -47,7 +49,7 @@ def sh(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dubbing")
     Shell(folder)("txst", "init", "ws", "--pipeline", "dubbing", "--sample")
     shell = Shell(folder / "ws")
-    brief = {"curate.test_per_class": 3, "curate.rounds": 2, "train.steps": 100, "train.learning_rate": 0.01}
+    brief = {"curate.test_per_class": 3, "curate.rounds": 2, "train.steps": 400, "train.learning_rate": 0.01}
     floors = {"gate.min_chrf": 0, "gate.min_fit": 0}
     edit_settings(shell.folder / "params.yaml", {"base.name": write_marian(folder / "marian"), **brief, **floors})
     assert shell.run() == {
