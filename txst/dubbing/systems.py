@@ -1,6 +1,7 @@
 """The paper's five systems and `screen-aware`, on a stored model."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -16,6 +17,7 @@ from txst.ops.params import Runtime
 from txst.progress import Progress, no_progress
 
 SYSTEMS: tuple[System, ...] = get_args(System)
+RESCORED = "ft-2tags"  # the weights whose candidates are rescored
 
 
 def model_input(line: Line, weights: str) -> str:
@@ -36,7 +38,7 @@ class Dubber:
         if (system := system or self.card.decoding.system) not in SYSTEMS:
             raise UserError(f'There is no system "{system}". They are: {", ".join(SYSTEMS)}.')
         fit, decoding = fit or self.card.fit(), self.card.decoding
-        weights = "ft-2tags" if system in ("syll-rescore", "screen-aware") else system
+        weights = RESCORED if system in ("syll-rescore", "screen-aware") else system
         outputs, done = [line.source for line in lines], 0
         # Class by class: padding moves the last digits, and an OFF line must come out the same in two systems.
         for screen in SCREENS:
@@ -48,11 +50,15 @@ class Dubber:
                 lambda own, _, before=done: progress(before + own, len(lines)),  # type: ignore[misc]
             )
             if rescores:
-                found = list(map(Spelling.read(self._folder_of(weights)).sound, found))
+                found = list(map(self._spelling.sound, found))
             for place, candidates in zip(places, found, strict=True):
                 outputs[place] = nearest(fit, lines[place].source, candidates)
             done += len(places)
         return outputs
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return Spelling.read(self._folder_of(RESCORED))
 
     def _folder_of(self, weights: str) -> Path:
         return self.others.get(weights, self.folder / weights)
