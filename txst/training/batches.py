@@ -25,6 +25,10 @@ class StyleBatches:
         self.everyone = range(len(self.paintings))
         self.favoured, self.others = sorted(favoured), sorted(set(self.everyone) - set(favoured))
         self.new_share = max(params.warm_start.new_style_share, len(self.favoured) / len(self.everyone))
+        self.log_shares = torch.zeros(len(self.everyone))  # how often each is drawn, against an even draw
+        if self.favoured and self.others:
+            for group, share in ((self.favoured, self.new_share), (self.others, 1 - self.new_share)):
+                self.log_shares[group] = math.log(share * len(self.everyone) / len(group))
         self.photo_cropper = Cropper(params.crops.photo_side, params.crops.size)
         self.painting_cropper = Cropper(params.crops.painting_side, params.crops.size)
 
@@ -46,7 +50,7 @@ class StyleBatches:
             "styles": torch.from_numpy(styles[own]),
             "all_styles": torch.from_numpy(styles),
             "candidates": torch.tensor(candidates),
-            "log_shares": torch.tensor([math.log(self._share_of(style)) for style in candidates]),
+            "log_shares": self.log_shares[candidates],
             "by_image": torch.from_numpy(by_image[own]),
             "all_by_image": torch.from_numpy(by_image),
             "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in draws]),
@@ -60,13 +64,6 @@ class StyleBatches:
             "rows": rows,
             "columns": columns,
         }
-
-    def _share_of(self, style: int) -> float:
-        """How often it is drawn, as a multiple of an even draw."""
-        if not (self.favoured and self.others):
-            return 1.0
-        share, group = (self.new_share, self.favoured) if style in self.favoured else (1 - self.new_share, self.others)
-        return share * len(self.everyone) / len(group)
 
     def _styles(self, rng: np.random.Generator) -> list[int]:
         count = self.params.stage2.styles_per_batch
