@@ -12,6 +12,7 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from txst.errors import UserError
+from txst.files import replacing
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")  # Pillow opens MPO as JPEG
 SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .tif .tiff .bmp .gif .avif .heic .heif".split())
@@ -118,13 +119,8 @@ def write_image(image: Image.Image, path: Path) -> None:
         raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
     if image.mode == "RGBA" and kind in ("JPEG", "MPO"):
         image = as_viewed(image)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
+    with replacing(path) as partial:
         image.save(partial, kind, **({} if kind == "TIFF" else {"quality": 95}))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _scaled(size: tuple[int, int], short_side: int) -> tuple[int, int]:

@@ -33,6 +33,7 @@ _BOOKKEEPING = (
     "txst.ops.settings",
     "txst.config",
     "txst.errors",
+    "txst.files",
 )
 
 

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 from txst.config import JudgeSettings
 from txst.data.dataset import Dataset
 from txst.data.shards import Sample
+from txst.files import replacing
 from txst.model.backbones import loading, timm_model
 from txst.model.encoder import moments
 from txst.model.hardware import Hardware
@@ -141,9 +142,8 @@ def _features_of(parts: Sequence[Sequence[Sample]], eyes: Eyes, memo: Path, prog
         seen[key] = before[key] if key in before else eyes.look(images)[0]
         rows.append(seen[key])
         progress(len(rows), len(batches))
-    memo.parent.mkdir(parents=True, exist_ok=True)
-    save_file(seen, whole := memo.with_suffix(".partial"))
-    whole.replace(memo)
+    with replacing(memo) as partial:
+        save_file(seen, partial)
     return np.concatenate(rows)
 
 

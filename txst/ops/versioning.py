@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
+from txst.files import replacing
 from txst.ops import git
 from txst.ops.settings import read_yaml
 from txst.ops.workspace import Workspace
@@ -124,8 +125,8 @@ def changing_data(workspace: Workspace, message: str, paths: Sequence[Path]) -> 
     for place, path in enumerate(touched):
         if path.is_file():
             shutil.copyfile(path, journal / str(place))
-    (journal / "record.partial").write_text(json.dumps(record))
-    (journal / "record.partial").replace(journal / "record.json")
+    with replacing(journal / "record.json") as partial:
+        partial.write_text(json.dumps(record))
     try:
         for place, path in enumerate(touched):
             if path.is_dir():

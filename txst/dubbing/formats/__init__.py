@@ -9,6 +9,7 @@ from txst.dubbing.formats import dapt, plain, subtitles, tables
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
+from txst.files import replacing
 
 MAX_BYTES = 100 * 2**20
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ttml", ".xml", ".dapt", ".txt")
@@ -46,9 +47,8 @@ def open_script(path: Path, out: Path, languages: Languages) -> Script:
 
 
 def write_script(out: Path, content: bytes) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    (partial := out.with_name(f".{out.name}.partial")).write_bytes(content)
-    partial.replace(out)
+    with replacing(out) as partial:
+        partial.write_bytes(content)
 
 
 def read_script(name: str, content: bytes, languages: Languages) -> Script:
