@@ -28,3 +28,18 @@ def test_copies_of_real_paintings_are_found_and_no_artists_are_mixed():
     found = np.array([originals.get(len(paths) + place) == originals.get(place, place) for place in range(len(paths))])
     assert all(found[way::4].mean() >= 0.95 for way in range(4))
     assert all(paths[copy % len(paths)].parent == paths[first % len(paths)].parent for copy, first in originals.items())
+
+
+def test_images_alike_only_by_chance_are_not_read_again():
+    shapes = np.random.default_rng(0).integers(256, size=(10_000, 9, 12, 3), dtype=np.uint8)
+    pictures = [Image.fromarray(pixels).resize((32, 32)) for pixels in shapes]
+    pictures.append(pictures[7].resize((32, 32), box=(1, 0, 32, 31)))
+    read = []
+
+    def jpeg_at(index):
+        read.append(index)
+        return jpeg_bytes(pictures[index].resize((160, 160)))
+
+    sketches = [sketch_of(thumbnail_of(picture)) for picture in pictures]
+    assert find_originals([str(place) for place in range(len(pictures))], sketches, jpeg_at) == {10_000: 7}
+    assert len(read) < 20

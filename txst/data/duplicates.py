@@ -6,15 +6,19 @@ so a later delivery never changes what was decided about an earlier one.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
-from txst.data.likeness import SKETCH_BYTES, CloseLook
+from txst.data.likeness import SKETCH_BYTES, CloseLook, glance
 
 TABLES = 96
 BITS = 16
 BUCKET_REACH = 6  # an image meets at most this many earlier ones in each bucket
 MIN_SKETCH_MATCH = 0.72
+SURE_SKETCH_MATCH = 0.85  # needs no glance, which fine regular patterns fail
+MIN_GLANCE_MATCH = 0.55
+GLANCES_AT_ONCE = 256
 CLOSE_LOOKS = 2  # for each image, at its likest candidates
 
 
@@ -28,7 +32,7 @@ def find_originals(
     }
     distinct = list(first.values())
     look = lru_cache(maxsize=512)(lambda index: CloseLook(jpeg_at(index)))
-    for place, earlier in _candidates([sketches[index] for index in distinct]):
+    for place, earlier in _worth_a_close_look([sketches[index] for index in distinct]):
         index = distinct[place]
         if index not in originals and look(index).matches(look(distinct[earlier])):
             originals[index] = distinct[earlier]
@@ -37,9 +41,20 @@ def find_originals(
     return originals
 
 
-def _candidates(sketches: Sequence[bytes]) -> Iterator[tuple[int, int]]:
-    """(image, earlier image) pairs, each image's likest first."""
-    unit = np.frombuffer(b"".join(sketches), np.int8).reshape(-1, SKETCH_BYTES).astype(np.float32)
+def _worth_a_close_look(sketches: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+    """Among 200,000 images most have a candidate by chance, and a glance costs a thirtieth of a close look."""
+    candidates = _candidates(sketches)
+    while batch := list(islice(candidates, GLANCES_AT_ONCE)):
+        glances = glance([sketches[index] for index, _, _ in batch], [sketches[earlier] for _, earlier, _ in batch])
+        for (index, earlier, match), agreement in zip(batch, glances, strict=True):
+            if match >= SURE_SKETCH_MATCH or agreement >= MIN_GLANCE_MATCH:
+                yield index, earlier
+
+
+def _candidates(sketches: Sequence[bytes]) -> Iterator[tuple[int, int, float]]:
+    """(image, earlier image, how well their sketches match), each image's likest first."""
+    directions = b"".join(sketch[:SKETCH_BYTES] for sketch in sketches)
+    unit = np.frombuffer(directions, np.int8).reshape(-1, SKETCH_BYTES).astype(np.float32)
     unit /= np.linalg.norm(unit, axis=1, keepdims=True) + 1e-6
     best = np.full((len(unit), CLOSE_LOOKS), -1)
     scores = np.full(best.shape, MIN_SKETCH_MATCH, np.float32)
@@ -56,4 +71,6 @@ def _candidates(sketches: Sequence[bytes]) -> Iterator[tuple[int, int]]:
             better = (match > scores[later, worst]) & (best[later] != earlier[:, None]).all(1)
             best[later[better], worst[better]], scores[later[better], worst[better]] = earlier[better], match[better]
     for index in np.flatnonzero((best >= 0).any(1)).tolist():
-        yield from ((index, int(best[index, slot])) for slot in np.argsort(-scores[index]) if best[index, slot] >= 0)
+        for slot in np.argsort(-scores[index]):
+            if best[index, slot] >= 0:
+                yield index, int(best[index, slot]), float(scores[index, slot])

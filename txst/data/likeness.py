@@ -1,6 +1,7 @@
-"""Whether two images are the same picture: a small sketch to find candidates, and a close look to decide."""
+"""Whether two images are the same picture: a sketch to find candidates, a glance to drop most, and a close look."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -8,11 +9,13 @@ from PIL import Image
 THUMBNAIL = 32
 FREQUENCIES = 7
 SKETCH_BYTES = FREQUENCIES**2 - 1
+GLANCE_SIDE = 16
 
 MIN_DETAIL_MATCH = 0.8  # correlation of fine detail, once aligned
 MAX_COLOUR_DISTANCE = 40  # of the mean colours, in 0..255; scans of one painting differ in cast
 MAX_CROP = 0.25  # of a side
 
+_UNCROPPED = np.array([1.0, 0.0, 1.0, 0.0])  # scale and shift down, then across; an image spans -1..1
 _places = (np.arange(THUMBNAIL) + 0.5) / THUMBNAIL
 _WINDOW = np.sin(np.pi * _places) ** 0.7  # the edges are what a crop changes most
 _WAVES = np.cos(np.pi * np.arange(FREQUENCIES)[:, None] * _places) * _WINDOW
@@ -37,11 +40,29 @@ def flags_of(thumbnail: np.ndarray) -> str:
 
 
 def sketch_of(thumbnail: np.ndarray) -> bytes:
-    """The broad pattern of light and dark, as a direction of signed bytes."""
+    """The broad pattern of light and dark, as a direction of SKETCH_BYTES signed bytes; then a grey miniature."""
     grey = thumbnail.sum(2)
+    miniature = grey.reshape(GLANCE_SIDE, -1, GLANCE_SIDE, THUMBNAIL // GLANCE_SIDE).mean((1, 3)) / 3
     grey = grey - _WINDOW @ grey @ _WINDOW / _WINDOW.sum() ** 2
     pattern = (_WAVES @ grey @ _WAVES.T * _EVENING).ravel()[1:]
-    return (pattern / (np.abs(pattern).max() + 1e-3) * 127).round().astype(np.int8).tobytes()
+    direction = pattern / (np.abs(pattern).max() + 1e-3) * 127
+    return direction.round().astype(np.int8).tobytes() + miniature.round().astype(np.uint8).tobytes()
+
+
+def glance(first: Sequence[bytes], second: Sequence[bytes]) -> np.ndarray:
+    """For each pair of sketches, the correlation of the miniatures' slopes, once aligned."""
+    fixed, moving = (
+        np.frombuffer(b"".join(sketch[SKETCH_BYTES:] for sketch in sketches), np.uint8)
+        .reshape(-1, GLANCE_SIDE, GLANCE_SIDE)
+        .astype(np.float32)
+        for sketches in (first, second)
+    )
+    crops = np.tile(_UNCROPPED, (len(fixed), 1))
+    for _ in range(3):
+        crops = (crops + _correction(fixed, moving, crops)).clip(_UNCROPPED - MAX_CROP, _UNCROPPED + MAX_CROP)
+    moved, covered = _laid_over(moving, crops)
+    slopes = [np.hstack(np.gradient(grey, axis=(1, 2))) * np.hstack([covered, covered]) for grey in (fixed, moved)]
+    return _correlation(*slopes)
 
 
 class CloseLook:
@@ -61,38 +82,44 @@ class CloseLook:
         """Find the crop that lays one over the other, then ask whether the fine detail agrees everywhere."""
         if np.abs(self.colour - other.colour).max() > MAX_COLOUR_DISTANCE:
             return False
-        crop = np.array([1.0, 0.0, 1.0, 0.0])  # scale and shift down, then across; the image spans -1..1
+        crop = _UNCROPPED[None].copy()
         for mine, theirs, rounds in zip(self.levels, other.levels, (5, 3, 2), strict=True):
             for _ in range(rounds):
-                crop += _correction(mine, theirs, crop)
-                if np.abs(crop - (1, 0, 1, 0)).max() > MAX_CROP:
+                crop += _correction(mine[None], theirs[None], crop)
+                if np.abs(crop - _UNCROPPED).max() > MAX_CROP:
                     return False
-        fixed, moved, *_ = _overlap(self.levels[-1], other.levels[-1], crop)
-        fixed, moved = _detail(fixed), _detail(moved)
+        (moved,), (covered,) = _laid_over(other.levels[-1][None], crop)
+        shared = np.ix_(covered.any(1), covered.any(0))
+        fixed, moved = _detail(self.levels[-1][shared]), _detail(moved[shared])
         # Frames and mounts agree between different works, so the middle must match by itself too.
         middle = tuple(slice(side // 4, -side // 4) for side in fixed.shape)
-        return min(_correlation(fixed, moved), _correlation(fixed[middle], moved[middle])) >= MIN_DETAIL_MATCH
+        return bool(min(_correlation(fixed, moved), _correlation(fixed[middle], moved[middle])) >= MIN_DETAIL_MATCH)
 
 
-def _overlap(fixed: np.ndarray, moving: np.ndarray, crop: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The part of `fixed` that `moving` covers, `moving` resampled on to it, and its rows' and columns' places."""
-    side = len(fixed)
-    places = (np.arange(side, dtype=np.float32) + 0.5) * 2 / side - 1
-    inside, blends = [], []
-    for scale, shift in crop.reshape(2, 2).astype(np.float32):
-        at = (places * scale + shift + 1) * side / 2 - 0.5
-        inside.append((at >= 0) & (at <= side - 1))
-        blends.append(np.maximum(0, 1 - np.abs(at[inside[-1], None] - np.arange(side, dtype=np.float32))))
-    return fixed[inside[0]][:, inside[1]], blends[0] @ moving @ blends[1].T, places[inside[0], None], places[inside[1]]
+def _centres(side: int) -> np.ndarray:
+    return (np.arange(side, dtype=np.float32) + 0.5) * 2 / side - 1
 
 
-def _correction(fixed: np.ndarray, moving: np.ndarray, crop: np.ndarray) -> np.ndarray:
-    """One Gauss-Newton step of the crop, with brightness and contrast left free."""
-    part, moved, rows, columns = _overlap(fixed, moving, crop)
-    down, across = (slope * len(fixed) / 2 for slope in np.gradient(moved))
-    terms = np.stack([down * rows, down, across * columns, across, moved - moved.mean(), np.ones_like(moved)])
-    terms = terms.reshape(6, -1).astype(np.float64)
-    return np.linalg.solve(terms @ terms.T + np.eye(6), terms @ (part - moved).ravel())[:4]
+def _laid_over(moving: np.ndarray, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Images [N, S, S] resampled by their crops [N, 4], and which pixels they then cover."""
+    side = moving.shape[-1]
+    scales, shifts = crops.astype(np.float32).reshape(-1, 2, 2, 1).transpose(2, 1, 0, 3)
+    at = (_centres(side) * scales + shifts + 1) * side / 2 - 0.5  # [2, N, S]
+    within = at.clip(0, side - 1)
+    rows, columns = np.maximum(0, 1 - np.abs(within[..., None] - np.arange(side, dtype=np.float32)))
+    inside = at == within
+    return rows @ moving @ columns.mT, inside[0][:, :, None] & inside[1][:, None]
+
+
+def _correction(fixed: np.ndarray, moving: np.ndarray, crops: np.ndarray) -> np.ndarray:
+    """One Gauss-Newton step of each crop, with brightness and contrast left free."""
+    moved, covered = _laid_over(moving, crops)
+    count, side, _ = fixed.shape
+    down, across = (slope * side / 2 for slope in np.gradient(moved, axis=(1, 2)))
+    places, contrast = _centres(side), moved - moved.mean((1, 2), keepdims=True)
+    terms = np.stack([down * places[:, None], down, across * places, across, contrast, np.ones_like(moved)], axis=1)
+    terms = (terms * covered[:, None]).reshape(count, 6, -1).astype(np.float64)
+    return np.linalg.solve(terms @ terms.mT + np.eye(6), terms @ (fixed - moved).reshape(count, -1, 1))[:, :4, 0]
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
@@ -106,7 +133,8 @@ def _blur(grey: np.ndarray) -> np.ndarray:
     return (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 16
 
 
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Near 0 for images too flat to tell by."""
-    floor = 0.002 * first.size
-    return float((first * second).sum() / np.sqrt(((first**2).sum() + floor) * ((second**2).sum() + floor)))
+def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Over the last two axes. Near 0 for images too flat to tell by."""
+    floor = 0.002
+    both, *each = ((a * b).mean((-2, -1)) for a, b in ((first, second), (first, first), (second, second)))
+    return both / np.sqrt((each[0] + floor) * (each[1] + floor))
