@@ -35,7 +35,12 @@ def content(
     output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], pool: Callable[[Tensor], Tensor] = torch.clone
 ) -> Tensor:
     """Feature distance from the photo, in units of the photos' own variance. `pool` averages over the ranks."""
-    distances = [F.mse_loss(output[n].float(), photo[n].float()) / _variance(photo[n].float(), pool) for n in layers]
+    moments = [_power_and_means(photo[name].float()) for name in layers]
+    pooled = pool(torch.cat(moments)).split([len(layer) for layer in moments])
+    distances = [
+        F.mse_loss(output[name].float(), photo[name].float()) / (layer[0] - layer[1:].square().mean() + 1e-8)
+        for name, layer in zip(layers, pooled, strict=True)
+    ]
     return torch.stack(distances).mean() / 2
 
 
@@ -66,6 +71,5 @@ def attribution(logits: Tensor, styles: Tensor, candidates: Tensor) -> Tensor:
     return (logits.logsumexp(1) - logits.masked_fill(~right, -1e4).logsumexp(1)).mean()
 
 
-def _variance(maps: Tensor, pool: Callable[[Tensor], Tensor]) -> Tensor:
-    pooled = pool(torch.cat([maps.square().mean()[None], maps.mean((0, 2, 3))]))
-    return pooled[0] - pooled[1:].square().mean() + 1e-8
+def _power_and_means(maps: Tensor) -> Tensor:
+    return torch.cat([maps.square().mean()[None], maps.mean((0, 2, 3))])

@@ -29,11 +29,15 @@ def averaged(tensor: Tensor) -> Tensor:
 
 
 def gathered(rows: Tensor) -> Tensor:
-    """Every rank's rows in the batch's order, with gradients: [B / n, F] -> [B, F]."""
+    """Every rank's rows in the batch's order, with gradients: [B / n, F] -> [B, F].
+
+    Every rank must compute the same loss from them. Their gradients are then equal, and need no exchange.
+    """
     if count() == 1:
         return rows
     slots = [rows if place == rank() else torch.zeros_like(rows) for place in range(count())]
-    return summed(torch.stack(slots, dim=1).flatten(0, 1))
+    own_rows = torch.stack(slots, dim=1).flatten(0, 1)
+    return summed(own_rows.detach()) + count() * (own_rows - own_rows.detach())
 
 
 class _Sum(torch.autograd.Function):

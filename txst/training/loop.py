@@ -120,7 +120,9 @@ def _across_ranks(objective: nn.Module) -> Callable[[Batch], dict[str, Tensor]]:
     if ranks.count() == 1:
         return objective
     # Looking for unused parameters also fixes the order of the sums, which else changes after a process's first step.
-    return DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=True)
+    return DistributedDataParallel(
+        objective, forward_sync_buffers=False, find_unused_parameters=True, gradient_as_bucket_view=True
+    )
 
 
 def _add_point(position: Position, names: list[str]) -> dict[str, float]:

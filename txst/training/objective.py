@@ -45,6 +45,9 @@ class StyleObjective(nn.Module):
         output_maps = encoder(outputs)
         output_statistics = statistics(output_maps)
         features = space.image_features(outputs, output_statistics)
+        criticised = self.weights["adversarial"] or self.weights["attribution"]
+        criticism = self._criticise(paintings, painting_maps, outputs, output_maps, batch) if criticised else {}
+        # The exchanges come last and together, so that the ranks wait for each other once.
         everyones = ranks.gathered(features.float()), batch["all_styles"]
         # The ranks' losses are averaged, but the ranks need not have equally many of these.
         identity_share = repeated * ranks.count() / self.settings.identity_samples
@@ -61,9 +64,8 @@ class StyleObjective(nn.Module):
             if repeated
             else outputs.new_zeros(()),
             "outline": losses.outline(outputs, photos),
+            **criticism,
         }
-        if self.weights["adversarial"] or self.weights["attribution"]:
-            found |= self._criticise(paintings, painting_maps, outputs, output_maps, batch)
         weights = {**self.weights, "critic": 1.0}
         return {name: weights[name] * loss for name, loss in found.items() if weights[name]}
 
