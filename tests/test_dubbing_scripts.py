@@ -3,6 +3,8 @@
 import csv
 import io
 import math
+import os
+import threading
 
 import openpyxl
 import pytest
@@ -22,8 +24,9 @@ from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import Fit, syllables
 from txst.dubbing.lines import Line, parse_line
 from txst.dubbing.ngrams import NgramModel
+from txst.dubbing.scoring import aligned_lines
 from txst.dubbing.spelling import Spelling
-from txst.dubbing.systems import nearest
+from txst.dubbing.systems import nearest, worth_a_wider_search
 from txst.errors import UserError
 
 EN_ES = Languages(source="en", target="es")
@@ -219,6 +222,19 @@ def test_score_reads_the_dialogue_of_subtitles_and_refuses_a_table(tmp_path):
     command = ("dub", "score", "--source", "es.srt", "--reference", "es.srt", "--output")
     assert Shell(tmp_path).json(*command, "z.srt") == {"bleu": 0, "chrf": 0, "lc": 0}
     assert "out.csv can hold several languages" in Shell(tmp_path)("txst", *command, "out.csv", fails=True)
+
+
+def test_score_reads_a_pipe(tmp_path):
+    (text := tmp_path / "es.txt").write_text("Abre la puerta.\n")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=["Ábrela.\n"], daemon=True).start()
+    assert aligned_lines(text, text, pipe)[2] == ["Ábrela."]
+
+
+def test_only_lines_that_miss_in_characters_are_searched_again():
+    sources, found = ["Go on home now", "Open that door"], [["Ve", "Vete a tu casa"], ["Abre", "Ábrela"]]
+    assert worth_a_wider_search(Fit(EN_ES, "characters", 1.0), sources, found) == [1]
+    assert worth_a_wider_search(Fit(EN_ES, "syllables", 0.5), sources, found) == []
 
 
 def test_no_test_line_leaks_and_more_data_moves_none_into_the_test_set():

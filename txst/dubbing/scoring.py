@@ -6,7 +6,7 @@ from pathlib import Path
 from sacrebleu import BLEU, CHRF
 
 from txst.data.tables import text_of
-from txst.dubbing.formats import SUFFIXES, require_small
+from txst.dubbing.formats import MAX_BYTES, SUFFIXES, require_small
 from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.formats.subtitles import Subtitles
 from txst.dubbing.lengths import is_length_compliant
@@ -44,12 +44,14 @@ def aligned_lines(source: Path, reference: Path, output: Path) -> list[list[str]
 
 def _dialogue(path: Path) -> list[str]:
     """Times and other columns are alike in every translation, so scoring them would flatter it."""
-    if not path.is_file():
+    if not (path.is_file() or path.is_fifo()):
         raise UserError(f"There is no file {path}.")
-    require_small(str(path), path.stat().st_size)
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+    require_small(str(path), len(content))
     suffix = path.suffix.lower()
     if suffix in (".srt", ".vtt"):
-        return [line.source for line in Subtitles(str(path), text_of(path.read_bytes()), is_vtt=suffix == ".vtt").lines]
+        return [line.source for line in Subtitles(str(path), text_of(content), is_vtt=suffix == ".vtt").lines]
     if suffix in SUFFIXES and suffix != ".txt":
         raise UserError(f"{path} can hold several languages. Save the one to score as text, with a line on each row.")
-    return [row.strip() for row in split_lines(text_of(path.read_bytes()))]
+    return [row.strip() for row in split_lines(text_of(content))]

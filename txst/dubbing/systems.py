@@ -18,6 +18,7 @@ from txst.progress import Progress, no_progress
 
 SYSTEMS: tuple[System, ...] = get_args(System)
 RESCORED = "ft-2tags"  # the weights whose candidates are rescored
+WIDENING = 3  # times the candidates, in a second search
 
 
 def model_input(line: Line, weights: str) -> str:
@@ -44,15 +45,22 @@ class Dubber:
         for screen in SCREENS:
             places = [n for n, line in enumerate(lines) if line.screen == screen and any(map(str.isalpha, line.source))]
             rescores = system == "syll-rescore" or (system == "screen-aware" and screen != "OFF")
-            found = self._translator(weights).search(
-                [model_input(lines[place], weights) for place in places],
+            sources = [lines[place].source for place in places]
+            texts = [model_input(lines[place], weights) for place in places]
+            search = self._translator(weights).search
+            found = search(
+                texts,
                 *((decoding.candidates, decoding.candidates) if rescores else (decoding.beams, 1)),
                 lambda own, _, before=done: progress(before + own, len(lines)),  # type: ignore[misc]
             )
             if rescores:
                 found = list(map(self._spelling.sound, found))
-            for place, candidates in zip(places, found, strict=True):
-                outputs[place] = nearest(fit, lines[place].source, candidates)
+                width = WIDENING * decoding.candidates
+                again = worth_a_wider_search(fit, sources, found)
+                for number, more in zip(again, search([texts[n] for n in again], width, width), strict=True):
+                    found[number] = self._spelling.sound(found[number] + more)
+            for place, source, candidates in zip(places, sources, found, strict=True):
+                outputs[place] = nearest(fit, source, candidates)
             done += len(places)
         return outputs
 
@@ -73,3 +81,10 @@ class Dubber:
 def nearest(fit: Fit, source: str, candidates: Sequence[str]) -> str:
     """Of those equally near in length, the model's best. If it wrote nothing at all, the source."""
     return min(filter(None, candidates), key=lambda output: fit.miss(source, output), default=source)
+
+
+def worth_a_wider_search(fit: Fit, sources: Sequence[str], found: Sequence[Sequence[str]]) -> list[int]:
+    """The lines that no candidate fits. By syllables there are none: that system stays the paper's."""
+    if fit.unit == "syllables":
+        return []
+    return [n for n, source in enumerate(sources) if not any(fit.holds(source, output) for output in found[n])]
