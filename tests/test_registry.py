@@ -7,7 +7,7 @@ import pytest
 
 from tests.servers import mlflow_server
 from tests.support import params
-from txst import delivery, release
+from txst import catalogue, delivery, release
 from txst.errors import UserError
 from txst.ops import git, on_change, promotion
 from txst.ops.gate import Decision
@@ -88,6 +88,21 @@ def test_rollback_walks_back_and_refuses_the_withdrawn(registry):
     with pytest.raises(UserError, match="withdrawn"):
         promotion.roll_back(registry, None, "")
     assert registry.aliases() == {"champion": 2}
+
+
+def test_a_former_champion_that_is_refused_keeps_its_verdict(registry):
+    for _ in range(2):
+        promotion.put_to_gate(registry, add(registry), passing)
+    served_under = registry.version(1).verdict
+    verdict = promotion.put_to_gate(registry, registry.version(1), lambda *_: Decision(False, ["worse"], {}, {}, []))
+    assert (verdict.outcome, registry.version(1).verdict) == ("rejected", served_under)
+
+
+def test_a_style_can_be_removed_after_its_collection(registry):
+    workspace = registry.workspace
+    add(Registry(workspace, params().registry), styles=("Edgar Degas",))
+    assert [version.number for version in catalogue.remove(workspace, "degas").withdrawn] == [1]
+    assert [style.name for style in catalogue.indexes(workspace)["artists"].excluded] == ["Edgar Degas"]
 
 
 def test_a_withdrawn_champion_sets_no_bar_and_approval_waits(registry):

@@ -19,11 +19,12 @@ from txst.ops import git, versioning
 from txst.ops.lineage import Version
 from txst.ops.scaffold import scaffold
 from txst.ops.workspace import Workspace, require_empty
-from txst.planning import read_params
+from txst.planning import read_params, registry_of
 from txst.products import module_of
 from txst.profiles import PROFILES, SAMPLE
 from txst.prompts import StyleFinder
 
+ANY_KIND = ""  # of a style that only the registry still knows
 # Of empty indexes alone, which a clone can lay again with no remote.
 BLANK_DATA_HASH = "a69467ff60f06a026e86b5cd6f74448f.dir"
 BLANK_DUBBING_HASH = "9bc2eac37cb861e90d795f01784bba30.dir"
@@ -34,6 +35,7 @@ class Removal:
     collection: str | None = None
     style: Style | None = None
     withdrawn: tuple[Version, ...] = ()
+    held: tuple[str, ...] = ()  # the styles in a removed collection
 
 
 def init(root: Path, profile: str, *, sample: bool, pipeline: str = "retrain") -> Workspace:
@@ -121,7 +123,8 @@ def remove(workspace: Workspace, name: str) -> Removal:
     ):
         remaining = tuple(delivery for delivery in known[kind].collections if delivery.name != collection)
         known[kind].model_copy(update={"collections": remaining}).write(folder)
-    return Removal(collection=f"{kind}/{collection}")
+    held = next(delivery.styles for delivery in known[kind].collections if delivery.name == collection)
+    return Removal(collection=f"{kind}/{collection}", held=tuple(held) if workspace.pipeline != "dubbing" else ())
 
 
 def _start_styles(root: Path, profile: str, sample: bool) -> Workspace:
@@ -158,7 +161,10 @@ def _take_in(workspace: Workspace, request: Request, folder: Path) -> tuple[Deli
 
 
 def _find_style(workspace: Workspace, known: dict[str, Index], name: str) -> Style:
-    styles = {style.key: style for index in known.values() for style in index.excluded}
+    # Versions may still paint a style whose collection is gone.
+    versions = registry_of(workspace, read_params(workspace)).versions()
+    styles = {fold(s): Style(name=s, kind=ANY_KIND) for v in versions if v.lineage for s in v.lineage.styles}
+    styles |= {style.key: style for index in known.values() for style in index.excluded}
     for kind, index in known.items():
         described = [workspace.data / kind / delivery.name / DESCRIPTION_FILE for delivery in index.collections]
         if missing := [path for path in described if not path.exists()]:
@@ -181,19 +187,18 @@ def _find_style(workspace: Workspace, known: dict[str, Index], name: str) -> Sty
 
 
 def _remove_style(workspace: Workspace, style: Style, known: dict[str, Index]) -> Removal:
-    from txst.planning import registry_of
-
     registry = registry_of(workspace, read_params(workspace))
     # The registry first: if it is out of reach, nothing has changed and the command can be run again.
     affected = [v for v in registry.versions() if v.lineage and _is_named(style, v.lineage.seen)]
     for version in affected:
         if not version.withdrawn:
             registry.tag(version.number, "withdrawn", f"trained on {style.name}, which was removed")
-    index, folder = known[style.kind], workspace.data / style.kind
-    if style not in index.excluded:
-        with versioning.changing_data(workspace, f"Remove the style {style.name}", [folder / INDEX_FILE]):
-            others = tuple(other for other in index.excluded if other.key != style.key)
-            index.model_copy(update={"excluded": (*others, style)}).write(folder)
+    for kind in ("artists", "textures") if style.kind == ANY_KIND else (style.kind,):
+        index, folder, excluded = known[kind], workspace.data / kind, style.model_copy(update={"kind": kind})
+        if excluded not in index.excluded:
+            with versioning.changing_data(workspace, f"Remove the style {style.name}", [folder / INDEX_FILE]):
+                others = tuple(other for other in index.excluded if other.key != style.key)
+                index.model_copy(update={"excluded": (*others, excluded)}).write(folder)
     return Removal(style=style, withdrawn=tuple(affected))
 
 

@@ -64,6 +64,8 @@ def examine(
         raise UserError(f"The gate needs a run's held-out data. Get it with: txst models fetch {version.number}")
     comparison = delivery.comparison(workspace.build, params, registry.download)
     verdict = promotion.put_to_gate(registry, version, comparison.decide, **rules)
+    if not verdict.promoted and promotion.has_reigned(registry, version):
+        return verdict  # its reports are those that it served under
     with tempfile.TemporaryDirectory() as folder:
         page = registry.download(version, Path(folder), "evaluation.html").read_text(encoding="utf-8")
     _write_reports(workspace, verdict, comparison.added_to(page, verdict))

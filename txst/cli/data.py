@@ -1,5 +1,6 @@
 """`txst data`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -72,7 +73,7 @@ def list_collections(as_json: JsonFlag = False) -> None:
         )
     else:
         console.print("No collections yet. Add one with: txst data add KIND PATH")
-    if not as_json and (removed := [style.name for index in indexes.values() for style in index.excluded]):
+    if not as_json and (removed := sorted({style.name for index in indexes.values() for style in index.excluded})):
         console.print(f"Removed styles: {', '.join(removed)}")
 
 
@@ -91,12 +92,17 @@ def remove(
         removal = catalogue.remove(workspace, name)
         if removal.style is None:
             console.print(f"Removed the collection {removal.collection}. Versions trained on it stay as they are.")
+            if removal.held:
+                console.print(
+                    "To exclude a style and withdraw those versions, give its full name: "
+                    f"txst data remove {shlex.quote(removal.held[0])}"
+                )
         else:
             console.print(f"Removed the style {removal.style.name}, also from later deliveries.")
         if removal.withdrawn:
             console.print(f"Withdrawn versions: {some([str(version.number) for version in removal.withdrawn])}")
         if any("champion" in version.aliases for version in removal.withdrawn):
-            console.print("The champion is one of them, and stays in service until `txst run` replaces it.")
+            console.print("The champion is one of them, and stays in service until a run or a rollback replaces it.")
         if push:
             versioning.push(workspace)
             console.print("Pushed.")

@@ -75,7 +75,7 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
         return
     brief = _brief(found)
     facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _standing(brief)}
-    facts |= {"why": " ".join(brief["reasons"]), "withdrawn": found.withdrawn or ""}
+    facts |= {"why": found.withdrawn or " ".join(brief["reasons"])}
     facts["scores"] = ", ".join(
         f"{name} {scores[name]:.2f}" for name in ("deception", "content", "bleu", "chrf", "fit") if name in scores
     )
@@ -127,8 +127,9 @@ def promote(
             verdict = release.examine(registry.workspace, params, registry, found, remark=reason)
         print_verdict(verdict.model_dump())
         if not verdict.promoted:
+            way = "rollback {}" if promotion.has_reigned(registry, found) else "promote {} --force"
             raise UserError(
-                f'The gate refused it. To promote it anyway: txst models promote {found.number} --force --reason "TEXT"'
+                f'The gate refused it. To promote it anyway: txst models {way.format(found.number)} --reason "TEXT"'
             )
     on_change.announce(registry)
 

@@ -96,7 +96,9 @@ def decide(challenger: Trial, champion: Trial | None, judged: Collection[str], r
             for s in champion.styles
             if s in judged and s not in challenger.styles
         ]
-        faults += _weak_newcomers(challenger, [style for style in scored if style not in shared], rules)
+        new = [style for style in scored if style not in shared]
+        faults += _weak_newcomers(challenger, new, rules)
+        merits += [f"The new style {style} scores {per_style[style]['challenger']:.2f}." for style in new[:LISTED]]
         if shared:
             # Half of the chance of a false alarm goes to the overall test, and half to all the styles' tests.
             risk = (1 - rules.confidence) / 2

@@ -33,19 +33,22 @@ class Verdict(BaseModel):
         return self.outcome == "promoted"
 
 
+def has_reigned(registry: Registry, version: Version) -> bool:
+    return any(entry.version == version.number for entry in History(registry).entries())
+
+
 def standing_verdict(registry: Registry, version: Version) -> Verdict | None:
     """What was decided about `version` before, which a rerun must not decide again."""
-    entries = History(registry).entries()
-    has_reigned = any(entry.version == version.number for entry in entries)
+    reigned = has_reigned(registry, version)
     verdict = Verdict.model_validate_json(version.verdict) if version.verdict else None
-    if not has_reigned and (verdict is None or verdict.promoted):  # never examined, or killed before the move
+    if not reigned and (verdict is None or verdict.promoted):  # never examined, or killed before the move
         return None
     champion = registry.aliases().get("champion")
-    if verdict is None or (has_reigned and not verdict.promoted):
+    if verdict is None or (reigned and not verdict.promoted):
         verdict = Verdict(
             version=version.number, champion=None, outcome="promoted", reasons=["It was promoted by hand."]
         )
-    if has_reigned and champion != version.number:
+    if reigned and champion != version.number:
         reason = f"Version {version.number} was the champion before, and version {champion} has replaced it."
         return verdict.model_copy(update={"outcome": "unchanged", "reasons": [reason]})
     return verdict
@@ -94,7 +97,8 @@ def put_to_gate(
             per_style=decision.per_style,
             unjudged=decision.unjudged,
         )
-        if not experiment:
+        # A former champion keeps the verdict that it served under.
+        if not experiment and (verdict.promoted or not has_reigned(registry, version)):
             registry.tag(version.number, "txst.verdict", verdict.model_dump_json(exclude={"per_style", "unjudged"}))
             registry.tag(version.number, "verdict", outcome)
         # If the champion changed while this was scored, it has to face the new one.
