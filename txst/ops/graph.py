@@ -70,9 +70,7 @@ def staleness(
             if stage.always_changed:
                 continue
             why = _own_changes(stage, flat) if all(out.hash_info for out in stage.outs) else ["it has not run yet"]
-            why += [
-                f"its input from {up} may change" for up in upstream if not why and (up in reasons or up in changed)
-            ][:1]
+            why = why or [f"its input from {up} may change" for up in upstream if up in reasons or up in changed][:1]
             if why:
                 reasons[name] = why
     return reasons
