@@ -67,6 +67,8 @@ stage2: # learns the styles
   critic_learning_rate: 0.001
   temperature: 0.2 # of the contrastive loss
   jitter: 0 # pixels by which the losses' window moves, against grid patterns
+  texture_scale: 0.45 # times crops.painting_side for a texture, so that a crop shows its pattern
+  texture_outline: 7 # times the outline loss for a texture, which else paints over the subject
   losses:
     # The paper's five.
     directional: 2.0

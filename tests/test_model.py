@@ -51,6 +51,27 @@ def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
     assert {k: v.shape for k, v in batches(20)(0).items()} == {k: v.shape for k, v in batches(1000)(0).items()}
 
 
+def test_the_settings_for_textures_change_textures_alone(dataset):
+    def of_kind(kind):
+        styles = {style.model_copy(update={"kind": kind}): split for style, split in dataset.styles.items()}
+        return Dataset(dataset.photos, styles)
+
+    def crops(kind, scale, side=160):
+        settings = tiny(crops__painting_side=side, stage2__texture_scale=scale)
+        return StyleBatches(of_kind(kind), settings)(0)["paintings"]
+
+    def outline(kind, weight):
+        settings = tiny(stage2__steps=1, stage2__texture_outline=weight, runtime__precision="fp32")
+        return training_for(of_kind(kind), settings).run().curves["outline"][0][1]
+
+    assert torch.equal(crops("artists", 0.5), crops("artists", 1))
+    assert not torch.equal(crops("textures", 0.5), crops("textures", 1))
+    assert torch.equal(crops("textures", 0.5), crops("artists", 1, side=80))
+    assert crops("textures", 0.01).shape == crops("textures", 1).shape
+    assert outline("textures", 4) == pytest.approx(4 * outline("textures", 1), rel=1e-3)
+    assert outline("artists", 4) == pytest.approx(outline("artists", 1))
+
+
 def test_resnet50_by_settings_alone_gives_losses_of_the_same_size(dataset):
     def first_losses(name):
         settings = tiny(encoder__name=name, stage2__steps=4)

@@ -117,6 +117,9 @@ class Stage2(Distributed):
     critic_learning_rate: PositiveFloat
     temperature: PositiveFloat
     jitter: Annotated[int, Field(ge=0, le=16, multiple_of=8)]
+    # The defaults are for a workspace that lacks these keys.
+    texture_scale: Annotated[float, Field(gt=0, le=4)] = 1.0
+    texture_outline: Annotated[float, Field(ge=0)] = 1.0
     losses: LossWeights
 
     @model_validator(mode="after")

@@ -25,6 +25,7 @@ PAPER: dict[str, Any] = {
     "stage2.identity_samples": 4,
     "stage2.learning_rate": 0.0001,
     "stage2.temperature": 0.5,
+    "stage2.texture_scale": 1.0,
     "stage2.losses.style": 1.0,
     "stage2.losses.content": 1.0,
     "stage2.losses.identity": 5.0,

@@ -49,9 +49,11 @@ def identity(output: Tensor, image: Tensor) -> Tensor:
     return F.l1_loss(output, image)
 
 
-def outline(output: Tensor, photo: Tensor) -> Tensor:
-    """Keeps the photo's blurred shapes and colours. A cast over the whole picture costs half as much."""
+def outline(output: Tensor, photo: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Keeps the photo's blurred shapes and colours, by `weights` [B]. A cast over the whole picture costs half."""
     difference = F.avg_pool2d(output - photo, 8)
+    if weights is not None:
+        difference = difference * weights[:, None, None, None]
     cast = difference.mean((2, 3), keepdim=True)
     return (difference - cast).abs().mean() + 0.5 * cast.abs().mean()
 

@@ -31,6 +31,11 @@ class StyleBatches:
                 self.log_shares[group] = math.log(share * len(self.everyone) / len(group))
         self.photo_cropper = Cropper(params.crops.photo_side, params.crops.size)
         self.painting_cropper = Cropper(params.crops.painting_side, params.crops.size)
+        texture_side = round(params.crops.painting_side * params.stage2.texture_scale)
+        texture_cropper = Cropper(max(texture_side, params.crops.size), params.crops.size)
+        textures = [style.kind == "textures" for style in dataset.styles]
+        self.croppers = [texture_cropper if texture else self.painting_cropper for texture in textures]
+        self.outline_weights = torch.tensor([params.stage2.texture_outline if texture else 1.0 for texture in textures])
 
     def __call__(self, step: int) -> Batch:
         settings, size = self.params.stage2, self.params.crops.size
@@ -51,14 +56,12 @@ class StyleBatches:
             "all_styles": torch.from_numpy(styles),
             "candidates": torch.tensor(candidates),
             "log_shares": self.log_shares[candidates],
+            "outline_weights": self.outline_weights[styles[own]],
             "by_image": torch.from_numpy(by_image[own]),
             "all_by_image": torch.from_numpy(by_image),
             "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in draws]),
             "paintings": to_tensor(
-                [
-                    self.painting_cropper.draw(self.paintings[s], draw)
-                    for s, draw in zip(styles[own], draws, strict=True)
-                ]
+                [self.croppers[s].draw(self.paintings[s], draw) for s, draw in zip(styles[own], draws, strict=True)]
             ),
             "noise": torch.from_numpy(np.stack([draw.standard_normal((1, size, size), np.float32) for draw in noises])),
             "rows": rows,

@@ -63,7 +63,7 @@ class StyleObjective(nn.Module):
             "identity": identity_share * losses.identity(unchanged, paintings[own])
             if repeated
             else outputs.new_zeros(()),
-            "outline": losses.outline(outputs, photos),
+            "outline": losses.outline(outputs, photos, batch["outline_weights"]),
             **criticism,
         }
         weights = {**self.weights, "critic": 1.0}
