@@ -18,11 +18,14 @@ from txst.training.stage2 import StyleTraining
 WARMUP = 5
 
 
-def begin(steps: int) -> StyleTraining:
+def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
     workspace = Workspace.current()
     build = workspace.build
     weights = build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
-    training = StyleTraining.begin(read_dataset(build), pinned_params(workspace), *weights)
+    params = pinned_params(workspace)
+    sizes = {name: batch_factor * getattr(params.stage2, name) for name in ("samples_per_style", "identity_samples")}
+    params = params.model_copy(update={"stage2": params.stage2.model_copy(update=sizes)})
+    training = StyleTraining.begin(read_dataset(build), params, *weights)
     training.steps = WARMUP + steps
     return training
 
