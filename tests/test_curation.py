@@ -19,6 +19,7 @@ from txst.data.curation import curate
 from txst.data.dataset import read_photos
 from txst.data.intake import Request, default_name, take_in
 from txst.data.page import curation_page
+from txst.data.shards import write_shard
 from txst.data.validation import validate
 from txst.errors import UserError
 from txst.images import jpeg_bytes
@@ -168,6 +169,14 @@ def test_an_interrupted_curation_resumes_and_gives_the_same_bytes(artists, tmp_p
     monkeypatch.setattr(decoding, "_decode", lambda *arguments: seen.append(1) or decode(*arguments))
     artists.curate()
     assert (len(seen), artists.shards()) == (10, shards)
+
+
+def test_a_shard_has_the_bytes_that_webdatasets_own_writer_gives(tmp_path):
+    write_shard(tmp_path / "ours.tar", [("a", b"1" * 700, {"style": "Cézanne"}), ("b", b"2", {"style": None})])
+    with webdataset.TarWriter(str(tmp_path / "theirs.tar"), encoder=False, mtime=0, format=tarfile.USTAR_FORMAT) as tar:
+        tar.write({"__key__": "a", "jpg": b"1" * 700, "json": rb'{"format": 1, "style": "C\u00e9zanne"}'})
+        tar.write({"__key__": "b", "jpg": b"2", "json": b'{"format": 1, "style": null}'})
+    assert (tmp_path / "ours.tar").read_bytes() == (tmp_path / "theirs.tar").read_bytes()
 
 
 def test_shards_are_plain_webdataset_with_each_photos_licence(tmp_path):

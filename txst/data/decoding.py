@@ -18,11 +18,12 @@ from txst.config import Curate
 from txst.data.likeness import flags_of, sketch_of, thumbnail_of
 from txst.data.sources import READ_FAULTS, Entry
 from txst.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image
-from txst.ops.processes import usable_cores
+from txst.ops.processes import keep_freed_memory, usable_cores
 
 IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
 LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
 COMMIT_EVERY = 200
+READ_AHEAD = 16  # files for each worker, so that none idles while the cache commits
 CACHE_FILE = "decoded.sqlite"
 NOT_AN_IMAGE = "not an image"
 
@@ -86,15 +87,20 @@ class DecodeCache:
 
 def _decode_all(entries: Sequence[Entry], settings: Curate) -> Iterator[tuple[Decoded, bytes]]:
     """In order. Only this thread reads, because an archive is one stream; Pillow's work frees the interpreter."""
-    workers = usable_cores()
-    pending: deque[Future[tuple[Decoded, bytes]]] = deque()
+    keep_freed_memory(2**26)
+    workers, held_bytes = usable_cores(), 0
+    pending: deque[tuple[Future[tuple[Decoded, bytes]], int]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for entry in entries:
-            pending.append(pool.submit(_decode, _fetch(entry), settings))
-            while len(pending) > (0 if entry.size > IN_MEMORY_BYTES else 4 * workers):
-                yield pending.popleft().result()
+            pending.append((pool.submit(_decode, _fetch(entry), settings), entry.size))
+            held_bytes += entry.size
+            most_bytes = 0 if entry.size > IN_MEMORY_BYTES else workers * IN_MEMORY_BYTES
+            while len(pending) > workers * READ_AHEAD or held_bytes > most_bytes:
+                future, size = pending.popleft()
+                held_bytes -= size
+                yield future.result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
 
 
 def _fetch(entry: Entry) -> IO[bytes] | str:

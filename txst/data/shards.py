@@ -29,13 +29,15 @@ class Sample:
 
 def write_shard(path: Path, samples: Iterable[tuple[str, bytes, dict[str, str | None]]]) -> None:
     """Each sample is (key, JPEG, description)."""
-    from webdataset import TarWriter
-
-    # An open file, because WebDataset would read a path as a URL or a command.
-    with path.open("wb") as file, TarWriter(file, encoder=False, mtime=0, format=tarfile.USTAR_FORMAT) as writer:
+    # Not by WebDataset's TarWriter, whose import loads torch: seconds of time, and 3 GB of address space.
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as shard:
         for key, jpeg, description in samples:
             text = json.dumps({"format": SHARD_FORMAT, **description}, sort_keys=True)
-            writer.write({"__key__": key, "jpg": jpeg, "json": text.encode()})
+            for suffix, content in (("jpg", jpeg), ("json", text.encode())):
+                member = tarfile.TarInfo(f"{key}.{suffix}")
+                member.size, member.mode = len(content), 0o444
+                member.uname = member.gname = "bigdata"  # as TarWriter has it, so that no shard's hash changes
+                shard.addfile(member, io.BytesIO(content))
 
 
 def image_offsets(path: Path) -> dict[str, int]:

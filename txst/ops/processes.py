@@ -1,6 +1,8 @@
 """This process and those that it started."""
 
+import ctypes
 import os
+import platform
 from contextlib import suppress
 
 CORES_VARIABLE = "TXST_CORES"
@@ -11,6 +13,14 @@ def usable_cores() -> int:
     if CORES_VARIABLE in os.environ:
         return int(os.environ[CORES_VARIABLE])
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory(most_bytes: int) -> None:
+    """glibc hands large blocks back to the kernel, so a loop over images would fault all their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option, size in ((trim_threshold, most_bytes), (mmap_threshold, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def stop_descendants(pid: int | None = None) -> None:

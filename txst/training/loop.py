@@ -1,8 +1,6 @@
 """The one training loop: ranks, precision, compilation, prefetching, checkpoints and the curves."""
 
-import ctypes
 import math
-import platform
 import signal
 import sys
 import threading
@@ -22,6 +20,7 @@ from torch.nn.parallel import DistributedDataParallel
 from txst.errors import UserError
 from txst.model import ranks
 from txst.model.hardware import Hardware
+from txst.ops.processes import keep_freed_memory
 from txst.progress import Progress, no_progress
 from txst.training.checkpoints import Checkpoint, Position, TrainingState
 
@@ -71,7 +70,7 @@ def train(
 
     A batch depends only on its step and rank. `extra_state` is what `after_step` changes, for the checkpoint.
     """
-    _keep_freed_memory()
+    keep_freed_memory(2**30)
     state, checkpoint = TrainingState(objective, optimizer, extra_state), watcher.checkpoint
     position, rates = _resume(checkpoint, state, hardware), [group["lr"] for group in optimizer.param_groups]
     forward = _across_ranks(objective)
@@ -146,14 +145,6 @@ def _stop_requests(*, enabled: bool) -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so each step would fault all its feature maps in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option, size in ((trim_threshold, 2**30), (mmap_threshold, 2**25)):
-            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _learning_rate_share(step: int, steps: int) -> float:
