@@ -171,6 +171,18 @@ def test_an_interrupted_curation_resumes_and_gives_the_same_bytes(artists, tmp_p
     assert (len(seen), artists.shards()) == (10, shards)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_large_picture_is_stored_as_pillow_would_shrink_it(artists, tmp_path, mode):
+    (folder := tmp_path / "art" / "Monet").mkdir(parents=True)
+    large = picture(1).resize((1400, 1100)).convert(mode)
+    large.save(folder / "large.jpg", quality=95)
+    artists.add(tmp_path / "art")
+    artists.curate(min_per_style=1)
+    (row,) = artists.curated.rows
+    stored = np.asarray(Image.open(io.BytesIO(artists.curated.jpeg(row))), dtype=float)
+    assert np.abs(stored - np.asarray(large.convert("RGB").resize((652, 512)))).mean() < 2
+
+
 def test_a_shard_has_the_bytes_that_webdatasets_own_writer_gives(tmp_path):
     write_shard(tmp_path / "ours.tar", [("a", b"1" * 700, {"style": "Cézanne"}), ("b", b"2", {"style": None})])
     with webdataset.TarWriter(str(tmp_path / "theirs.tar"), encoder=False, mtime=0, format=tarfile.USTAR_FORMAT) as tar:

@@ -3,6 +3,7 @@
 import io
 import struct
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -30,6 +31,8 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
+
+Resize = Callable[[Image.Image, tuple[int, int]], Image.Image]
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -64,14 +67,20 @@ def open_image(source: Path | IO[bytes]) -> Image.Image:
     return image
 
 
-def as_viewed(image: Image.Image, *, short_side: int | None = None, keep_alpha: bool = False) -> Image.Image:
+def resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    return image.resize(size, Image.Resampling.HAMMING)
+
+
+def as_viewed(
+    image: Image.Image, *, short_side: int | None = None, keep_alpha: bool = False, resize: Resize = resized
+) -> Image.Image:
     """RGB, with alpha over white; or RGBA, if there is alpha to keep. With `short_side`, no larger than that."""
     size = _scaled(image.size, short_side) if short_side and min(image.size) > short_side else None
     try:
         if size:
             image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
         image.load()
-        picture = _shrunk(image, short_side) if size and short_side else _eight_bit(image)
+        picture = _shrunk(image, short_side, resize) if size and short_side else _eight_bit(image)
     except _DECODER_FAULTS as error:
         raise ImageError(f"truncated or damaged: {error}") from error
     except MemoryError as error:
@@ -127,10 +136,10 @@ def _scaled(size: tuple[int, int], short_side: int) -> tuple[int, int]:
     return round(size[0] * short_side / min(size)), round(size[1] * short_side / min(size))
 
 
-def _shrunk(image: Image.Image, short_side: int) -> Image.Image:
+def _shrunk(image: Image.Image, short_side: int, resize: Resize) -> Image.Image:
     size, factor = _scaled(image.size, short_side), min(image.size) // (2 * short_side)
     if factor < 2:
-        return _eight_bit(image).resize(size, Image.Resampling.HAMMING)
+        return resize(_eight_bit(image), size)
     # In strips, so that converting a museum scan never holds a second copy of it.
     rows = max(1, STRIP_PIXELS // (image.width * factor)) * factor
     strips = [
@@ -140,7 +149,7 @@ def _shrunk(image: Image.Image, short_side: int) -> Image.Image:
     reduced = Image.new(strips[0].mode, (strips[0].width, sum(strip.height for strip in strips)))
     for index, strip in enumerate(strips):
         reduced.paste(strip, (0, index * rows // factor))
-    return reduced.resize(size, Image.Resampling.HAMMING)
+    return resize(reduced, size)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

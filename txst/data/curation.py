@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import pic_scale
 import PIL
 
 from txst.config import Curate
@@ -129,7 +130,9 @@ def _fresh_cache(root: Path, settings: Curate, collections: Sequence[Collection]
     code = [
         path.read_bytes() for path in (package / "decoding.py", package / "likeness.py", package.parent / "images.py")
     ]
-    key = repr((code, PIL.__version__, settings.short_side, settings.min_side, settings.max_aspect))
+    key = repr(
+        (code, PIL.__version__, pic_scale.__version__, settings.short_side, settings.min_side, settings.max_aspect)
+    )
     cache = root / hashlib.sha256(key.encode()).hexdigest()[:16]
     for stale in {*root.glob("*"), *cache.glob("*")} - {cache, *(cache / c.name for c in collections)}:
         shutil.rmtree(stale)

@@ -14,10 +14,13 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import IO
 
+import pic_scale
+from PIL import Image
+
 from txst.config import Curate
 from txst.data.likeness import flags_of, sketch_of, thumbnail_of
 from txst.data.sources import READ_FAULTS, Entry
-from txst.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image
+from txst.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
 from txst.ops.processes import keep_freed_memory, usable_cores
 
 IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
@@ -137,7 +140,7 @@ def _decode(content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]
             if max(width, height) > settings.max_aspect * min(width, height):
                 raise ImageError(f"extreme shape: {width} x {height}, and curate.max_aspect is {settings.max_aspect:g}")
             with _one_large_image if width * height > LARGE_PIXELS else nullcontext():
-                picture = as_viewed(image, short_side=settings.short_side)
+                picture = as_viewed(image, short_side=settings.short_side, resize=_resized_quickly)
                 image.close()
         except ImageError as error:
             return Decoded(str(error), digest), b""
@@ -145,3 +148,10 @@ def _decode(content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]
         width, height = height, width
     jpeg, thumbnail = jpeg_bytes(picture), thumbnail_of(picture)
     return Decoded(None, digest, width, height, flags_of(thumbnail), sketch_of(thumbnail), len(jpeg)), jpeg
+
+
+def _resized_quickly(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Pillow's resizing has no SIMD, and would be a third of a JPEG's whole cost."""
+    if image.mode != "RGB":
+        return resized(image, size)
+    return pic_scale.resize(image, size, pic_scale.Resampling.CATMULL_ROM)
