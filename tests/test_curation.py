@@ -177,7 +177,7 @@ def test_a_large_picture_is_stored_as_pillow_would_shrink_it(artists, tmp_path, 
     large = picture(1).resize((1400, 1100)).convert(mode)
     large.save(folder / "large.jpg", quality=95)
     artists.add(tmp_path / "art")
-    artists.curate(min_per_style=1)
+    artists.curate()
     (row,) = artists.curated.rows
     stored = np.asarray(Image.open(io.BytesIO(artists.curated.jpeg(row))), dtype=float)
     assert np.abs(stored - np.asarray(large.convert("RGB").resize((652, 512)))).mean() < 2
