@@ -82,8 +82,8 @@ stage2: # learns the styles
     outline: 2.0
 
 warm_start: # a run whose data alone differs from the champion's continues from it
-  step_share: 0.1 # of stage2.steps for one new style; times the square root of their number
-  new_style_share: 0.5 # of each batch, for styles that the champion lacks
+  step_share: 0.15 # of stage2.steps for one new style; times the square root of their number
+  new_style_share: 0.6 # of each batch, for styles that the champion lacks
 
 runtime:
   device: auto # auto, cpu or cuda
