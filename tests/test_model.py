@@ -43,10 +43,11 @@ def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
         return np.mean([(draw(step)["styles"] == 0).float().mean() for step in range(300)])
 
     assert share_of_first(batches(8)) == pytest.approx(1 / 8, abs=0.02)
-    assert share_of_first(batches(8, favoured=[0])) == pytest.approx(tiny().warm_start.new_style_share, abs=0.02)
+    new_share = tiny().warm_start.new_style_share
+    assert share_of_first(batches(8, favoured=[0])) == pytest.approx(new_share, abs=0.02)
     favouring = batches(8, favoured=[0])(0)
     shares = dict(zip(favouring["candidates"].tolist(), favouring["log_shares"].exp().tolist(), strict=True))
-    assert shares == pytest.approx({0: 8 * 0.5} | dict.fromkeys(range(1, 8), 8 * 0.5 / 7))
+    assert shares == pytest.approx({0: 8 * new_share} | dict.fromkeys(range(1, 8), 8 * (1 - new_share) / 7))
     assert not batches(8)(0)["log_shares"].any()
     assert {k: v.shape for k, v in batches(20)(0).items()} == {k: v.shape for k, v in batches(1000)(0).items()}
 
