@@ -1,22 +1,42 @@
-"""The `paper` profile's real architectures through the whole pipeline, with random weights from folders."""
+"""The `paper` profile's own backbones."""
 
 import os
 
 import open_clip
 import pytest
 import timm
+import torch
 from PIL import Image
 from safetensors.torch import save_file
+from skimage import data
 from timm.models._hub import save_for_hf
 
-from tests.support import TINY, Shell, picture, write_pictures
+from tests.support import TINY, Shell, params, picture, write_pictures
+from txst.model.clip import PretrainedClip
+from txst.model.pixels import to_tensor
 from txst.ops.scaffold import edit_settings
+from txst.profiles import PAPER
 
-
-@pytest.mark.skipif(
-    not os.environ.get("TXST_TEST_PAPER"), reason="writes 6 GB and takes minutes; set TXST_TEST_PAPER=1"
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("TXST_TEST_PAPER"), reason="downloads 600 MB, writes 6 GB, takes minutes; set TXST_TEST_PAPER=1"
 )
-def test_the_paper_profile_runs_end_to_end_and_takes_any_text(tmp_path):
+
+
+@torch.no_grad()
+def test_openais_weights_embed_as_they_do_in_open_clip():
+    settings = params(clip__name=PAPER["clip.name"], clip__pretrained=PAPER["clip.pretrained"]).clip
+    space = PretrainedClip(settings, [], with_weights=True)
+    reference, _, preprocess = open_clip.create_model_and_transforms(settings.name, settings.pretrained)
+    texts = torch.stack([space.embed_text([text]) for text in ("an astronaut", "a cat", "a cup of coffee")])
+    for side in (96, 256, 512):
+        photos = [Image.fromarray(one()).resize((side, side)) for one in (data.astronaut, data.cat, data.coffee)]
+        embeddings = space.project(space.image_features(to_tensor(photos), None))
+        expected = reference.eval().encode_image(torch.stack(list(map(preprocess, photos))), normalize=True)
+        assert (embeddings * expected).sum(1).min() > 0.998
+        assert (embeddings @ texts.T).argmax(1).tolist() == [0, 1, 2]
+
+
+def test_the_profile_runs_end_to_end_on_random_weights_from_folders_and_takes_any_text(tmp_path):
     for name in ("vgg19", "vgg16"):
         save_for_hf(timm.create_model(name), str(tmp_path / name), safe_serialization=True)
     save_file(open_clip.create_model("ViT-B-32-quickgelu").state_dict(), tmp_path / "clip.safetensors")

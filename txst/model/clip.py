@@ -96,7 +96,9 @@ class PretrainedClip(ClipSpace):
     def image_features(self, images: Tensor, statistics: Tensor) -> Tensor:
         preprocess = self.clip.visual.preprocess_cfg
         mean, std = (images.new_tensor(preprocess[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
-        return self.clip.visual((F.interpolate(images, preprocess["size"], mode="bilinear") - mean) / std).float()
+        # CLIP's own way of resizing: it sees a bilinear resize as another picture.
+        resized = F.interpolate(images.float(), preprocess["size"], mode="bicubic", antialias=True)
+        return self.clip.visual((resized - mean) / std).float()
 
     def project(self, features: Tensor) -> Tensor:
         return F.normalize((features @ self.projection).float(), dim=-1)
