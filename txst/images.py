@@ -48,19 +48,19 @@ def looks_like_image(head: bytes) -> bool:
     return any((accepts := Image.OPEN[name][1]) and accepts(head) for name in FORMATS)
 
 
-def open_image(source: Path | IO[bytes]) -> Image.Image:
+def open_image(source: Path | IO[bytes], *, max_pixels: int = MAX_PIXELS) -> Image.Image:
     """Read the header only, and refuse what would be too large to decode."""
     too_large = "too large: the limit is {} megapixels"
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(source, formats=FORMATS)
     except Image.DecompressionBombError as error:
-        raise ImageError(too_large.format(MAX_PIXELS // 10**6)) from error
+        raise ImageError(too_large.format(max_pixels // 10**6)) from error
     except UnidentifiedImageError as error:
         raise ImageError("not an image, or its header is damaged") from error
     except _DECODER_FAULTS as error:
         raise ImageError(f"unreadable: {error}") from error
-    limit = MAX_PIXELS_OF.get(image.format or "", MAX_PIXELS)
+    limit = min(max_pixels, MAX_PIXELS_OF.get(image.format or "", MAX_PIXELS))
     if image.width * image.height > limit:
         image.close()
         raise ImageError(too_large.format(limit // 10**6))

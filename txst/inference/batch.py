@@ -7,6 +7,7 @@ from PIL import Image
 
 from txst.errors import UserError
 from txst.images import SUFFIXES, open_image, write_image
+from txst.inference.stylizer import MAX_PIXELS
 
 _KEPT_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff"})
 
@@ -41,7 +42,7 @@ def plan_outputs(inputs: Sequence[Path], out: Path, other_inputs: Sequence[Path]
 
 
 def paint_file(source: Path, target: Path, paint: Callable[[Image.Image], Image.Image]) -> None:
-    with open_image(source) as photo:
+    with open_image(source, max_pixels=MAX_PIXELS) as photo:
         write_image(paint(photo), target)
 
 
