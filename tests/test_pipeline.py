@@ -135,6 +135,7 @@ def test_a_warm_started_version_is_reproduced_bit_for_bit(sh):
 
 def test_a_rerun_trains_nothing_registers_nothing_and_keeps_a_rollback(sh):
     sh("txst", "models", "rollback", "--reason", "too blue")
+    assert "champion already" in sh("txst", "models", "rollback", "1")
     assert sh.run() == set()
     assert aliases(sh) == {1: ["champion"], 2: ["challenger"]}
     assert [(entry["action"], entry["version"]) for entry in sh.json("models", "history")] == [

@@ -143,10 +143,13 @@ def rollback(
     from txst.ops import on_change, promotion
 
     registry = _open()[0]
-    restored = promotion.roll_back(
-        registry, registry.version(version) if version else None, reason or "no reason given"
-    )
-    console.print(f"Version {restored.number} is the champion again.")
+    target = registry.version(version) if version else None
+    if target and "champion" in target.aliases:  # so that a script may repeat the command
+        promotion.refuse_withdrawn(target)
+        console.print(f"Version {target.number} is the champion already.")
+    else:
+        restored = promotion.roll_back(registry, target, reason or "no reason given")
+        console.print(f"Version {restored.number} is the champion again.")
     on_change.announce(registry)
 
 
