@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import ROOT, Shell, params
 from txst import catalogue
+from txst.cli.output import print_table
 from txst.config import Params
 from txst.errors import UserError
 from txst.ops.settings import load
@@ -53,6 +54,12 @@ def test_the_paper_profile_has_only_the_papers_losses(tmp_path):
     weights = load(Params, workspace.params).stage2.losses.model_dump()
     assert {name for name in weights if weights[name]} == {"directional", "contrastive", "style", "content", "identity"}
     assert "# The paper's five." in workspace.params.read_text()
+
+
+def test_a_piped_table_keeps_each_row_on_one_line(capsys):
+    why = "The [bold] one is too blue. " * 10 + "Roll it back."
+    print_table(("version", "why"), [(1, why), (20, None)])
+    assert capsys.readouterr().out.splitlines() == ["version  why", f"1        {why}", "20"]
 
 
 def test_init_leaves_a_used_folder_alone(tmp_path):

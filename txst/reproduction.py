@@ -45,7 +45,7 @@ def reproduce(
         environment.pop("MLFLOW_TRACKING_URI", None)  # its curves stay out of the team's experiment
         for stage in graph.until(graph.read_graph(copy), training[-1]):
             if stage.startswith(("settings", *training)):
-                announce(stage)
+                announce(f"Running {stage}")
                 command = [sys.executable, "-m", "txst", "stage", *stage.split("@")]
                 if subprocess.run(command, cwd=copy.root, env=environment, stdout=output, stderr=output).returncode:
                     raise UserError(f"{stage} failed. The details are in {log}")

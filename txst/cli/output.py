@@ -8,6 +8,8 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+UNLIMITED_WIDTH = 100_000
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -23,7 +25,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*("" if value is None else str(value) for value in row))
-    console.print(table, soft_wrap=False)
+    if console.is_terminal:
+        console.print(table, soft_wrap=False)
+    else:  # one line for each row, so that grep finds it whole
+        lines = console.render_lines(table, console.options.update_width(UNLIMITED_WIDTH), pad=False)
+        console.print("\n".join("".join(part.text for part in line).rstrip() for line in lines))
 
 
 def some(names: Sequence[str], most: int = 10) -> str:
