@@ -74,7 +74,7 @@ def _mlflow(workspace: Workspace, params: PipelineParams) -> str:
             "Check MLFLOW_TRACKING_URI, that its server is up, and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
         )
         raise UserError(f"{str(error)[:300]}\n{remedy}") from error
-    if params.cluster.host and "MLFLOW_TRACKING_URI" not in (*params.cluster.environment, *params.cluster.secret_keys):
+    if params.cluster.host and not params.cluster.names_tracking_server:
         raise UserError("Tasks would not find the server. Put MLFLOW_TRACKING_URI in cluster.environment.")
     return f"{workspace.tracking_uri} answers; champion: {champion}"
 

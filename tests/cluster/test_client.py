@@ -127,6 +127,13 @@ def test_the_doctor_names_the_missing_credential(api, monkeypatch, missing):
     assert f"TXST_KFP_{missing}" in txst("doctor", "kubeflow")
 
 
+def test_compiling_warns_until_the_tasks_have_a_tracking_server(api, workspace, tmp_path):
+    command = ["compile", "-o", str(tmp_path / "pipeline.yaml")]
+    assert "MLFLOW_TRACKING_URI" in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+    edit_settings(workspace.params, {"cluster.environment": {"MLFLOW_TRACKING_URI": "http://mlflow:5000"}})
+    assert "MLFLOW_TRACKING_URI" not in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+
+
 def test_a_stages_settings_reach_its_task_alone(api, workspace, tmp_path):
     own = {"gpus": 2, "scratch": "9Gi", "node_selector": {"pool": "gpu"}, "tolerations": [{"key": "gpu"}]}
     edit_settings(workspace.params, {"cluster.stages": {"stage2": own}, "cluster.pull_secrets": ["registry"]})

@@ -79,6 +79,10 @@ class Cluster(Section):
     default: Pod
     stages: dict[str, dict[str, Any]]
 
+    @property
+    def names_tracking_server(self) -> bool:
+        return "MLFLOW_TRACKING_URI" in (*self.environment, *self.secret_keys)
+
     def pod(self, stage: str) -> Pod:
         """`curate` in `stages` stands for every `curate@KIND`."""
         own = self.stages.get(stage.partition("@")[0], {}) | self.stages.get(stage, {})

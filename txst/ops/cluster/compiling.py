@@ -45,6 +45,8 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
         stages = graph.until(stages, until or "")
     sys.path.insert(0, str(workspace.root))  # the pipeline and its components are the workspace's own files
     target = Target(repository_of(workspace, params.cluster), params)
+    if not params.cluster.names_tracking_server:  # no error, because the image or the cluster may set it
+        print("Warning: tasks need an MLflow server. Put MLFLOW_TRACKING_URI in cluster.environment.", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         pipeline = import_module(f"pipelines.{workspace.pipeline}").build(stages, until, target)
         Compiler().compile(pipeline, f"{folder}/pipeline.yaml")
