@@ -1,5 +1,6 @@
 """A workspace: the folder that a team owns, and where each thing lies in it."""
 
+import atexit
 import gc
 import os
 import sys
@@ -36,6 +37,7 @@ def prepare_process() -> None:
     if CORES_VARIABLE in os.environ:
         os.environ.setdefault("OMP_NUM_THREADS", os.environ[CORES_VARIABLE])
     gc.set_threshold(100_000)  # at the default, a fifth of each task's start-up is spent collecting during imports
+    atexit.register(gc.freeze)  # else, with torch loaded, the last collection delays each exit by seconds
 
 
 def require_empty(root: Path) -> None:
