@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+PYTEST := "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
 INSTALLED := .venv/installed
 export UV_COMPILE_BYTECODE := 1
 
@@ -18,10 +19,10 @@ dub: $(INSTALLED) ## The same for the dubbing pipeline
 	@echo "Open sample-dubbing/reports/scene.es.srt and sample-dubbing/reports/report.html"
 
 test: $(INSTALLED)
-	"$(BIN)/pytest" -n 2 --dist loadfile --ignore tests/cluster
+	$(PYTEST) --ignore tests/cluster
 
 test-cluster: $(INSTALLED) ## Needs the servers that docs/cluster.md lists
-	"$(BIN)/pytest" -n 2 --dist loadfile tests/cluster
+	$(PYTEST) tests/cluster
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .

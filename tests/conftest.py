@@ -11,8 +11,16 @@ pytest_plugins = ["tests.models"]
 quieten_libraries()
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and spinning threads would starve them
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # a test must never write to a team's registry
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else each of hundreds of processes compiles txst again
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
+
+LONGEST_FILES = ("test_pipeline.py", "test_dubbing_pipeline.py", "test_tasks.py")
+
+
+def pytest_collection_modifyitems(items):
+    """A file runs on one worker, so the longest go first and the rest fill the other's time."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 @pytest.fixture(scope="session")
