@@ -36,6 +36,11 @@ def test_openais_weights_embed_as_they_do_in_open_clip():
         assert (embeddings @ texts.T).argmax(1).tolist() == [0, 1, 2]
 
 
+def test_a_space_that_awaits_stored_weights_raises_no_alarm(caplog):
+    PretrainedClip(params(clip__name=PAPER["clip.name"], clip__pretrained="openai").clip, [], with_weights=False)
+    assert "random" not in caplog.text
+
+
 def test_the_profile_runs_end_to_end_on_random_weights_from_folders_and_takes_any_text(tmp_path):
     for name in ("vgg19", "vgg16"):
         save_for_hf(timm.create_model(name), str(tmp_path / name), safe_serialization=True)

@@ -1,6 +1,8 @@
 """The space that text and image prompts share: a pretrained CLIP, or one fitted to the collection."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -85,7 +87,7 @@ class PretrainedClip(ClipSpace):
     def __init__(self, settings: ClipSettings, styles: Sequence[Style], *, with_weights: bool) -> None:
         import open_clip
 
-        with loading("clip.pretrained", f"{settings.name} {settings.pretrained}"):
+        with loading("clip.pretrained", f"{settings.name} {settings.pretrained}"), _no_alarm_of_random_weights():
             pretrained = settings.pretrained if with_weights else None
             clip = open_clip.create_model(settings.name, pretrained, require_pretrained=with_weights).eval()
         super().__init__(settings, styles, clip.visual.proj.shape[1])
@@ -108,6 +110,20 @@ class PretrainedClip(ClipSpace):
         """The mean direction of several wordings, [D]."""
         tokens = self.tokenize(prompts).to(self.projection.device)
         return F.normalize(self.clip.encode_text(tokens, normalize=True).mean(0), dim=0)
+
+
+@contextmanager
+def _no_alarm_of_random_weights() -> Iterator[None]:
+    """open_clip warns of them even in a space that is about to receive stored ones."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return "initialized randomly" not in record.getMessage()
+
+    (log := logging.getLogger("open_clip.factory")).addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_wanted)
 
 
 def blank_space(settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> ClipSpace:
