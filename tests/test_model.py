@@ -107,6 +107,17 @@ def test_the_written_out_gradients_equal_autograds():
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, [x, *factors]))
 
 
+def test_casting_frozen_weights_once_changes_no_result_and_no_weight():
+    hardware, encoder = Hardware(torch.device("cpu"), True, False), Encoder.pretrained(params().encoder)
+    images, exact = to_tensor([picture(0)]), {name: weight.clone() for name, weight in encoder.state_dict().items()}
+    with hardware.autocast():
+        expected = encoder(images)
+        with hardware.frozen_weights_cast(encoder):
+            assert {weight.dtype for weight in encoder.parameters()} == {torch.bfloat16}
+            torch.testing.assert_close(encoder(images), expected, atol=0, rtol=0)
+    torch.testing.assert_close(encoder.state_dict(), exact, atol=0, rtol=0)
+
+
 def test_a_saturated_pixel_is_pulled_back():
     logits = torch.tensor([[[[0.0, 40.0, -40.0]]]], requires_grad=True)
     _Squash.apply(logits).sum().backward()

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -36,6 +38,19 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def frozen_weights_cast(self, module: nn.Module) -> Iterator[None]:
+        """Autocast converts a frozen weight again at each use. This does it once, and gives the exact ones back."""
+        layers = [layer for layer in module.modules() if self.bf16 and isinstance(layer, nn.Conv2d | nn.Linear)]
+        exact = {weight: weight.data for layer in layers for weight in layer.parameters() if not weight.requires_grad}
+        for weight, values in exact.items():
+            weight.data = values.bfloat16()
+        try:
+            yield
+        finally:
+            for weight, values in exact.items():
+                weight.data = values
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

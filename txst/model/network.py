@@ -33,7 +33,7 @@ class _Modulate(torch.autograd.Function):
         pixels = x.permute(0, 2, 3, 1)
         sources = torch.stack([torch.ones_like(noise), noise], dim=-1).flatten(1, 3)  # [B, H * W, 2]
         ctx.save_for_backward(pixels, scale, sources)
-        added = torch.addcmul(shift[:, None], sources[..., 1:], grain[:, None]).view(pixels.shape)
+        added = (sources @ torch.stack([shift, grain], dim=1)).view(pixels.shape)
         return added.addcmul_(pixels, scale[:, None, None]).permute(0, 3, 1, 2)
 
     @staticmethod

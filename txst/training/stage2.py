@@ -73,9 +73,10 @@ class StyleTraining:
         hardware = Hardware.choose(self.params.runtime, self.steps)
         objective, optimizer = self.prepare(hardware)
         average = MovingAverage(optimizer.param_groups[0]["params"], self.steps)
-        history = train(
-            objective, optimizer, self.batches, self.steps, hardware, watcher, average.update, average.average
-        )
+        with hardware.frozen_weights_cast(objective):
+            history = train(
+                objective, optimizer, self.batches, self.steps, hardware, watcher, average.update, average.average
+            )
         average.adopt()
         return history
 
