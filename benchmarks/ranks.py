@@ -3,38 +3,36 @@
 Run it in a workspace that has run `align` and `stage1`:  python PATH/TO/benchmarks/ranks.py
 """
 
-import argparse
 import os
-import subprocess
-import sys
+from concurrent.futures import Executor
+from functools import partial
+from tempfile import TemporaryDirectory
 
 from torch import distributed
-from training import begin, tuned
-
-from txst.ops.workspace import quieten_libraries
+from training import compare, options, own_process, tuned
 
 
-def steps_a_second(ranks: int) -> float:
-    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", *sys.argv]
-    return float(subprocess.check_output(command, env={**os.environ, "OMP_NUM_THREADS": "1"}))
+def join(rank: int, folder: str) -> None:
+    distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
 
 
-def be_a_rank(steps: int, batch_factor: int) -> None:
-    quieten_libraries()
-    distributed.init_process_group("gloo")
-    speed, _ = tuned(begin(steps, batch_factor))
-    if distributed.get_rank() == 0:
-        print(speed)
-    distributed.destroy_process_group()
+def steps_a_second(ranks: list[Executor], steps: int, batch_factor: int) -> float:
+    running = [rank.submit(tuned, steps, batch_factor) for rank in ranks]
+    return min(run.result()[0] for run in running)
+
+
+def main() -> None:
+    parser = options()
+    parser.add_argument("--batch-factor", type=int, default=1, help="times the workspace's batch")
+    chosen = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
+    measure = partial(steps_a_second, steps=chosen.steps, batch_factor=chosen.batch_factor)
+    with TemporaryDirectory() as folder, own_process() as alone, own_process() as first, own_process() as second:
+        for joining in [first.submit(join, 0, folder), second.submit(join, 1, folder)]:
+            joining.result()
+        turns = [(measure([alone]), measure([first, second])) for _ in range(1 + chosen.turns)]
+    compare(("one rank", "two ranks"), turns)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=50)
-    parser.add_argument("--batch-factor", type=int, default=1, help="times the workspace's batch")
-    options = parser.parse_args()
-    if "RANK" in os.environ:
-        be_a_rank(options.steps, options.batch_factor)
-    else:
-        one, two = steps_a_second(1), steps_a_second(2)
-        print(f"one rank {one:.2f} steps/s, two ranks {two:.2f} steps/s: {two / one:.2f} times")
+    main()

@@ -4,7 +4,11 @@ Run it in a workspace that has run `align` and `stage1`:  python PATH/TO/benchma
 """
 
 import argparse
+import multiprocessing
+import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 
 import torch
 
@@ -15,10 +19,12 @@ from txst.planning import pinned_params
 from txst.training.loop import Watcher
 from txst.training.stage2 import StyleTraining
 
-WARMUP = 5
+WARMUP = 3
 
 
+@cache
 def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
+    quieten_libraries()
     workspace = Workspace.current()
     build = workspace.build
     weights = build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
@@ -30,8 +36,9 @@ def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
     return training
 
 
-def plain(training: StyleTraining) -> float:
+def plain(steps: int) -> float:
     """Steps a second in fp32, with the default memory layout and Adam, reading each batch on the training thread."""
+    training = begin(steps)
     device = Hardware.choose(training.params.runtime).device
     objective, _ = training.prepare(Hardware(device, bf16=False, compile=False))
     objective.to(memory_format=torch.contiguous_format)
@@ -48,10 +55,10 @@ def plain(training: StyleTraining) -> float:
     return rate(times)
 
 
-def tuned(training: StyleTraining) -> tuple[float, float]:
+def tuned(steps: int, batch_factor: int = 1) -> tuple[float, float]:
     """Steps a second, and the share of the time spent waiting for data."""
     times: list[float] = []
-    history = training.run(Watcher(lambda done, total: times.append(time.perf_counter())))
+    history = begin(steps, batch_factor).run(Watcher(lambda done, total: times.append(time.perf_counter())))
     return rate(times), history.seconds_waiting / history.seconds
 
 
@@ -59,15 +66,37 @@ def rate(times: list[float]) -> float:
     return (len(times) - WARMUP) / (times[-1] - times[WARMUP - 1])
 
 
+def own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--steps", type=int, default=15, help="in each turn")
+    parser.add_argument("--turns", type=int, default=9, help="the two take turns, so a slow spell falls on both")
+    return parser
+
+
+def compare(names: tuple[str, str], turns: list[tuple[float, float]]) -> None:
+    """The first turn decodes the images and the rest find them kept, as all but the start of a real run does."""
+    (first_baseline, first_speed), *later = turns
+    baseline, speed = (statistics.median(speeds) for speeds in zip(*later, strict=True))
+    ratios = [speed / baseline for baseline, speed in later]
+    print(f"{names[0]} {baseline:.2f} steps/s, {names[1]} {speed:.2f} steps/s")
+    print(f"median {statistics.median(ratios):.2f} times, from {min(ratios):.2f} to {max(ratios):.2f}")
+    print(f"while decoding every image: {first_speed / first_baseline:.2f} times")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=50)
-    steps = parser.parse_args().steps
-    quieten_libraries()
-    baseline = plain(begin(steps))  # first, because the tuned loop changes the process's allocator
-    speed, waiting = tuned(begin(steps))
-    print(f"plain {baseline:.2f} steps/s, stage 2 {speed:.2f} steps/s: {speed / baseline:.2f} times")
-    print(f"waiting for data: {waiting:.1%} of the time")
+    chosen = options().parse_args()
+    # Apart, because the tuned loop changes its process's allocator.
+    with own_process() as one, own_process() as other:
+        turns = [
+            (one.submit(plain, chosen.steps).result(), *other.submit(tuned, chosen.steps).result())
+            for _ in range(1 + chosen.turns)
+        ]
+    compare(("plain", "stage 2"), [(baseline, speed) for baseline, speed, _ in turns])
+    print(f"waiting for data: at most {max(waiting for *_, waiting in turns):.1%} of a turn")
 
 
 if __name__ == "__main__":
