@@ -75,7 +75,7 @@ def as_viewed(
     image: Image.Image, *, short_side: int | None = None, keep_alpha: bool = False, resize: Resize = resized
 ) -> Image.Image:
     """RGB, with alpha over white; or RGBA, if there is alpha to keep. With `short_side`, no larger than that."""
-    size = _scaled(image.size, short_side) if short_side and min(image.size) > short_side else None
+    size = scaled_size(image.size, short_side) if short_side and min(image.size) > short_side else None
     try:
         if size:
             image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
@@ -105,7 +105,7 @@ def read_image(path: Path, *, short_side: int | None = None, keep_alpha: bool = 
 
 
 def with_short_side(image: Image.Image, side: int) -> Image.Image:
-    return image.resize(_scaled(image.size, side), Image.Resampling.BICUBIC)
+    return image.resize(scaled_size(image.size, side), Image.Resampling.BICUBIC)
 
 
 def crop_grid(image: Image.Image, short_side: int, size: int) -> np.ndarray:
@@ -132,12 +132,12 @@ def write_image(image: Image.Image, path: Path) -> None:
         image.save(partial, kind, **({} if kind == "TIFF" else {"quality": 95}))
 
 
-def _scaled(size: tuple[int, int], short_side: int) -> tuple[int, int]:
+def scaled_size(size: tuple[int, int], short_side: int) -> tuple[int, int]:
     return round(size[0] * short_side / min(size)), round(size[1] * short_side / min(size))
 
 
 def _shrunk(image: Image.Image, short_side: int, resize: Resize) -> Image.Image:
-    size, factor = _scaled(image.size, short_side), min(image.size) // (2 * short_side)
+    size, factor = scaled_size(image.size, short_side), min(image.size) // (2 * short_side)
     if factor < 2:
         return resize(_eight_bit(image), size)
     # In strips, so that converting a museum scan never holds a second copy of it.

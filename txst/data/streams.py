@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import pic_scale
 
 from txst.data.shards import Sample
-from txst.images import with_short_side
+from txst.images import scaled_size
 
 CACHE_BYTES = 2**30
 
@@ -17,9 +18,7 @@ class Cropper:
     def __init__(self, short_side: int, size: int) -> None:
         self.size = size
         typical_bytes = 3 * short_side * short_side * 4 // 3
-        self._pixels = lru_cache(CACHE_BYTES // typical_bytes)(
-            lambda sample: np.asarray(with_short_side(sample.image(), short_side))
-        )
+        self._pixels = lru_cache(CACHE_BYTES // typical_bytes)(lambda sample: _decoded(sample, short_side))
 
     def draw(self, samples: Sequence[Sample], rng: np.random.Generator) -> np.ndarray:
         """A crop [size, size, 3] of one of `samples`, mirrored half the time."""
@@ -27,6 +26,12 @@ class Cropper:
         top, left = (rng.integers(side - self.size + 1) for side in pixels.shape[:2])
         crop = pixels[top : top + self.size, left : left + self.size]
         return crop[:, ::-1] if rng.random() < 0.5 else crop
+
+
+def _decoded(sample: Sample, short_side: int) -> np.ndarray:
+    """Pillow's bicubic filter, with SIMD: Pillow's own would take longer than the decoding."""
+    image = sample.image()
+    return np.asarray(pic_scale.resize(image, scaled_size(image.size, short_side), pic_scale.Resampling.CATMULL_ROM))
 
 
 def sample_rng(seed: int, step: int, place: int) -> np.random.Generator:
