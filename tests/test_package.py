@@ -1,5 +1,6 @@
 """The wheel, the settings and the stages' code hashes."""
 
+import re
 import shutil
 import sys
 import zipfile
@@ -60,6 +61,10 @@ def test_a_piped_table_keeps_each_row_on_one_line(capsys):
     why = "The [bold] one is too blue. " * 10 + "Roll it back."
     print_table(("version", "why"), [(1, why), (20, None)])
     assert capsys.readouterr().out.splitlines() == ["version  why", f"1        {why}", "20"]
+
+
+def test_the_help_shows_a_flag_without_a_value():
+    assert re.search(r"--from-scratch +Do not continue", Shell(ROOT)("txst", "run", "--help"))
 
 
 def test_init_leaves_a_used_folder_alone(tmp_path):

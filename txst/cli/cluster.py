@@ -140,7 +140,7 @@ def doctor(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check git's and DVC's remotes, MLflow, Kubeflow and the pretrained weights, and name each remedy."""
+    """Check the set-up and name each remedy. It tries git's and DVC's remotes, MLflow, Kubeflow and the weights."""
     from txst.doctor import examine
 
     findings = []

@@ -26,7 +26,7 @@ def add(
     license: Annotated[str | None, typer.Option(help="The licence of files that have none of their own.")] = None,
     push: PushFlag = False,
 ) -> None:
-    """Copy a collection into the workspace, version it with DVC and commit that."""
+    """Copy a collection into the workspace. It is versioned with DVC, and committed."""
     from txst import catalogue
     from txst.data.intake import Request
     from txst.ops import versioning
@@ -51,7 +51,7 @@ def add(
 
 @app.command("list")
 def list_collections(as_json: JsonFlag = False) -> None:
-    """The collections, in the order they were added, and the removed styles."""
+    """The collections, oldest first, and the removed styles."""
     from txst import catalogue
 
     indexes = catalogue.indexes(Workspace.current())
@@ -81,7 +81,7 @@ def list_collections(as_json: JsonFlag = False) -> None:
 def remove(
     name: Annotated[str, typer.Argument(help="A collection, as NAME or KIND/NAME, or a style.")], push: PushFlag = False
 ) -> None:
-    """Take a collection away, or exclude a style for good and withdraw the versions that saw it."""
+    """Take a collection away, or exclude a style for good. Versions that saw the style are withdrawn."""
     from txst import catalogue
     from txst.ops import versioning
 

@@ -29,7 +29,7 @@ def translate(
     fit_by: Annotated[Literal["syllables", "characters"] | None, typer.Option(help="What rescoring counts.")] = None,
     ratio: Annotated[float | None, typer.Option(min=0.1, max=10, help="Source over target to aim for.")] = None,
 ) -> None:
-    """Translate a script, and flag the on-screen lines that still do not fit."""
+    """Translate a script. On-screen lines that still do not fit are flagged."""
     from rich.progress import Progress
 
     from txst.dubbing.formats import open_script, write_script
@@ -93,7 +93,7 @@ def analyze(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Length ratios by class, how well the text tells the class, and Cohen's κ. Needs no model."""
+    """Describe a corpus, with no model. Gives length ratios by class, how well text tells the class, and Cohen's κ."""
     from txst.dubbing import analysis
     from txst.dubbing.corpus import lines_in, read_corpus, require_pairs
 

@@ -173,7 +173,7 @@ def reproduce(
     version: VersionArgument,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Keep the rebuilt model in this new folder.")] = None,
 ) -> None:
-    """Train a version again from its recorded data, settings and parent, and compare the weights."""
+    """Train a version again and compare the weights. Uses its recorded data, settings and parent."""
     import tempfile
 
     from txst import reproduction
@@ -192,7 +192,7 @@ def reproduce(
 
 @app.command()
 def fetch(version: VersionArgument = "challenger") -> None:
-    """Get the dvc.lock of a version trained elsewhere, and what `promote` needs to score it here."""
+    """Get the dvc.lock of a version trained elsewhere. With it comes what `promote` needs to score it here."""
     from txst import release
     from txst.ops import versioning
     from txst.products import module_of

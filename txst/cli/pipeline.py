@@ -45,7 +45,7 @@ def run(
     on: Annotated[Literal["local", "kubeflow"], typer.Option(help="Where the tasks run.")] = "local",
     wait: Annotated[bool, typer.Option(help="With --on kubeflow, follow the run to its end.")] = True,
 ) -> None:
-    """Run the pipeline: curate, validate, train, evaluate, register and promote. Only what is stale runs."""
+    """Run what is stale of the pipeline. It curates, validates, trains, evaluates, registers and promotes."""
     from txst import catalogue, planning
     from txst.cli.watch import watch
     from txst.ops.lineage import RunRequest
