@@ -96,7 +96,9 @@ def test_the_docs_examples_run_with_the_champion_served_from_its_own_requirement
         painted, untouched, _ = (Image.open(io.BytesIO(base64.b64decode(reply["image"]))) for reply in replies)
         assert painted.tobytes() == Image.open(here.folder / "library.png").tobytes()
         assert untouched.tobytes() == Image.open(here.folder / "photo.jpg").tobytes()
+        Image.new("1", (18_000, 18_000)).save(huge := io.BytesIO(), "PNG")
         for row, cause in (
+            ({**good, "image": base64.b64encode(huge.getvalue()).decode()}, "limit is 100 megapixels"),
             ({**good, "style": "Picasso"}, "No style matches"),
             ({**good, "image": "AAAA"}, "not an image"),
             ({**good, "image": good["image"][:2000]}, "truncated"),

@@ -11,8 +11,9 @@ from mlflow.pyfunc import PythonModel
 from PIL import Image
 
 from txst.errors import UserError
+from txst.images import MAX_PIXELS as MAX_READ_PIXELS
 from txst.images import ImageError, open_image
-from txst.inference.stylizer import Stylizer
+from txst.inference.stylizer import MAX_PIXELS, Stylizer
 
 MAX_ROWS = 64
 
@@ -37,9 +38,9 @@ class StylizerModel(PythonModel):
         if not float(seed := row.get("seed", 0)).is_integer():
             raise UserError(f"The seed must be a whole number, not {seed}.")
         picture = self.stylizer.stylize(
-            _opened(row, "image"),
+            _opened(row, "image", MAX_PIXELS),
             row.get("style"),
-            style_image=_opened(row, "style_image") if "style_image" in row else None,
+            style_image=_opened(row, "style_image", MAX_READ_PIXELS) if "style_image" in row else None,
             strength=row.get("strength", 1.0),
             seed=int(seed),
             brush=row.get("brush"),
@@ -52,10 +53,11 @@ class StylizerModel(PythonModel):
         return MlflowException(f"{cause} (version {self.stylizer.version})", BAD_REQUEST)
 
 
-def _opened(row: dict[str, Any], column: str) -> Image.Image:
+def _opened(row: dict[str, Any], column: str, max_pixels: int) -> Image.Image:
     try:
         content = row.get(column, b"")
-        return open_image(io.BytesIO(base64.b64decode(content) if isinstance(content, str) else content))
+        file = io.BytesIO(base64.b64decode(content) if isinstance(content, str) else content)
+        return open_image(file, max_pixels=max_pixels)
     except (ImageError, ValueError) as error:
         raise UserError(f"{column}: {error}. Send the file's bytes, as base64 in JSON.") from error
 
