@@ -36,6 +36,10 @@ def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
     return training
 
 
+def forget() -> None:
+    begin.cache_clear()
+
+
 def plain(steps: int) -> float:
     """Steps a second in fp32, with the default memory layout and Adam, reading each batch on the training thread."""
     training = begin(steps)
@@ -78,23 +82,24 @@ def options() -> argparse.ArgumentParser:
 
 
 def compare(names: tuple[str, str], turns: list[tuple[float, float]]) -> None:
-    """The first turn decodes the images and the rest find them kept, as all but the start of a real run does."""
-    (first_baseline, first_speed), *later = turns
+    later = turns[1:]  # the first decodes the images, which a real run does only at its start
     baseline, speed = (statistics.median(speeds) for speeds in zip(*later, strict=True))
     ratios = [speed / baseline for baseline, speed in later]
     print(f"{names[0]} {baseline:.2f} steps/s, {names[1]} {speed:.2f} steps/s")
     print(f"median {statistics.median(ratios):.2f} times, from {min(ratios):.2f} to {max(ratios):.2f}")
-    print(f"while decoding every image: {first_speed / first_baseline:.2f} times")
 
 
 def main() -> None:
-    chosen = options().parse_args()
+    parser = options()
+    parser.add_argument("--uncached", action="store_true", help="decode in every turn, as a large collection must")
+    chosen, turns = parser.parse_args(), []
     # Apart, because the tuned loop changes its process's allocator.
     with own_process() as one, own_process() as other:
-        turns = [
-            (one.submit(plain, chosen.steps).result(), *other.submit(tuned, chosen.steps).result())
-            for _ in range(1 + chosen.turns)
-        ]
+        for _ in range(1 + chosen.turns):
+            if chosen.uncached:
+                one.submit(forget)
+                other.submit(forget)
+            turns.append((one.submit(plain, chosen.steps).result(), *other.submit(tuned, chosen.steps).result()))
     compare(("plain", "stage 2"), [(baseline, speed) for baseline, speed, _ in turns])
     print(f"waiting for data: at most {max(waiting for *_, waiting in turns):.1%} of a turn")
 
