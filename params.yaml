@@ -82,8 +82,10 @@ stage2: # learns the styles
     outline: 2.0
 
 warm_start: # a run whose data alone differs from the champion's continues from it
-  step_share: 0.15 # of stage2.steps for one new style; times the square root of their number
+  step_share: 0.1 # of stage2.steps for one new style; times the square root of their number
   new_style_share: 0.6 # of each batch, for styles that the champion lacks
+  attribution_factor: 5 # times the attribution loss while styles are added, so that few steps set them apart
+  drift: 60 # the weight of a loss that meanwhile holds the old styles to the champion's pictures
 
 runtime:
   device: auto # auto, cpu or cuda

@@ -16,11 +16,13 @@ from txst.model.clip import FittedClip
 from txst.model.encoder import Encoder, moments
 from txst.model.hardware import Hardware
 from txst.model.network import _Modulate, _Squash
+from txst.model.painter import Painter
 from txst.model.pixels import to_tensor
 from txst.names import Style
 from txst.training.align import align
 from txst.training.batches import StyleBatches
 from txst.training.loop import train
+from txst.training.stage2 import StyleTraining
 
 
 def test_old_styles_keep_their_embeddings_when_one_is_added(trained, dataset):
@@ -30,6 +32,43 @@ def test_old_styles_keep_their_embeddings_when_one_is_added(trained, dataset):
     )
     space = align(grown, trained.painter.encoder, tiny(), parent)[0]
     assert torch.equal(space.style_embeddings[1:], parent.style_embeddings)
+
+
+def warm_start(trained, data, folder, **changes):
+    trained.save(folder)
+    settings, parent = tiny(runtime__precision="fp32", **changes), Painter.load(folder)
+    space = align(data, parent.encoder, settings, parent.space)[0]
+    training = StyleTraining(Painter(parent.encoder, space, parent.network, settings.crops), data, settings)
+    training.continue_from(folder)
+    return training
+
+
+@pytest.fixture
+def grown(dataset):
+    return Dataset(dataset.photos, {**dataset.styles, Style(name="Snapshots"): dataset.photos})
+
+
+def test_a_warm_start_holds_the_old_styles_to_the_parents_pictures(trained, grown, tmp_path):
+    photos, old = to_tensor([picture(7).resize((64, 64))] * 2), trained.painter.space.style_embeddings
+
+    def moved(drift):
+        training = warm_start(trained, grown, tmp_path, stage2__steps=300, warm_start__drift=drift)
+        training.run()
+        before, after = (t.painter(photos, old, torch.zeros(2, 1, 64, 64)) for t in (trained, training))
+        return (after - before).abs().mean()
+
+    assert moved(60) < 0.6 * moved(0)
+
+
+def test_only_a_new_style_changes_the_losses_of_a_warm_start(trained, dataset, grown, tmp_path):
+    def first_losses(data, factor):
+        training = warm_start(trained, data, tmp_path, stage2__steps=1, warm_start__attribution_factor=factor)
+        return {name: points[0][1] for name, points in training.run().curves.items()}
+
+    pressed, plain = first_losses(grown, 5), first_losses(grown, 1)
+    assert pressed == pytest.approx(plain | {"attribution": 5 * plain["attribution"], "drift": 0}, abs=1e-3)
+    assert first_losses(dataset, 5) == first_losses(dataset, 1)
+    assert "drift" not in first_losses(dataset, 5)
 
 
 def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
@@ -128,6 +167,8 @@ def test_losses_by_hand():
     east, north, origin = torch.tensor([[[1.0, 0]], [[0, 1.0]], [[0, 0]]])
     assert losses.directional(east, origin, east, origin) == 0
     assert losses.directional(east, origin, north, origin) == 1
+    old_and_new = torch.tensor([0.2, 0.9]).view(2, 1, 1, 1)
+    assert losses.drift(old_and_new, 0 * old_and_new, torch.tensor([True, False])) == pytest.approx(0.1)
     pairs, everyone = torch.cat([east, east, north, north]), torch.ones(4, dtype=torch.bool)
     assert losses.contrastive(pairs, torch.tensor([0, 0, 1, 1]), everyone, 1.0) == pytest.approx(
         math.log(1 + 2 / math.e)

@@ -54,6 +54,7 @@ def test_the_paper_profile_has_only_the_papers_losses(tmp_path):
     workspace = catalogue.init(tmp_path / "paper", "paper", sample=False)
     weights = load(Params, workspace.params).stage2.losses.model_dump()
     assert {name for name in weights if weights[name]} == {"directional", "contrastive", "style", "content", "identity"}
+    assert load(Params, workspace.params).warm_start.drift == 0
     assert "# The paper's five." in workspace.params.read_text()
 
 

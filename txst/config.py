@@ -134,6 +134,8 @@ class Stage2(Distributed):
 class WarmStart(Section):
     step_share: Annotated[float, Field(gt=0, le=1)]
     new_style_share: Annotated[float, Field(gt=0, lt=1)]
+    attribution_factor: Annotated[float, Field(ge=0)] = 1.0
+    drift: Annotated[float, Field(ge=0)] = 0.0
 
 
 class GateRules(Gate):

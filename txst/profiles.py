@@ -32,6 +32,7 @@ PAPER: dict[str, Any] = {
     "stage2.losses.adversarial": 0.0,
     "stage2.losses.attribution": 0.0,
     "stage2.losses.outline": 0.0,
+    "warm_start.drift": 0.0,
     "judge.name": "vgg16.tv_in1k",
     "evaluate.side": 512,
 }

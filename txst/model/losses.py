@@ -58,6 +58,11 @@ def outline(output: Tensor, photo: Tensor, weights: Tensor | None = None) -> Ten
     return (difference - cast).abs().mean() + 0.5 * cast.abs().mean()
 
 
+def drift(output: Tensor, before: Tensor, replayed: Tensor) -> Tensor:
+    """How far the `replayed` [B] pictures have moved from what the parent painted with the same noise."""
+    return ((output - before).abs().mean((1, 2, 3)) * replayed).mean()
+
+
 def critic_hinge(real: Tensor, fake: Tensor) -> Tensor:
     """The critic's side of the adversarial loss, on patch scores [B, patches]."""
     return F.relu(1 - real).mean() + F.relu(1 + fake).mean()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from txst.config import Stage2
+from txst.config import Stage2, WarmStart
 from txst.model import losses, ranks
 from txst.model.critic import Critic
 from txst.model.encoder import FeatureMaps, statistics
@@ -16,6 +16,14 @@ class StyleObjective(nn.Module):
         super().__init__()
         self.painter, self.critic, self.settings = painter, critic, settings
         self.weights = settings.losses.model_dump()
+        self.parent: Painter | None = None
+
+    def add_styles_to(self, parent: Painter, settings: WarmStart) -> None:
+        """Press the new styles apart from the old, and hold the old to what `parent` paints."""
+        self.weights["attribution"] *= settings.attribution_factor
+        if settings.drift:
+            parent.encoder, parent.space = self.painter.encoder, self.painter.space
+            self.parent, self.weights["drift"] = parent.requires_grad_(False), settings.drift
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         encoder, space = self.painter.encoder, self.painter.space
@@ -66,6 +74,9 @@ class StyleObjective(nn.Module):
             "outline": losses.outline(outputs, photos, batch["outline_weights"]),
             **criticism,
         }
+        if self.parent:
+            before = self.parent(images[:count], prompts, batch["noise"][:count], input_maps and photo_maps)
+            found["drift"] = losses.drift(outputs, _window(before, batch), batch["replayed"])
         weights = {**self.weights, "critic": 1.0}
         return {name: weights[name] * loss for name, loss in found.items() if weights[name]}
 

@@ -34,6 +34,7 @@ class StyleTraining:
         self.critic = Critic(painter.encoder, painter.space.dimensions)
         self.batches, self.steps = StyleBatches(dataset, params), params.stage2.steps
         self.calibrated = False
+        self.parent: Painter | None = None
 
     @classmethod
     def begin(cls, dataset: Dataset, params: Params, aligned: Path, reconstructing: Path) -> Self:
@@ -51,7 +52,7 @@ class StyleTraining:
         self.painter.network.load_state_dict(parent.network.state_dict())
         self.painter.mapper.load_state_dict(parent.mapper.state_dict())
         load_weights(self.critic, model / CRITIC_FILE)
-        self.calibrated = True
+        self.calibrated, self.parent = True, parent
         known = {style.key for style in parent.space.styles}
         new = [index for index, style in enumerate(self.dataset.styles) if style.key not in known]
         self.batches = StyleBatches(self.dataset, self.params, new)
@@ -60,6 +61,8 @@ class StyleTraining:
     def prepare(self, hardware: Hardware) -> tuple[StyleObjective, torch.optim.Optimizer]:
         settings = self.params.stage2
         objective = StyleObjective(self.painter, self.critic, settings)
+        if self.parent and self.batches.favoured:
+            objective.add_styles_to(self.parent, self.params.warm_start)
         hardware.place(objective)
         if not self.calibrated:
             self._calibrate(hardware)
