@@ -70,7 +70,8 @@ def test_ignoring_the_prompt_is_refused_even_with_two_styles(rng):
 def test_new_missing_and_unjudged_styles(rng):
     old = dict.fromkeys(names(8), 1.0)
     assert "The new style new scores 0.00" in verdict(model(old | {"new": 0}, rng), model(old, rng)).reasons[0]
-    assert "The new style new scores 1.00." in verdict(model(old | {"new": 1}, rng), model(old, rng)).reasons
+    passed = "The new style new scores 1.00 in deception (the floor is 0.2)."
+    assert passed in verdict(model(old | {"new": 1}, rng), model(old, rng)).reasons
     assert "It lacks new" in verdict(model(old, rng), model(old | {"new": 1}, rng)).reasons[0]
     decision = verdict(model(old | {"new": 0}, rng), model(old, rng), judged=set(old))
     assert (decision.passed, decision.unjudged) == (True, ["new"])

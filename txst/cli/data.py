@@ -17,7 +17,8 @@ PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the dat
 @app.command()
 def add(
     kind: Annotated[
-        Literal["artists", "photos", "textures", "corpus", "labels", "text"], typer.Argument(case_sensitive=False)
+        Literal["artists", "photos", "textures", "corpus", "labels", "text"],
+        typer.Argument(case_sensitive=False, help="The last three are for the dubbing pipeline."),
     ],
     path: Annotated[str, typer.Argument(help="A folder, a zip or a tar; here, or at an s3:// or https:// address.")],
     name: Annotated[str | None, typer.Option(help="The collection's name. By default, PATH's.")] = None,

@@ -25,7 +25,7 @@ def stylize(
     seed: Annotated[int, typer.Option(min=0, help="Varies the brushwork.")] = 0,
     brush: Annotated[
         float | None,
-        typer.Option(min=0.5, max=64, help="The strokes' size; 1 paints every pixel. By default, to suit."),
+        typer.Option(min=0.5, max=64, help="The strokes' size; 1 paints every pixel. By default, set by the photo."),
     ] = None,
     engine: Annotated[Literal["auto", "tuned", "plain"], typer.Option(help="tuned is int8; plain is torch.")] = "auto",
 ) -> None:

@@ -20,7 +20,8 @@ def summarise(workspace: Workspace, finished: list[str]) -> None:
         elif verdict["promoted"]:
             styles = [style["name"] for style in json.loads((workspace.model / "model.json").read_bytes())["styles"]]
             console.print(f"It is the champion, and paints: {some(styles)}")
-            console.print(f"Try: txst stylize PHOTO -o painted.jpg --style {shlex.quote(styles[0])}")
+            new = [style for style, scores in verdict["per_style"].items() if "champion" not in scores]
+            console.print(f"Try: txst stylize PHOTO -o painted.jpg --style {shlex.quote((new or styles)[0])}")
 
 
 def print_verdict(verdict: dict) -> None:

@@ -98,7 +98,11 @@ def decide(challenger: Trial, champion: Trial | None, judged: Collection[str], r
         ]
         new = [style for style in scored if style not in shared]
         faults += _weak_newcomers(challenger, new, rules)
-        merits += [f"The new style {style} scores {per_style[style]['challenger']:.2f}." for style in new[:LISTED]]
+        merits += [
+            f"The new style {style} scores {per_style[style]['challenger']:.2f} in deception "
+            f"(the floor is {rules.min_new_style_deception:g})."
+            for style in new[:LISTED]
+        ]
         if shared:
             # Half of the chance of a false alarm goes to the overall test, and half to all the styles' tests.
             risk = (1 - rules.confidence) / 2
@@ -106,7 +110,7 @@ def decide(challenger: Trial, champion: Trial | None, judged: Collection[str], r
             scores["change"] = change
             summary = f"On the {len(shared)} styles it shares with the champion, deception changes by {change:+.2f}"
             (faults if at_best < 0 else merits).append(
-                summary + (", more than chance explains." if at_best < 0 else ".")
+                summary + (", more than chance explains." if at_best < 0 else ", which shows no sure drop.")
             )
             for style in shared:
                 ours, theirs = per_style[style]["challenger"], per_style[style]["champion"]
