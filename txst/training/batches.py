@@ -25,7 +25,6 @@ class StyleBatches:
         self.everyone = range(len(self.paintings))
         self.favoured, self.others = sorted(favoured), sorted(set(self.everyone) - set(favoured))
         self.new_share = max(params.warm_start.new_style_share, len(self.favoured) / len(self.everyone))
-        self.replayed = torch.tensor([style not in favoured for style in self.everyone])
         self.log_shares = torch.zeros(len(self.everyone))  # how often each is drawn, against an even draw
         if self.favoured and self.others:
             for group, share in ((self.favoured, self.new_share), (self.others, 1 - self.new_share)):
@@ -58,7 +57,7 @@ class StyleBatches:
             "candidates": torch.tensor(candidates),
             "log_shares": self.log_shares[candidates],
             "outline_weights": self.outline_weights[styles[own]],
-            "replayed": self.replayed[styles[own]],
+            "replayed": torch.from_numpy(~np.isin(styles[own], self.favoured)),
             "by_image": torch.from_numpy(by_image[own]),
             "all_by_image": torch.from_numpy(by_image),
             "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in draws]),

@@ -33,7 +33,6 @@ class StyleTraining:
         painter.space.requires_grad_(False)
         self.critic = Critic(painter.encoder, painter.space.dimensions)
         self.batches, self.steps = StyleBatches(dataset, params), params.stage2.steps
-        self.calibrated = False
         self.parent: Painter | None = None
 
     @classmethod
@@ -52,7 +51,7 @@ class StyleTraining:
         self.painter.network.load_state_dict(parent.network.state_dict())
         self.painter.mapper.load_state_dict(parent.mapper.state_dict())
         load_weights(self.critic, model / CRITIC_FILE)
-        self.calibrated, self.parent = True, parent
+        self.parent = parent
         known = {style.key for style in parent.space.styles}
         new = [index for index, style in enumerate(self.dataset.styles) if style.key not in known]
         self.batches = StyleBatches(self.dataset, self.params, new)
@@ -64,7 +63,7 @@ class StyleTraining:
         if self.parent and self.batches.favoured:
             objective.add_styles_to(self.parent, self.params.warm_start)
         hardware.place(objective)
-        if not self.calibrated:
+        if self.parent is None:  # a parent's critic comes calibrated
             self._calibrate(hardware)
         groups = [
             {"params": [p for p in self.painter.parameters() if p.requires_grad], "lr": settings.learning_rate},
