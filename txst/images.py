@@ -108,6 +108,13 @@ def with_short_side(image: Image.Image, side: int) -> Image.Image:
     return image.resize(scaled_size(image.size, side), Image.Resampling.BICUBIC)
 
 
+def whole_picture(image: Image.Image, side: int) -> np.ndarray:
+    """CLIP's own view of an RGB picture, uint8 [side, side, 3]: the short side resized to `side`, then the centre."""
+    width, height = (side * length // min(image.size) for length in image.size)
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    return np.array(image.resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + side, top + side)))
+
+
 def crop_grid(image: Image.Image, short_side: int, size: int) -> np.ndarray:
     """Nine crops spread over a picture, uint8 [9, size, size, 3]: how CLIP sees the whole of it."""
     pixels = np.asarray(with_short_side(image, short_side))

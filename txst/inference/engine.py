@@ -22,6 +22,8 @@ class Repertoire(BaseModel):
     crops: Crops
     styles: tuple[Style, ...]
     embeddings: dict[str, list[float]]  # by style name
+    takes_free_text: bool = False
+    open: bool = False  # whether only a prompt that is nothing but names gives trained styles
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -22,7 +22,12 @@ def repertoire_of(painter: Painter) -> Repertoire:
     space = painter.space
     embeddings = dict(zip((style.name for style in space.styles), space.style_embeddings.tolist(), strict=True))
     return Repertoire(
-        stride=painter.network.strides[0], crops=painter.crops, styles=space.styles, embeddings=embeddings
+        stride=painter.network.strides[0],
+        crops=painter.crops,
+        styles=space.styles,
+        embeddings=embeddings,
+        takes_free_text=space.takes_free_text,
+        open=space.reads_whole_painting,
     )
 
 

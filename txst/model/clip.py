@@ -1,8 +1,6 @@
 """The space that text and image prompts share: a pretrained CLIP, or one fitted to the collection."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +10,7 @@ from torch.nn import functional as F
 from txst.config import ClipSettings
 from txst.model.backbones import loading
 from txst.model.encoder import Encoder
+from txst.model.towers import Towers, load_clip
 from txst.names import Style
 
 PHOTO = Style(name="photo", kind="photos")
@@ -33,6 +32,9 @@ class ClipSpace(nn.Module):
 
     style_embeddings: Tensor  # [styles, D], unit length
     photo_embedding: Tensor  # [D]
+    takes_free_text = False  # whether `towers` and `text_prompt` turn any text into a prompt
+    reads_whole_painting = False  # whether `painting_prompt` stands in for `image_prompt`, and the open rules apply
+    wordings: tuple[str, ...] = ("{}",)  # a free text's CLIP embedding is the unit mean over these templates
 
     def __init__(self, settings: ClipSettings, styles: Sequence[Style], dimensions: int) -> None:
         super().__init__()
@@ -51,6 +53,21 @@ class ClipSpace(nn.Module):
     def image_prompt(self, embeddings: Tensor, styles: Tensor | None = None) -> Tensor:
         """The prompts [B, D] for images with these embeddings. `styles` [B] says whose they are, if known."""
         return embeddings
+
+    def towers(self) -> Towers:
+        """The CLIP whose embeddings `text_prompt` and `painting_prompt` take."""
+        raise NotImplementedError
+
+    def text_prompt(self, clip_embedding: Tensor) -> Tensor:
+        """Texts' unit CLIP embeddings [B, E] -> unit prompts [B, D]. It must be traceable."""
+        raise NotImplementedError
+
+    def painting_prompt(self, clip_embedding: Tensor, statistics: Tensor) -> Tensor:
+        """Paintings' unit CLIP embeddings [B, E] and encoder statistics [B, S] -> unit prompts [B, D].
+
+        Both are taken on the view that `images.whole_picture` gives. It must be traceable.
+        """
+        raise NotImplementedError
 
 
 class FittedClip(ClipSpace):
@@ -87,9 +104,7 @@ class PretrainedClip(ClipSpace):
     def __init__(self, settings: ClipSettings, styles: Sequence[Style], *, with_weights: bool) -> None:
         import open_clip
 
-        with loading("clip.pretrained", f"{settings.name} {settings.pretrained}"), _no_alarm_of_random_weights():
-            pretrained = settings.pretrained if with_weights else None
-            clip = open_clip.create_model(settings.name, pretrained, require_pretrained=with_weights).eval()
+        clip = load_clip(settings.name, settings.pretrained, with_weights=with_weights)
         super().__init__(settings, styles, clip.visual.proj.shape[1])
         self.projection, clip.visual.proj = clip.visual.proj, None
         self.clip, self.tokenize = clip, open_clip.get_tokenizer(settings.name)
@@ -110,20 +125,6 @@ class PretrainedClip(ClipSpace):
         """The mean direction of several wordings, [D]."""
         tokens = self.tokenize(prompts).to(self.projection.device)
         return F.normalize(self.clip.encode_text(tokens, normalize=True).mean(0), dim=0)
-
-
-@contextmanager
-def _no_alarm_of_random_weights() -> Iterator[None]:
-    """open_clip warns of them even in a space that is about to receive stored ones."""
-
-    def is_wanted(record: logging.LogRecord) -> bool:
-        return "initialized randomly" not in record.getMessage()
-
-    (log := logging.getLogger("open_clip.factory")).addFilter(is_wanted)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_wanted)
 
 
 def blank_space(settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> ClipSpace:
