@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from txst.errors import UserError
 from txst.names import Style, display, fold
-from txst.prompts import StyleFinder
+from txst.prompts import NameReader, StyleFinder
 
 NAMES = [
     "Vincent van Gogh",
@@ -73,3 +73,71 @@ def test_spellings_merge_and_people_do_not():
 @given(st.text(st.characters(categories=["L", "M", "N", "P", "Zs"]), max_size=30))
 def test_composed_and_decomposed_names_are_one(name):
     assert fold(unicodedata.normalize("NFC", "x" + name)) == fold(unicodedata.normalize("NFD", "x" + name))
+
+
+OPEN_STYLES = [
+    *(style for style in STYLES if style.name != "Cracked"),
+    Style(name="Cracked", kind="textures"),
+    Style(name="Polka Dotted", kind="textures"),
+    *(
+        Style(name=name)
+        for name in (
+            "Clyfford Still",
+            "Edvard Munch",
+            "Gilbert and George",
+            "Grant Wood",
+            "Henri Rousseau",
+            "Théodore Rousseau",
+            "Leonardo da Vinci",
+            "Pieter Bruegel the Elder",
+        )
+    ),
+]
+
+
+def named(prompt):
+    return [OPEN_STYLES[index].name for index in NameReader(OPEN_STYLES).named(prompt)]
+
+
+@pytest.mark.parametrize(
+    ("expected", "prompts"),
+    [
+        (["Vincent van Gogh"], ["Van Gogh", "vincent_van_gogh", " GOGH! ", "Van Gogh's style", "a van Gogh painting"]),
+        (["Claude Monet"], ["in the style of Monet", "a painting by Claude Monet", "Monet-style", "Monet, Claude"]),
+        (["Claude Monet"], ["paint it like Monet, please", "à la Monet", "a Monet painting", "Monet and Monet"]),
+        (["Paul Cézanne"], ["CEZANNE", unicodedata.normalize("NFD", "Cézanne")]),
+        (["Domenikos Theotokopoulos"], ["el greco"]),
+        (["Cracked"], ["cracked", "a cracked texture"]),
+        (["Leonardo da Vinci"], ["Leonardo", "da Vinci"]),
+        (["Pieter Bruegel the Elder"], ["Bruegel", "Pieter Bruegel", "Bruegel the Elder"]),
+        (["葛飾北斎"], ["葛飾北斎"]),
+        (["Claude Monet", "Edvard Munch"], ["Monet and Munch", "Monet, Munch", "in the style of Monet & Munch"]),
+        (["Claude Monet", "Gilbert and George", "Cracked"], ["Monet, Gilbert and George, and cracked"]),
+    ],
+)
+def test_an_open_model_takes_a_prompt_of_names_for_those_styles(expected, prompts):
+    assert {prompt: named(prompt) for prompt in prompts} == dict.fromkeys(prompts, expected)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "still life",
+        "Van Gogh at night in blue",
+        "cracked dry mud",
+        "Monet and Picasso",
+        "Monet, with warm light",
+        "a watercolour by Monet",
+        "Monet 🌸",
+        "a wood texture",
+        "a wood painting",
+        "dotted",
+        "the elder",
+        "Claude",
+        "Claude Lorrain",
+        "Rousseau",
+        "and",
+    ],
+)
+def test_an_open_model_takes_anything_else_for_free_text(prompt):
+    assert named(prompt) == []

@@ -1,5 +1,6 @@
 """`txst stylize` and `txst export`."""
 
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,9 @@ import typer
 from txst.cli.output import console, counted
 from txst.errors import UserError
 
+# In free text a colon is punctuation if a space follows it ("still life: 1920") or it is a ratio's ("16:9").
+_FREE_TEXT_WITH_WEIGHT = re.compile(r"(?!(.*[\s(])?\d+:\d+$).*:-?\d*[.,]?\d+", re.DOTALL)
+
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
 ]
@@ -18,7 +22,9 @@ ModelOption = Annotated[
 def stylize(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Photos, or folders of them.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="A file for one input file, else a folder.")],
-    style: Annotated[list[str] | None, typer.Option(metavar="TEXT[:W]", help="A text prompt. Repeat to blend.")] = None,
+    style: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT[:W]", help="A name or any text. Repeat to blend.")
+    ] = None,
     style_image: Annotated[list[str] | None, typer.Option(metavar="FILE[:W]", help="A painting as the prompt.")] = None,
     model: ModelOption = None,
     strength: Annotated[float, typer.Option(min=0, max=1, help="From 0, the photo, to 1.")] = 1.0,
@@ -40,16 +46,22 @@ def stylize(
     prompt_files = [(Path(path), weight) for path, weight in map(_weighted, style_image or ())]
     jobs = plan_outputs(inputs, out, [path for path, _ in prompt_files])
     paintings = [(read_image(path, short_side=1024), weight) for path, weight in prompt_files]
-    texts: dict[str, float] = {}
-    for text, weight in map(_weighted, style or ()):
-        texts[text] = texts.get(text, 0) + weight
 
     from txst.inference.stylizer import Stylizer
+    from txst.prompts import NameReader
 
     stylizer = Stylizer.load(model or _champion(), engine)
-    paint = partial(
-        stylizer.paint, embedding=stylizer.embed(texts, paintings), strength=strength, seed=seed, brush=brush
-    )
+    names = NameReader(stylizer.repertoire.styles) if stylizer.repertoire.open else None
+    texts: dict[str, float] = {}
+    for prompt in style or ():
+        text, weight = _weighted(prompt)
+        if names and not (_FREE_TEXT_WITH_WEIGHT.fullmatch(prompt) or names.named(text)):
+            text, weight = prompt, 1.0
+        texts[text] = texts.get(text, 0) + weight
+    embedding = stylizer.embed(texts, paintings, warn=False)
+    for remark in stylizer.remarks(texts):
+        print(f"Note: {remark}", file=sys.stderr)
+    paint = partial(stylizer.paint, embedding=embedding, strength=strength, seed=seed, brush=brush)
     failures = 0
     for source, target in track(jobs, "Painting", console=console, transient=True, disable=not console.is_terminal):
         try:

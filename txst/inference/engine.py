@@ -1,16 +1,21 @@
 """What a `Stylizer` needs of a model, whichever library runs it. Arrays are NumPy's, so that torch is not imported."""
 
 from pathlib import Path
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
+from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from txst.config import Crops
 from txst.errors import UserError
 from txst.names import Style
 
+if TYPE_CHECKING:
+    from txst.inference.tokenizing import ClipTokenizer
+
 EXPORT_FORMAT = 1
+OPEN_EXPORT_FORMAT = 2  # a txst that knows only format 1 would misread an open model's prompts, so it must refuse
 MARGIN = 16  # mirrored pixels around the photo, which take the mark that zero padding leaves at an edge
 
 
@@ -24,6 +29,7 @@ class Repertoire(BaseModel):
     embeddings: dict[str, list[float]]  # by style name
     takes_free_text: bool = False
     open: bool = False  # whether only a prompt that is nothing but names gives trained styles
+    wordings: tuple[str, ...] = ()  # the templates that an open model puts a free text into
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -31,7 +37,7 @@ class Repertoire(BaseModel):
             repertoire = cls.model_validate_json((folder / "styles.json").read_bytes())
         except ValidationError as error:
             raise UserError(f"{folder / 'styles.json'} is damaged, or from a newer txst: {error}") from error
-        if repertoire.format > EXPORT_FORMAT:
+        if repertoire.format > OPEN_EXPORT_FORMAT:
             raise UserError(f"{folder} is in export format {repertoire.format}; upgrade txst to open it.")
         return repertoire
 
@@ -39,8 +45,22 @@ class Repertoire(BaseModel):
         return np.array(self.embeddings[self.styles[place].name], np.float32)
 
 
+class PromptTowers(Protocol):
+    """CLIP's towers, each followed by an open model's map from a CLIP embedding to a prompt."""
+
+    @property
+    def tokenizer(self) -> "ClipTokenizer": ...
+
+    def text_prompt(self, tokens: np.ndarray) -> np.ndarray:
+        """One text in each of its wordings, int64 [W, L] -> its embedding."""
+
+    def painting_prompt(self, painting: Image.Image) -> np.ndarray:
+        """An RGB picture of any size -> its embedding."""
+
+
 class Engine(Protocol):
     repertoire: Repertoire
+    towers: PromptTowers | None  # an open model's, which take the place of `image_prompt` and `text_prompt`
 
     def paint(
         self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None

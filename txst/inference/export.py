@@ -1,4 +1,4 @@
-"""Writing a model as ONNX: whole for any runtime, and as a tile in int8 for the tuned engine."""
+"""Writing a model as ONNX: whole for any runtime, as a tile in int8 for the tuned engine, and an open one's towers."""
 
 import copy
 import warnings
@@ -13,12 +13,24 @@ from torch import Tensor, nn
 from txst.inference import quantizing
 from txst.inference.graphs import Prompt, Tile, Whole
 from txst.inference.plain import repertoire_of
+from txst.inference.tower_graphs import PaintingPrompt, TextPrompt, TorchTowers
 from txst.model.clip import FittedClip
 from txst.model.painter import Painter
 
 OPSET = 17
 CALIBRATION_PICTURES = 32
 CALIBRATION_SIDE = 160
+# An open model is asked for styles far from its trained ones, and the int8 ranges must hold those too.
+CALIBRATION_TEXTS = (
+    "a pencil sketch on white paper",
+    "black ink woodcut",
+    "pop art",
+    "neon lights at night",
+    "a pale watercolour",
+    "a stained glass window",
+    "a mosaic",
+    "fire and lava",
+)
 
 
 @torch.no_grad()
@@ -35,8 +47,9 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
         {"photo": free, "embedding": {0: "batch"}, "noise": free, "painted": free},
     )
     tile, sides = Tile(copy.deepcopy(painter)), {1: "height", 2: "width"}
+    free_prompts = _export_towers(painter, out) if repertoire.open else []
     if photos:
-        tile = quantizing.in_int8(tile, _calibration(tile, photos))
+        tile = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))
     pixels, share = torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.zeros(1)
     _write(
         tile,
@@ -48,11 +61,28 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
     if isinstance(painter.space, FittedClip):
         crops = torch.zeros(2, size, size, 3, dtype=torch.uint8)
         _write(Prompt(painter), out / "prompt.onnx", {"crops": crops}, ["embedding"], {"crops": {0: "crops"}})
+    repertoire.takes_free_text = repertoire.open  # the `paper` profile's CLIP stays in its weights
     (out / "styles.json").write_text(repertoire.model_dump_json(), encoding="utf-8")
 
 
-def _calibration(tile: Tile, photos: Sequence[Image.Image]) -> list[tuple[Tensor, ...]]:
-    embeddings, random, side = tile.painter.space.style_embeddings, np.random.default_rng(0), CALIBRATION_SIDE
+def _export_towers(painter: Painter, out: Path) -> list[Tensor]:
+    """Writes an open model's tokenizer and towers, and returns the prompts [1, D] of `CALIBRATION_TEXTS`."""
+    tokenizer, towers = TorchTowers(painter).tokenizer, painter.space.towers()
+    (out / "tokenizer.json").write_text(tokenizer.definition, encoding="utf-8")
+    texts = [
+        torch.tensor(tokenizer([way.format(text) for way in painter.space.wordings])) for text in CALIBRATION_TEXTS
+    ]
+    rounded, pixels = quantizing.with_int8_weights(towers), torch.zeros(1, towers.side, towers.side, 3).byte()
+    free = {"tokens": {0: "wordings", 1: "length"}}
+    # Constant folding would multiply the 8-bit weights out into fp32 again.
+    _write(TextPrompt(painter, rounded), out / "text.onnx", {"tokens": texts[0]}, ["embedding"], free, fold=False)
+    _write(PaintingPrompt(painter, rounded), out / "prompt.onnx", {"pixels": pixels}, ["embedding"], {}, fold=False)
+    return list(map(TextPrompt(painter, towers), texts))
+
+
+def _calibration(tile: Tile, photos: Sequence[Image.Image], free_prompts: list[Tensor]) -> list[tuple[Tensor, ...]]:
+    embeddings = torch.cat([tile.painter.space.style_embeddings, *free_prompts])
+    random, side = np.random.default_rng(0), CALIBRATION_SIDE
     count = min(8 * CALIBRATION_PICTURES, max(CALIBRATION_PICTURES, len(embeddings)))
     return [
         (
@@ -66,7 +96,9 @@ def _calibration(tile: Tile, photos: Sequence[Image.Image]) -> list[tuple[Tensor
     ]
 
 
-def _write(graph: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: list[str], free: dict) -> None:
+def _write(
+    graph: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: list[str], free: dict, *, fold: bool = True
+) -> None:
     # By tracing: the newer exporter takes ten times as long, and does not know fake quantization.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -77,5 +109,6 @@ def _write(graph: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: lis
             output_names=outputs,
             dynamic_axes=free,
             opset_version=OPSET,
+            do_constant_folding=fold,
             dynamo=False,
         )

@@ -23,24 +23,28 @@ class StylizerModel(PythonModel):
         self.stylizer = Stylizer.load(context.artifacts["model"])
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow would read hints as a schema
-        """Each row gives a row of `image` (a PNG's bytes) and `version`."""
+        """Each row gives a row of `image` (a PNG's bytes) and `version`, and from an open model `remarks`."""
         if not 0 < len(model_input) <= MAX_ROWS:
             raise self._refusal(f"A request has 1 to {MAX_ROWS} rows, not {len(model_input)}.")
-        pictures = []
+        pictures, remarks = [], []
         for number, row in enumerate(model_input.to_dict("records"), start=1):
+            given = {name: value for name, value in row.items() if pd.notna(value)}
             try:
-                pictures.append(self._paint({name: value for name, value in row.items() if pd.notna(value)}))
+                pictures.append(self._paint(given))
+                remarks.append("\n".join(self.stylizer.remarks(given.get("style"))))
             except UserError as error:
                 raise self._refusal(f"Row {number}: {error}") from None
-        return pd.DataFrame({"image": pictures, "version": self.stylizer.version or 0})
+        reply = pd.DataFrame({"image": pictures, "version": self.stylizer.version or 0})
+        return reply.assign(remarks=remarks) if self.stylizer.repertoire.open else reply
 
     def _paint(self, row: dict[str, Any]) -> bytes:
         if not float(seed := row.get("seed", 0)).is_integer():
             raise UserError(f"The seed must be a whole number, not {seed}.")
-        picture = self.stylizer.stylize(
-            _opened(row, "image", MAX_PIXELS),
-            row.get("style"),
-            style_image=_opened(row, "style_image", MAX_READ_PIXELS) if "style_image" in row else None,
+        photo = _opened(row, "image", MAX_PIXELS)
+        painting = _opened(row, "style_image", MAX_READ_PIXELS) if "style_image" in row else None
+        picture = self.stylizer.paint(
+            photo,
+            self.stylizer.embed(row.get("style"), painting, warn=False),
             strength=row.get("strength", 1.0),
             seed=int(seed),
             brush=row.get("brush"),

@@ -6,18 +6,24 @@ from pathlib import Path
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
+from txst.inference.engine import Repertoire
 from txst.ops.packaging import save_with_code
 
 REQUIREMENTS = ("mlflow", "openvino", "numpy", "pillow", "pillow-heif", "pydantic", "ftfy", "ruamel.yaml")
-FOR_FREE_TEXT = ("torch", "timm", "safetensors", "open_clip_torch")
+FOR_OPEN_CLIP = ("torch", "timm", "safetensors", "open_clip_torch")
+FOR_EXPORTED_TOWERS = ("tokenizers",)
 OPTIONAL = {"style": "string", "style_image": "string", "strength": "double", "seed": "double", "brush": "double"}
 # So that only some rows need have them: MLflow refuses a gap in a binary or an integer column.
 SIGNATURE = ModelSignature(
     Schema([ColSpec("binary", "image"), *(ColSpec(kind, name, required=False) for name, kind in OPTIONAL.items())]),
     Schema([ColSpec("binary", "image"), ColSpec("long", "version")]),
 )
+OPEN_SIGNATURE = ModelSignature(SIGNATURE.inputs, Schema([*SIGNATURE.outputs.inputs, ColSpec("string", "remarks")]))
 
 
 def package(model: Path, export: Path, out: Path, *, with_open_clip: bool) -> None:
-    save_with_code(out, model, "inference/mlflow_model.py", [*REQUIREMENTS, *FOR_FREE_TEXT * with_open_clip], SIGNATURE)
+    """`with_open_clip` says that the model has a pretrained CLIP, which needs torch unless the export holds it."""
+    is_open = Repertoire.read(export).open
+    needs = [*REQUIREMENTS, *(FOR_EXPORTED_TOWERS if is_open else FOR_OPEN_CLIP * with_open_clip)]
+    save_with_code(out, model, "inference/mlflow_model.py", needs, OPEN_SIGNATURE if is_open else SIGNATURE)
     shutil.copytree(export, out / "artifacts" / "model" / "export")

@@ -1,12 +1,13 @@
-"""The model as it was trained, in torch: for a GPU, for free text, and as the reference for the tuned engine."""
+"""The model as it was trained, in torch: for a GPU, for the `paper` profile, and as the tuned engine's reference."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from txst.errors import UserError
-from txst.inference.engine import Repertoire
+from txst.inference.engine import EXPORT_FORMAT, OPEN_EXPORT_FORMAT, PromptTowers, Repertoire
 from txst.inference.graphs import Prompt, Tile
+from txst.inference.tower_graphs import TorchTowers
 from txst.model.clip import PretrainedClip, prompts_for
 from txst.model.encoder import moments
 from txst.model.hardware import AUTOMATIC, Hardware
@@ -21,21 +22,25 @@ def repertoire_of(painter: Painter) -> Repertoire:
         raise UserError("The model's weights are damaged: some are not finite.")
     space = painter.space
     embeddings = dict(zip((style.name for style in space.styles), space.style_embeddings.tolist(), strict=True))
+    is_open = space.takes_free_text and space.reads_whole_painting
     return Repertoire(
+        format=OPEN_EXPORT_FORMAT if is_open else EXPORT_FORMAT,
         stride=painter.network.strides[0],
         crops=painter.crops,
         styles=space.styles,
         embeddings=embeddings,
-        takes_free_text=space.takes_free_text,
-        open=space.reads_whole_painting,
+        takes_free_text=is_open or isinstance(space, PretrainedClip),
+        open=is_open,
+        wordings=space.wordings if is_open else (),
     )
 
 
 class PlainEngine:
-    def __init__(self, painter: Painter, runtime: Runtime = AUTOMATIC) -> None:
+    def __init__(self, painter: Painter, runtime: Runtime = AUTOMATIC, towers: PromptTowers | None = None) -> None:
         self.painter, self.hardware, self.repertoire = painter, Hardware.choose(runtime), repertoire_of(painter)
         self.hardware.place(painter)
         self.tile, self.prompt = Tile(painter), Prompt(painter)
+        self.towers = (towers or TorchTowers(painter)) if self.repertoire.open else None
 
     @torch.no_grad()
     def paint(

@@ -1,4 +1,4 @@
-"""Rounding the convolutions' weights and inputs to 8 bits, in the form that ONNX runtimes turn into int8 kernels."""
+"""Rounding to 8 bits: the tile's convolutions, for int8 kernels, and the towers' weights, for a small export."""
 
 import copy
 from collections import defaultdict
@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import parametrize
 
 from txst.inference.graphs import Tile
+from txst.model.towers import Towers
 
 WEIGHT_LEVELS = 63  # 7 bits: without VNNI, the processor adds pairs of products in 16 bits, where 8 would overflow
 CLIPPED_SHARE = 1e-5  # of a layer's inputs, at each end
@@ -55,3 +57,25 @@ def in_int8(tile: Tile, examples: Sequence[tuple[Tensor, ...]]) -> Tile:
     error = float(torch.stack(errors).mean())
     print(f"int8 differs from fp32 by {error:.1f} levels; above {MAX_ERROR:g} the tile stays in fp32")
     return rounded if error <= MAX_ERROR else tile
+
+
+class Int8Weights(nn.Module):
+    """A parametrization that stores a matrix as int8 levels, with one step for each output channel."""
+
+    def forward(self, levels: Tensor, steps: Tensor) -> Tensor:
+        return levels.float() * steps
+
+    def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        steps = weight.abs().amax(1, keepdim=True).clamp_min(1e-8) / 127
+        return (weight / steps).round().to(torch.int8), steps
+
+
+def with_int8_weights(towers: Towers) -> Towers:
+    """A copy of a quarter the size. Its arithmetic stays in fp32."""
+    rounded = Towers(copy.deepcopy(towers.clip), towers.tokenizer)
+    for layer in list(rounded.modules()):
+        for name, weight in list(layer.named_parameters(recurse=False)):
+            # The patch convolution stays in fp32: rounding it alone takes a grey picture's cosine down to 0.98.
+            if name.endswith("weight") and weight.dim() == 2:
+                parametrize.register_parametrization(layer, name, Int8Weights(), unsafe=True)
+    return rounded

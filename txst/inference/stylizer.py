@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import warnings
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,9 +14,10 @@ from PIL import Image
 from txst.errors import UserError
 from txst.images import as_viewed, crop_grid
 from txst.inference import tiling
-from txst.inference.engine import Engine
+from txst.inference.engine import Engine, PromptTowers, Repertoire
+from txst.inference.free_text import FreeText
 from txst.ops.locating import model_folder, version_in
-from txst.prompts import StyleFinder, UnknownStyle
+from txst.prompts import PromptRemark, StyleFinder, UnknownStyle
 
 CHAMPION = "models:/txst@champion"
 MAX_PIXELS = 100_000_000
@@ -36,6 +38,7 @@ class Stylizer:
     def __init__(self, engine: Engine, version: int | None = None) -> None:
         self.engine, self.repertoire, self.version = engine, engine.repertoire, version
         self._finder = StyleFinder(self.repertoire.styles)
+        self._free_text = FreeText(self.repertoire, engine.towers) if engine.towers else None
 
     @classmethod
     def load(cls, model: str | Path = CHAMPION, engine: EngineName = "auto") -> Self:
@@ -65,24 +68,33 @@ class Stylizer:
         """
         return self.paint(image, self.embed(style, style_image), strength=strength, seed=seed, brush=brush)
 
-    def embed(self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None) -> np.ndarray:
-        """The prompts as one unit embedding, for `paint`."""
-        texts = [style] if isinstance(style, str) else style or ()
+    def embed(
+        self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None, *, warn: bool = True
+    ) -> np.ndarray:
+        """The prompts as one unit embedding, for `paint`. With `warn`, each of `remarks` is issued as a warning."""
+        texts = _texts(style)
         images = [style_image] if isinstance(style_image, Image.Image) else style_image or ()
         weighted = [(self._embed_text(text), texts[text] if isinstance(texts, Mapping) else 1.0) for text in texts]
         for prompt in images:
             picture, weight = prompt if isinstance(prompt, tuple) else (prompt, 1.0)
-            weighted.append((self.engine.image_prompt(self.crops_of(picture)), weight))
+            weighted.append((self._embed_painting(picture), weight))
         if not weighted:
             raise UserError(f'Give a style or a style image, such as "{self.styles[0]}".')
         weights = [weight for _, weight in weighted]
         if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
             raise UserError("A prompt's weight must be 0 or more, and at least one must be above 0.")
+        for remark in self.remarks(style) if warn else ():
+            warnings.warn(remark, PromptRemark, stacklevel=2)
         return _direction([embedding * (weight / max(weights)) for embedding, weight in weighted])
 
+    def remarks(self, style: TextPrompts | None) -> list[str]:
+        """Where an open model reads these prompts otherwise than they may be meant. Other models have no remarks."""
+        if not self._free_text:
+            return []
+        return list(dict.fromkeys(remark for text in _texts(style) for remark in self._free_text.remarks(text)))
+
     def crops_of(self, painting: Image.Image) -> np.ndarray:
-        if not 0 < max(painting.size) <= MAX_PROMPT_ASPECT * min(painting.size):
-            raise UserError(f"A style image may be at most {MAX_PROMPT_ASPECT} times as long as it is wide. Crop it.")
+        _check_aspect(painting)
         return crop_grid(as_viewed(painting), self.repertoire.crops.painting_side, self.repertoire.crops.size)
 
     def paint(
@@ -107,7 +119,15 @@ class Stylizer:
             result.putalpha(alpha)
         return result
 
+    def _embed_painting(self, painting: Image.Image) -> np.ndarray:
+        if not self.engine.towers:
+            return self.engine.image_prompt(self.crops_of(painting))
+        _check_aspect(painting)
+        return self.engine.towers.painting_prompt(as_viewed(painting))
+
     def _embed_text(self, text: str) -> np.ndarray:
+        if self._free_text:
+            return _direction(self._free_text.embeddings(text))
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise UserError(f"A prompt may have at most {MAX_PROMPT_CHARACTERS} characters.")
         try:
@@ -129,12 +149,21 @@ def _start(folder: Path, engine: EngineName) -> Engine:
         from txst.inference.plain import PlainEngine
         from txst.model.painter import Painter
 
-        return PlainEngine(Painter.load(folder))
+        return PlainEngine(Painter.load(folder), towers=_exported_towers(export))
     if not export.is_dir():
         raise UserError(f"{folder} has no export for the tuned engine. Make one with: txst export -o DIR")
     from txst.inference.tuned import TunedEngine
 
     return TunedEngine(export)
+
+
+def _exported_towers(export: Path) -> PromptTowers | None:
+    """An open model's weights hold no CLIP, so the plain engine too takes it from the export, and needs no hub."""
+    if not ((export / "text.onnx").is_file() and Repertoire.read(export).open):
+        return None
+    from txst.inference.exported_towers import ExportedTowers
+
+    return ExportedTowers(export)
 
 
 def _has_gpu() -> bool:
@@ -143,6 +172,15 @@ def _has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()
+
+
+def _texts(style: TextPrompts | None) -> Sequence[str] | Mapping[str, float]:
+    return [style] if isinstance(style, str) else style or ()
+
+
+def _check_aspect(painting: Image.Image) -> None:
+    if not 0 < max(painting.size) <= MAX_PROMPT_ASPECT * min(painting.size):
+        raise UserError(f"A style image may be at most {MAX_PROMPT_ASPECT} times as long as it is wide. Crop it.")
 
 
 def _check(size: tuple[int, int], strength: float, seed: int, brush: float) -> None:

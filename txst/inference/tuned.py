@@ -1,6 +1,5 @@
 """An export, run by OpenVINO on the CPU."""
 
-import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -8,32 +7,22 @@ from typing import Any
 import numpy as np
 
 from txst.errors import UserError
-from txst.inference.engine import Repertoire
-
-# Importing OpenVINO reports to its makers, unless their telemetry package cannot be found.
-sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-
-import openvino as ov  # noqa: E402
-
-CONFIGURATION = {
-    "PERFORMANCE_HINT": "LATENCY",
-    "INFERENCE_PRECISION_HINT": "f32",  # of what is not int8
-    "ENABLE_CPU_PINNING": False,  # several processes would all pin the same cores
-    "ENABLE_HYPER_THREADING": True,
-    "CPU_RUNTIME_CACHE_CAPACITY": "400",  # kernels for a few sizes; by default a server keeps 5,000
-}
+from txst.inference.engine import PromptTowers, Repertoire
+from txst.inference.exported_towers import ExportedTowers
+from txst.inference.runtime import damaged, infer_request, ov
 
 
 class TunedEngine:
     def __init__(self, export: Path) -> None:
         self.repertoire, self._core, self._lock = Repertoire.read(export), ov.Core(), threading.Lock()
+        self.towers: PromptTowers | None = ExportedTowers(export) if self.repertoire.open else None
         try:
             tile = self._core.read_model(export / "tile.onnx")
             self._models = {"tile": tile}
-            if (export / "prompt.onnx").exists():
+            if not self.towers and (export / "prompt.onnx").exists():
                 self._models["prompt"] = self._core.read_model(export / "prompt.onnx")
         except RuntimeError as error:
-            raise UserError(f"The export in {export} is incomplete or damaged. Export it again.") from error
+            raise damaged(export) from error
         self._no_moments = np.zeros(tile.input("given").shape, np.float32)
         self._requests: dict[str, Any] = {}
 
@@ -63,6 +52,5 @@ class TunedEngine:
         """One at a time: each uses all the cores, and a request owns its buffers."""
         with self._lock:
             if name not in self._requests:
-                compiled = self._core.compile_model(self._models[name], "CPU", CONFIGURATION)
-                self._requests[name] = compiled.create_infer_request()
+                self._requests[name] = infer_request(self._core, self._models[name])
             return self._requests[name].infer(inputs, share_inputs=True)[0]

@@ -1,0 +1,64 @@
+"""How an open model reads a text: as the names of trained styles, or else whole, by the text tower."""
+
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from txst.errors import UserError
+from txst.inference.engine import PromptTowers, Repertoire
+from txst.prompts import NameReader
+
+CACHED_TEXTS = 512
+MAX_CHARACTERS = 10_000  # far past what CLIP reads; it bounds the work and the memory that one prompt can take
+QUOTED_CHARACTERS = 160
+MOST_SUGGESTIONS = 5
+
+
+class Reading(NamedTuple):
+    named: list[int]  # the trained styles that the prompt asks for, if it is only names
+    text: str  # what the text tower reads otherwise
+    remarks: list[str]
+
+
+class FreeText:
+    def __init__(self, repertoire: Repertoire, towers: PromptTowers) -> None:
+        self._repertoire, self._towers, self._names = repertoire, towers, NameReader(repertoire.styles)
+        self._reading, self._embedding = lru_cache(CACHED_TEXTS)(self._read), lru_cache(CACHED_TEXTS)(self._embed)
+
+    def embeddings(self, prompt: str) -> list[np.ndarray]:
+        """One for each style that the prompt names, or the one of its text."""
+        reading = self._reading(prompt)
+        return [self._repertoire.embedding(place) for place in reading.named] or [self._embedding(reading.text)]
+
+    def remarks(self, prompt: str) -> list[str]:
+        return self._reading(prompt).remarks
+
+    def _read(self, prompt: str) -> Reading:
+        if len(prompt) > MAX_CHARACTERS:
+            raise UserError(f"A prompt may have at most {MAX_CHARACTERS:,} characters, and CLIP reads about 60 words.")
+        if all(unicodedata.category(character) in ("Zs", "Zl", "Zp", "Cc", "Cf") for character in prompt):
+            example = self._repertoire.styles[0].name
+            raise UserError(f'The prompt is empty. Name a style, such as "{example}", or describe one.')
+        if named := self._names.named(prompt):
+            return Reading(named, prompt, [])
+        tokenizer, remarks = self._towers.tokenizer, []
+        text, dropped = tokenizer.cut(prompt, self._repertoire.wordings)
+        if dropped:
+            remarks.append(
+                f"The prompt is longer than CLIP's {tokenizer.context_length} tokens. Left out: {_quoted(dropped)}."
+            )
+        elif meant := self._names.near_misses(prompt, tokenizer.is_word):
+            names = " or ".join(f'"{style.name}"' for style in meant[:MOST_SUGGESTIONS])
+            remarks.append(f"{_quoted(prompt)} was painted from its text. Did you mean the trained style {names}?")
+        return Reading([], text, remarks)
+
+    def _embed(self, text: str) -> np.ndarray:
+        worded = [wording.format(text) for wording in self._repertoire.wordings]
+        return self._towers.text_prompt(self._towers.tokenizer(worded))
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f'"{text}"' if len(text) <= QUOTED_CHARACTERS else f'"{text[:QUOTED_CHARACTERS]}…"'
