@@ -132,6 +132,7 @@ stages:
   evaluate:
     cmd: txst stage evaluate
     deps:
+      - unseen-paintings
       - build/model
       - build/export
       - build/judge

@@ -100,14 +100,32 @@ evaluate:
   photos: 24 # held-out photos painted in each style
   max_pictures: 480 # over all styles; with many styles each gets fewer photos
   side: 320 # pixels
+  clip: [ViT-B-32-quickgelu, openai] # takes the paper's CLIP scores: an open_clip architecture, and a tag or weights file; null skips it
+  text_judge: [ViT-B-16-SigLIP, webli] # matches pictures to the prompts; it may not be the CLIP that the model trains against
+  prompts: # free text that training never sees, for a model that takes it; [] skips them
+    - a charcoal sketch
+    - a neon sign at night
+    - a Japanese ink wash
+    - a bright comic book panel
+    - a golden Byzantine icon
+    - a soft pastel drawing
+    - an autumn forest in thick impasto
+    - a blueprint
+  paintings: 8 # held-out paintings used as prompts, unless unseen-paintings/ holds your own; 0 skips both
+  prompt_photos: 4 # held-out photos painted with each of those prompts and paintings
 
 gate:
   min_deception: 0.3 # share of pictures that the judge gives to the prompted style
   min_content: 0.4 # the judge's similarity of picture and photo
+  min_texture_content: 0.3 # in place of min_content for textures, which cover more of the subject
   min_prompt_effect: 0.1 # how much more often a style is recognised when it is asked for than when another is
   min_new_style_deception: 0.2 # for each style that the champion lacks
   max_style_drop: 0.2 # the most that one style may fall below the champion's
   min_judge_recall: 0.4 # a style recognised less often in real paintings is unjudged
+  # The next three are for a model that takes free text; null turns one off.
+  min_text_recognition: 0.1 # pictures matched to their own of evaluate.prompts: 0 is chance, 1 is all
+  min_painting_recognition: 0.2 # the same for the unseen paintings
+  min_unseen_content: 0.25 # content under those prompts, and under those paintings
   confidence: 0.95 # how sure a drop must be to block
   require_approval: false # a passing version waits for `txst models promote`
 

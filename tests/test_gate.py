@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 
 from tests.support import params
+from txst.config import GateRules
+from txst.evaluation import prompt_gate
 from txst.evaluation.gate import Contestant, Mark, decide, hold_trials
+from txst.evaluation.prompt_gate import PromptTrial, Recognition
+from txst.ops.gate import Decision
 
 RULES, PHOTOS, BUDGET = params().gate, params().evaluate.photos, params().evaluate.max_pictures
+# A workspace from the first release has only the keys that have no default.
+RELEASED = GateRules(**{key: value for key, value in RULES if GateRules.model_fields[key].is_required()})
+PASSED = Decision(True, ["It clears the floors."], {"deception": 0.8}, {}, [])
 
 
 def names(count):
@@ -86,3 +93,70 @@ def test_a_good_first_model_with_a_long_tail_is_promoted_within_the_budget(rng):
     trial, _ = hold_trials(challenger, None, judged, PHOTOS, BUDGET)
     assert sum(map(len, trial.first_look.values())) <= BUDGET
     assert decide(trial, None, judged, RULES).passed
+
+
+def test_textures_have_a_content_floor_of_their_own():
+    def reasons(contents, rules=RULES):
+        painter = Contestant(list(contents), lambda style, items: [Mark(style, contents[style])] * len(items))
+        decision = decide(*hold_trials(painter, None, contents, PHOTOS, BUDGET), contents, rules, {"banded", "dotted"})
+        return [] if decision.passed else decision.reasons
+
+    assert reasons({"Monet": 0.45, "banded": 0.32, "dotted": 0.32}) == []
+    assert reasons({"banded": 0.32, "dotted": 0.32}) == []
+    assert reasons({"Monet": 0.9, "banded": 0.2}) == ["Texture content is 0.20, below gate.min_texture_content (0.3)."]
+    assert reasons({"Monet": 0.35, "banded": 0.9}) == ["Content is 0.35, below gate.min_content (0.4)."]
+    assert reasons({"Monet": 0.9, "banded": 0.2}, RELEASED) == []
+    assert reasons({"banded": 0.32, "dotted": 0.32}, RELEASED) == ["Content is 0.32, below gate.min_content (0.4)."]
+
+
+def prompted(text, painting=1.0, prompts=8, content=0.6):
+    """Each share is one number, or one for each picture."""
+    shape = (prompts, 4)
+    shares = {"text": text, "painting": painting}
+    sets = {kind: Recognition(np.zeros(shape) + share, np.full(shape, content)) for kind, share in shares.items()}
+    return PromptTrial(True, sets)
+
+
+@pytest.mark.parametrize("count", [2, 8, 50])
+def test_a_floor_of_recognition_means_the_same_for_any_number_of_prompts(count):
+    rules = RULES.model_copy(update={"min_text_recognition": 0.3})
+    for way, passes in ((0, False), (0.29, False), (0.3, True)):
+        trial = prompted(1 / count + way * (1 - 1 / count), prompts=count)
+        assert prompt_gate.decide(PASSED, trial, None, rules).passed == passes
+
+
+def test_a_model_that_lost_free_text_or_paintings_is_refused_with_the_figures():
+    def reason(challenger, champion=None):
+        decision = prompt_gate.decide(PASSED, challenger, champion, RULES)
+        assert not decision.passed
+        return " ".join(decision.reasons)
+
+    assert "free prompts, 0.12 are recognised; chance is 0.12, and gate.min_text_recognition" in reason(prompted(1 / 8))
+    assert "gate.min_painting_recognition" in reason(prompted(1, 1 / 8))
+    assert "Content under free prompts is 0.05" in reason(prompted(1, content=0.05))
+    assert "from the champion's 1.00 to 0.50, more of a drop" in reason(prompted([1, 0, 1, 0]), prompted(1))
+    assert "takes no free text" in reason(PromptTrial(False, {}), prompted(1))
+
+
+def test_recognition_neither_excuses_nor_changes_other_decisions():
+    closed, refused = PromptTrial(False, {}), Decision(False, ["Content is 0.10."], {}, {}, [])
+    assert prompt_gate.decide(PASSED, closed, closed, RULES) == PASSED
+    assert prompt_gate.decide(PASSED, closed, prompted(1), RELEASED) == PASSED
+    assert prompt_gate.decide(PASSED, prompted(0, content=0), prompted(1), RELEASED) == PASSED
+    assert prompt_gate.decide(PASSED, prompted(1), closed, RULES).passed
+    decision = prompt_gate.decide(refused, prompted(1), None, RULES)
+    assert (decision.passed, decision.reasons) == (False, refused.reasons)
+
+
+def test_a_drop_in_recognition_blocks_and_luck_seldom_does(rng):
+    def drawn(mean):
+        """A model is good at some prompts and bad at others, so one prompt's pictures are not independent."""
+        return rng.random((8, 4)) < rng.beta(3 * mean, 3 * (1 - mean), (8, 1))
+
+    def blocked(ours, theirs):
+        rules = RULES.model_copy(update={"min_text_recognition": 0})
+        pairs = ((prompted(drawn(ours)), prompted(drawn(theirs))) for _ in range(150))
+        return np.mean([not prompt_gate.decide(PASSED, *pair, rules).passed for pair in pairs])
+
+    assert blocked(0.7, 0.7) < 0.06
+    assert blocked(0.3, 0.85) > 0.8

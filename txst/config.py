@@ -9,6 +9,8 @@ from txst.ops.settings import Section, Share
 
 KINDS = ("photos", "artists", "textures")
 
+OpenClipModel = tuple[str, str]  # an open_clip architecture, and a tag or a weights file
+
 
 class Curate(Section):
     short_side: Annotated[int, Field(ge=64)]
@@ -145,6 +147,11 @@ class GateRules(Gate):
     min_new_style_deception: Share
     max_style_drop: Share
     min_judge_recall: Share
+    # None turns a rule off, as in a workspace that lacks these keys.
+    min_texture_content: Share | None = None
+    min_text_recognition: Share | None = None
+    min_painting_recognition: Share | None = None
+    min_unseen_content: Share | None = None
 
 
 class JudgeSettings(Section):
@@ -156,6 +163,22 @@ class Evaluate(Section):
     photos: Annotated[int, Field(ge=2)]
     max_pictures: Annotated[int, Field(ge=8)]
     side: Annotated[int, Field(ge=64)]
+    # The defaults are for a workspace that lacks these keys, and download nothing.
+    clip: OpenClipModel | None = None
+    text_judge: OpenClipModel | None = None
+    prompts: tuple[Annotated[str, Field(pattern=r"\S", max_length=1000)], ...] = ()
+    paintings: NonNegativeInt = 0
+    prompt_photos: PositiveInt = 4
+
+    @model_validator(mode="after")
+    def _prompts_can_be_told_apart(self) -> Self:
+        if 1 in (len(self.prompts), self.paintings):
+            raise ValueError("prompts and paintings each take none or at least 2, because pictures are matched to them")
+        if len({tuple(prompt.casefold().split()) for prompt in self.prompts}) < len(self.prompts):
+            raise ValueError("prompts lists a prompt twice")
+        if self.prompts and not self.text_judge:
+            raise ValueError("prompts needs a text_judge, such as [ViT-B-16-SigLIP, webli]")
+        return self
 
 
 class Params(PipelineParams):
@@ -179,4 +202,12 @@ class Params(PipelineParams):
     def _judge_is_independent(self) -> Self:
         if self.judge.name.split(".")[0] == self.encoder.name.split(".")[0] != "":
             raise ValueError("judge.name is the encoder's backbone, which the losses train against; name another")
+        return self
+
+    @model_validator(mode="after")
+    def _text_judge_is_independent(self) -> Self:
+        name, pretrained = self.evaluate.text_judge or ("", "")
+        same_architecture = name.removesuffix("-quickgelu") == self.clip.name.removesuffix("-quickgelu")
+        if same_architecture and pretrained == self.clip.pretrained:
+            raise ValueError("evaluate.text_judge is the CLIP that the losses train against; name another")
         return self

@@ -39,6 +39,7 @@ def comparison(build: Path, params: Params, download: Callable[[Version, Path], 
 def load_pretrained(params: Params) -> list[str]:
     """Loads, and so downloads, every pretrained model that a run needs. Returns their names."""
     from txst.evaluation.judge import Eyes
+    from txst.evaluation.similarity import ImageTextModel
     from txst.model.clip import PHOTO, PretrainedClip, text_features
     from txst.model.encoder import Encoder
     from txst.model.hardware import AUTOMATIC, Hardware
@@ -48,5 +49,13 @@ def load_pretrained(params: Params) -> list[str]:
         PretrainedClip(params.clip, [], with_weights=True)
     else:
         text_features(params.clip.name, [PHOTO])
-    Eyes(params.judge.name, Hardware.choose(AUTOMATIC))
-    return [params.encoder.name, params.clip.name, params.judge.name]
+    hardware, evaluate = Hardware.choose(AUTOMATIC), params.evaluate
+    Eyes(params.judge.name, hardware)
+    names = [params.encoder.name, params.clip.name, params.judge.name]
+    # Only a model with a pretrained CLIP takes free text, and so needs the text judge.
+    text_judge = evaluate.text_judge if evaluate.prompts and params.clip.pretrained else None
+    for setting, model in (("evaluate.clip", evaluate.clip), ("evaluate.text_judge", text_judge)):
+        if model:
+            ImageTextModel(setting, model, hardware)
+            names.append(model[0])
+    return list(dict.fromkeys(names))

@@ -110,6 +110,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     from txst.data.dataset import read_dataset
     from txst.evaluation import metrics, report
     from txst.evaluation.exam import Exam
+    from txst.evaluation.paintings import choose_paintings, write_paintings
     from txst.images import write_image
     from txst.inference.plain import PlainEngine
     from txst.inference.stylizer import Stylizer
@@ -119,18 +120,15 @@ def evaluate(workspace: Workspace, params: Params) -> None:
 
     plain, dataset = PlainEngine(Painter.load(workspace.model), params.runtime), read_dataset(workspace.build)
     stylizer = Stylizer(plain) if plain.hardware.device.type == "cuda" else Stylizer.load(workspace.build / "export")
+    write_paintings(choose_paintings(workspace.root, dataset, params.evaluate.paintings), workspace.build)
     exam, out = Exam.of(workspace.build, params), workspace.build / "evaluation"
     scores = metrics.score(stylizer, plain, exam, dataset, read_spread(workspace.model), progress_reporter())
     summary = metrics.summarise(scores, exam, params.gate.min_judge_recall)
     _write(workspace.reports / "metrics.json", json.dumps(summary, indent=1))
 
-    grid = report.Grid.paint(stylizer, exam, list(scores.model))
+    grid = report.Grid.paint(stylizer, exam, scores)
     write_image(grid.sheet(), out / "grid.jpg")
-    confusions: dict[str, Any] = {
-        "The judge on the model's pictures": scores.answers,
-        "The judge on real works": exam.judge.card.answers,
-    }
-    page = report.evaluation_page(summary, grid, confusions, read_curves(workspace.build))
+    page = report.evaluation_page(summary, grid, scores, exam, read_curves(workspace.build))
     _write(out / "report.html", page)
     _write(workspace.reports / "report.html", page)  # not DVC's, because `promote` adds the verdict to it
 

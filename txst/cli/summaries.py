@@ -22,6 +22,9 @@ def summarise(workspace: Workspace, finished: list[str]) -> None:
             console.print(f"It is the champion, and paints: {some(styles)}")
             new = [style for style, scores in verdict["per_style"].items() if "champion" not in scores]
             console.print(f"Try: txst stylize PHOTO -o painted.jpg --style {shlex.quote((new or styles)[0])}")
+            if free := json.loads((workspace.reports / "metrics.json").read_bytes()).get("free_prompts"):
+                best = max(free["prompts"], key=lambda prompt: prompt["recognised"])["prompt"]
+                console.print(f"It takes any other text too, such as: --style {shlex.quote(best)}")
 
 
 def print_verdict(verdict: dict) -> None:
@@ -48,6 +51,12 @@ def _summarise_styles(workspace: Workspace, finished: list[str]) -> None:
             f"({metrics['judge']['accuracy']:.2f} for real works)\n"
             f"Content {metrics['content']:.2f}: likeness to the photo. Pictures and all scores: reports/report.html"
         )
+        for key, caption in (("free_prompts", "Free prompts"), ("unseen_paintings", "Unseen paintings")):
+            if scores := metrics.get(key):
+                console.print(
+                    f"{caption}: {scores['recognised']:.2f} of the pictures are matched to their own prompt "
+                    f"(chance is {scores['chance']:.2f}), with content {scores['content']:.2f}"
+                )
         if metrics["judge"]["weak"]:
             console.print("  The judge is weak on real works, so the deception rate says little.")
 

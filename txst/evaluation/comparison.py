@@ -1,7 +1,7 @@
 """The gate's view of two registered versions: each is loaded from the registry and paints the same photos."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -10,13 +10,15 @@ from safetensors import SafetensorError
 
 from txst.config import Params
 from txst.errors import UserError
-from txst.evaluation import gate
+from txst.evaluation import gate, prompt_gate
 from txst.evaluation.exam import Exam
+from txst.evaluation.prompt_gate import CAPTIONS, Kind
 from txst.evaluation.report import cell
+from txst.evaluation.unseen import KEYS, PaintedSet, paint_set
 from txst.inference.stylizer import Stylizer
 from txst.ops.lineage import Version
 from txst.ops.promotion import Verdict
-from txst.pages import with_verdict
+from txst.pages import render, with_verdict
 
 SHOWN_STYLES = 8
 SHOWN_PHOTOS = 2
@@ -26,6 +28,7 @@ class Comparison:
     def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
         self.build, self.params, self.download = build, params, download
         self.models: dict[int, Stylizer] = {}
+        self.unseen: dict[int, dict[Kind, PaintedSet]] = {}
 
     @cached_property
     def exam(self) -> Exam:
@@ -54,7 +57,12 @@ class Comparison:
         theirs = self.exam.contestant(self.load(champion)) if champion else None
         judged = self.exam.judge.card.judged(self.params.gate.min_judge_recall)
         trials = gate.hold_trials(ours, theirs, judged, len(self.exam.photos), self.params.evaluate.max_pictures)
-        return gate.decide(*trials, judged, self.params.gate)
+        textures = {style.name for style in self.exam.judge.card.styles if style.kind == "textures"}
+        styles = gate.decide(*trials, judged, self.params.gate, textures)
+        # The champion's pictures matter only where the challenger has some to compare them with.
+        prompts = self._prompt_trial(challenger, prompt_gate.floors(self.params.gate))
+        rival = self._prompt_trial(champion, prompts.sets) if champion else None
+        return prompt_gate.decide(styles, prompts, rival, self.params.gate)
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         if verdict.champion is None:
@@ -70,4 +78,28 @@ class Comparison:
                 places = self.exam.styles_of(model)
                 pictures = [cell(self.exam.paint(model, places[s], [item])[0]) if s in places else None for s in styles]
                 rows.append((f"{role}, version {number}", pictures))
-        return with_verdict(page, verdict, styles, rows)
+        prompts = self._prompt_tables(verdict.champion, verdict.version)
+        return with_verdict(page, verdict, styles, rows).replace("<!-- prompts -->", prompts)
+
+    def _prompt_trial(self, version: Version, kinds: Iterable[Kind]) -> prompt_gate.PromptTrial:
+        """A model without free text is promised no unseen painting either: it leans on the styles that it knows."""
+        model = self.models[version.number]
+        takes_free_text = model.repertoire.takes_free_text
+        sets = {kind: painted for kind in kinds if takes_free_text and (painted := paint_set(model, self.exam, kind))}
+        self.unseen[version.number] = sets
+        return prompt_gate.PromptTrial(takes_free_text, {kind: painted.recognition for kind, painted in sets.items()})
+
+    def _prompt_tables(self, champion: int, challenger: int) -> str:
+        """Both models' pictures of the first photo, the prompts that fell most first."""
+        tables = []
+        for kind, theirs in self.unseen.get(champion, {}).items():
+            ours = self.unseen[challenger][kind]
+            before, after = (painted.recognition.recognised.mean(1) for painted in (theirs, ours))
+            places = (after - before).argsort(kind="stable")[:SHOWN_STYLES].tolist()
+            rows = {
+                f"{role}, version {number}": [cell(painted.pictures[place][0]) for place in places]
+                for role, number, painted in (("Champion", champion, theirs), ("Challenger", challenger, ours))
+            }
+            columns = [(ours.prompts.titles[place], before[place], after[place]) for place in places]
+            tables.append({"key": KEYS[kind], "caption": CAPTIONS[kind], "columns": columns, "rows": rows})
+        return render("prompt_comparison.html", tables=tables)

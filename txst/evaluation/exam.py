@@ -1,9 +1,11 @@
 """The held-out photos and the judge: what both the evaluation and the gate put a model through."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from txst.config import Evaluate, Params
@@ -11,30 +13,53 @@ from txst.data.dataset import read_photos
 from txst.data.shards import Sample
 from txst.evaluation.gate import Contestant, Mark
 from txst.evaluation.judge import Judge
+from txst.evaluation.paintings import read_paintings
+from txst.evaluation.prompt_gate import Kind
+from txst.evaluation.recognition import PromptSet, Recogniser
+from txst.evaluation.similarity import ImageTextModel
 from txst.inference.stylizer import Stylizer
 from txst.model.hardware import Hardware
 from txst.names import fold
 
 
 class Exam:
-    def __init__(self, judge: Judge, held_out: Sequence[Sample], settings: Evaluate) -> None:
-        self.judge, self.settings = judge, settings
+    def __init__(
+        self, judge: Judge, held_out: Sequence[Sample], settings: Evaluate, paintings: PromptSet | None = None
+    ) -> None:
+        self.judge, self.settings, self.paintings = judge, settings, paintings
         self.photos = [
             ImageOps.fit(sample.image(), (settings.side, settings.side)) for sample in held_out[: settings.photos]
         ]
-        self._subjects = judge.eyes.look(self.photos)[1]
+        self.prompt_photos = self.photos[: settings.prompt_photos]
+        features, self._subjects = judge.eyes.look(self.photos)
+        self.photo_marks = self._marks(features, self._subjects, list(range(len(self.photos))))
+        self._recognisers: dict[Kind, Recogniser | None] = {}
 
     @classmethod
     def of(cls, build: Path, params: Params) -> Self:
-        return cls(
-            Judge.load(build / "judge", Hardware.choose(params.runtime)), read_photos(build).test, params.evaluate
-        )
+        judge = Judge.load(build / "judge", Hardware.choose(params.runtime))
+        paintings = read_paintings(build) if params.evaluate.paintings else None
+        return cls(judge, read_photos(build).test, params.evaluate, paintings)
+
+    @cached_property
+    def clip(self) -> ImageTextModel | None:
+        """The CLIP that takes the paper's scores."""
+        model = self.settings.clip
+        return ImageTextModel("evaluate.clip", model, self.judge.eyes.hardware) if model else None
+
+    @cached_property
+    def photos_by_clip(self) -> np.ndarray | None:
+        return self.clip.images(self.photos) if self.clip else None
+
+    def recogniser(self, kind: Kind) -> Recogniser | None:
+        """None if there are no prompts of this kind. The text judge is loaded only when this asks for it."""
+        if kind not in self._recognisers:
+            self._recognisers[kind] = self._new_recogniser(kind)
+        return self._recognisers[kind]
 
     def mark(self, pictures: Sequence[Image.Image], items: list[int]) -> list[Mark]:
         """`pictures` were made from the photos numbered `items`."""
-        features, subjects = self.judge.eyes.look(pictures)
-        likeness = (subjects * self._subjects[items]).sum(1).tolist()
-        return [Mark(answer, content) for answer, content in zip(self.judge.answer(features), likeness, strict=True)]
+        return self._marks(*self.judge.eyes.look(pictures), items)
 
     def styles_of(self, stylizer: Stylizer) -> dict[str, int]:
         """The model's styles that the judge knows, under the judge's names, with their places in the model."""
@@ -48,3 +73,16 @@ class Exam:
     def contestant(self, stylizer: Stylizer) -> Contestant:
         places = self.styles_of(stylizer)
         return Contestant(places, lambda style, items: self.mark(self.paint(stylizer, places[style], items), items))
+
+    def _marks(self, features: np.ndarray, subjects: np.ndarray, items: list[int]) -> list[Mark]:
+        likeness = (subjects * self._subjects[items]).sum(1).tolist()
+        return [Mark(answer, content) for answer, content in zip(self.judge.answer(features), likeness, strict=True)]
+
+    def _new_recogniser(self, kind: Kind) -> Recogniser | None:
+        eyes, subjects, settings = self.judge.eyes, self._subjects[: len(self.prompt_photos)], self.settings
+        if kind == "painting":
+            return Recogniser(self.paintings, eyes, subjects) if self.paintings else None
+        if not (settings.prompts and settings.text_judge):
+            return None
+        text_judge = ImageTextModel("evaluate.text_judge", settings.text_judge, eyes.hardware)
+        return Recogniser(PromptSet(settings.prompts), eyes, subjects, text_judge)

@@ -75,9 +75,17 @@ def hold_trials(
     )
 
 
-def decide(challenger: Trial, champion: Trial | None, judged: Collection[str], rules: GateRules) -> Decision:
+def decide(
+    challenger: Trial, champion: Trial | None, judged: Collection[str], rules: GateRules, textures: Collection[str] = ()
+) -> Decision:
     scores = _measures(challenger)
     floors = {"deception": rules.min_deception, "content": rules.min_content, "prompt_effect": rules.min_prompt_effect}
+    if rules.min_texture_content is not None and (patterns := [s for s in challenger.first_look if s in textures]):
+        scores["texture_content"], floors["texture_content"] = _content(challenger, patterns), rules.min_texture_content
+        if artists := [style for style in challenger.first_look if style not in textures]:
+            scores["content"] = _content(challenger, artists)
+        else:
+            del floors["content"]
     faults = [
         f"{name.replace('_', ' ').capitalize()} is {scores[name]:.2f}, below gate.min_{name} ({floor:g})."
         for name, floor in floors.items()
@@ -143,9 +151,13 @@ def _measures(trial: Trial) -> dict[str, float]:
         unasked.append((answers[style] - hits) / max(1, answers.total() - len(marks)))
     return {
         "deception": float(np.mean(deception)),
-        "content": float(np.mean([mark.content for marks in looks.values() for mark in marks.values()])),
+        "content": _content(trial, looks),
         "prompt_effect": float(np.mean(deception) - np.mean(unasked)),
     }
+
+
+def _content(trial: Trial, styles: Collection[str]) -> float:
+    return float(np.mean([mark.content for style in styles for mark in trial.first_look[style].values()]))
 
 
 def _paired_change(
@@ -164,7 +176,7 @@ def _surely_worse(challenger: Trial, champion: Trial, style: str, risk: float) -
     """An exact sign test on the pairs that differ. With so few items and so small a risk, a bootstrap is too bold."""
     theirs = champion.hits(style)
     changes = [hit - theirs[item] for item, hit in challenger.hits(style).items() if hit != theirs[item]]
-    return _at_most(changes.count(1), len(changes), 0.5) < risk
+    return at_most(changes.count(1), len(changes), 0.5) < risk
 
 
 def _weak_newcomers(challenger: Trial, new: Sequence[str], rules: GateRules) -> list[str]:
@@ -172,7 +184,7 @@ def _weak_newcomers(challenger: Trial, new: Sequence[str], rules: GateRules) -> 
     faults, floor = [], rules.min_new_style_deception
     for style in new:
         hits = challenger.hits(style)
-        unlikely = len(new) == 1 or _at_most(int(sum(hits.values())), len(hits), floor) < 0.2 / len(new)
+        unlikely = len(new) == 1 or at_most(int(sum(hits.values())), len(hits), floor) < 0.2 / len(new)
         if _mean(hits) < floor and unlikely:
             faults.append(
                 f"The new style {style} scores {_mean(hits):.2f}, below gate.min_new_style_deception ({floor:g})."
@@ -180,5 +192,6 @@ def _weak_newcomers(challenger: Trial, new: Sequence[str], rules: GateRules) -> 
     return faults
 
 
-def _at_most(successes: int, tries: int, chance: float) -> float:
+def at_most(successes: int, tries: int, chance: float) -> float:
+    """The binomial distribution's lower tail."""
     return sum(math.comb(tries, k) * chance**k * (1 - chance) ** (tries - k) for k in range(successes + 1))

@@ -55,6 +55,11 @@ class Eyes:
         features, subjects = (torch.cat(part).float().cpu() for part in zip(*rows, strict=True))
         return features.numpy(), torch.nn.functional.normalize(subjects, dim=1).numpy()
 
+    def early_blocks(self, features: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+        """The part of `look`'s features that carries colour and brushwork, and little of the subject."""
+        width = subjects.shape[1]
+        return features[:, width:] if self.is_vgg else features[:, width:-width]
+
     def _features(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         # The last layer knows the subject; earlier ones keep the brushwork.
         if self.is_vgg:
@@ -107,7 +112,7 @@ class Judge:
         features = _features_of(parts, eyes, memo, progress)
         labels = np.repeat([*range(len(splits))] * 2, [len(part) for part in parts])
         trained = sum(map(len, parts[: len(splits)]))
-        probe = _fit_probe(features[:trained], labels[:trained])
+        probe = fit_probe(features[:trained], labels[:trained])
         judge = cls(JudgeCard(backbone=settings.name, styles=list(dataset.styles), answers={}), eyes, probe)
         classes = judge.card.classes
         for label, answer in zip(labels[trained:], judge.answer(features[trained:]), strict=True):
@@ -147,7 +152,7 @@ def _features_of(parts: Sequence[Sequence[Sample]], eyes: Eyes, memo: Path, prog
     return np.concatenate(rows)
 
 
-def _fit_probe(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+def fit_probe(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     """Logistic regression on standardised features, folded into one linear layer."""
     from sklearn.linear_model import LogisticRegression
 

@@ -14,6 +14,9 @@ from txst.data.dataset import Dataset
 from txst.evaluation.exam import Exam
 from txst.evaluation.gate import sampling_plan
 from txst.evaluation.judge import WEAK_BELOW
+from txst.evaluation.prompt_gate import Kind
+from txst.evaluation.similarity import ImageTextModel, harmonic_mean
+from txst.evaluation.unseen import KEYS, PaintedSet, paint_sets
 from txst.images import crop_grid
 from txst.inference.plain import PlainEngine
 from txst.inference.stylizer import Stylizer
@@ -25,17 +28,18 @@ from txst.progress import Progress, no_progress
 METRICS_FORMAT = 1
 RESAMPLES = 1000
 REFERENCES = 6  # held-out paintings of each style that pictures are compared with and prompted by
+SHOWN_PHOTOS = 5  # in the report's grid
 
 Rows = list[tuple[int, dict[str, float]]]  # (photo, that picture's scores)
 
 
 @dataclass(frozen=True)
 class View:
-    """An image as the model's own encoder and CLIP see it."""
+    """An image as the model's own encoder sees it, and as the CLIP scores do if there are any."""
 
     maps: FeatureMaps
     statistics: Tensor
-    embedding: Tensor
+    embedding: np.ndarray | None
 
 
 @dataclass
@@ -43,6 +47,49 @@ class Scores:
     model: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))  # by style
     unchanged: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))  # the photo itself, as if painted
     answers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    shown: dict[tuple[str, int], Image.Image] = field(default_factory=dict)  # by style and photo, for the report
+    unseen: dict[Kind, PaintedSet] = field(default_factory=dict)
+    clip: dict[str, str] | None = None  # whose the clip_* scores are
+
+
+class Viewer:
+    """Takes the CLIP scores by `evaluate.clip`. Without one, a model that is not open is scored in its own space."""
+
+    def __init__(self, plain: PlainEngine, clip: ImageTextModel | None) -> None:
+        self.plain, self.clip = plain, clip
+        self.in_own_space = clip is None and not plain.repertoire.open
+
+    @property
+    def provenance(self) -> dict[str, str] | None:
+        if not self.in_own_space:
+            return {"space": "reference", "model": self.clip.name} if self.clip else None
+        settings = self.plain.painter.space.settings
+        if settings.pretrained:
+            return {"space": "own", "model": f"{settings.name} {settings.pretrained}"}
+        return {"space": "fitted", "model": "the model's own prompt space, which is not CLIP"}
+
+    def style(self, place: int) -> np.ndarray | None:
+        repertoire = self.plain.repertoire
+        if self.clip:
+            return self.clip.texts([repertoire.styles[place].name])[0]
+        return repertoire.embedding(place) if self.in_own_space else None
+
+    def views(self, images: Sequence[Image.Image], by_clip: np.ndarray | None = None) -> list[View]:
+        """`by_clip` spares embedding the images again."""
+        if self.clip and images and by_clip is None:
+            by_clip = self.clip.images(images)
+        return [self._view(image, None if by_clip is None else by_clip[n]) for n, image in enumerate(images)]
+
+    @torch.no_grad()
+    def _view(self, image: Image.Image, embedding: np.ndarray | None) -> View:
+        plain = self.plain
+        encoder, crops, device = plain.painter.encoder, plain.painter.crops, plain.hardware.device
+        with plain.hardware.autocast():
+            maps = encoder(to_tensor([image]).to(device))
+            if self.in_own_space:
+                grid = torch.from_numpy(crop_grid(image, crops.painting_side, crops.size)).to(device)
+                embedding = plain.prompt.embed(grid)[0].float().cpu().numpy()
+        return View({name: maps[name] for name in encoder.settings.content_layers}, statistics(maps), embedding)
 
 
 def score(
@@ -54,39 +101,31 @@ def score(
     progress: Progress = no_progress,
 ) -> Scores:
     """`stylizer` paints, and `plain` lends its encoder. `spread` is the style loss's unit, as training measured it."""
-    places, scores = exam.styles_of(stylizer), Scores()
+    places, viewer = exam.styles_of(stylizer), Viewer(plain, exam.clip)
+    scores, photos = Scores(clip=viewer.provenance), viewer.views(exam.photos, exam.photos_by_clip)
     held_out = {style.name: split.test[:REFERENCES] for style, split in dataset.styles.items()}
     plan = sampling_plan(list(places), len(exam.photos), exam.settings.max_pictures)
-    photos = [_view(plain, photo) for photo in exam.photos]
-    photo_marks = exam.mark(exam.photos, list(range(len(photos))))
     for done, (style, items) in enumerate(plan.items()):
-        progress(done, len(plan))
-        text = plain.painter.space.style_embeddings[places[style]]
-        paintings = [_view(plain, ImageOps.fit(s.image(), exam.photos[0].size)) for s in held_out[style][: len(items)]]
-        pictures = exam.paint(stylizer, places[style], items)
-        for turn, (item, picture, mark) in enumerate(zip(items, pictures, exam.mark(pictures, items), strict=True)):
+        progress(done, len(plan) + 1)
+        text = viewer.style(places[style])
+        works = [ImageOps.fit(sample.image(), exam.photos[0].size) for sample in held_out[style][: len(items)]]
+        paintings, pictures = viewer.views(works), exam.paint(stylizer, places[style], items)
+        marks, views = exam.mark(pictures, items), viewer.views(pictures)
+        for turn, item in enumerate(items):
             painting = paintings[turn % len(paintings)] if paintings else None
-            scores.answers[style][mark.answer] += 1
-            for rows, view, its in (
-                (scores.model, _view(plain, picture), mark),
-                (scores.unchanged, photos[item], photo_marks[item]),
+            scores.answers[style][marks[turn].answer] += 1
+            if item < SHOWN_PHOTOS:
+                scores.shown[style, item] = pictures[turn]
+            for rows, view, mark in (
+                (scores.model, views[turn], marks[turn]),
+                (scores.unchanged, photos[item], exam.photo_marks[item]),
             ):
-                judged = {"deception": float(its.answer == style), "content": its.content}
+                judged = {"deception": float(mark.answer == style), "content": mark.content}
                 rows[style].append((item, judged | _paper_scores(view, photos[item], text, painting, spread)))
-        if paintings:
-            some = items[::2]
-            prompts = (
-                plain.painter.space.image_prompt(torch.stack([view.embedding for view in paintings])).cpu().numpy()
-            )
-            pictures = [stylizer.paint(exam.photos[i], prompts[n % len(prompts)], seed=i) for n, i in enumerate(some)]
-            for rows, marks in (
-                (scores.model, exam.mark(pictures, some)),
-                (scores.unchanged, [photo_marks[i] for i in some]),
-            ):
-                rows[style] += [
-                    (item, {"deception_by_image": float(mark.answer == style), "content_by_image": mark.content})
-                    for item, mark in zip(some, marks, strict=True)
-                ]
+        if works:
+            _score_by_image(scores, stylizer, exam, style, works, items[::2])
+    progress(len(plan), len(plan) + 1)
+    scores.unseen = paint_sets(stylizer, exam)
     return scores
 
 
@@ -94,6 +133,7 @@ def summarise(scores: Scores, exam: Exam, min_judge_recall: float) -> dict[str, 
     """reports/metrics.json. Intervals and styles are lists, which keeps `dvc metrics show` to the headline figures."""
     card, judged = exam.judge.card, exam.judge.card.judged(min_judge_recall)
     means, intervals = _means([row for rows in scores.model.values() for row in rows])
+    photos = None if exam.photos_by_clip is None else exam.photos_by_clip[: len(exam.prompt_photos)]
     styles: list[dict[str, Any]] = []
     for style, rows in scores.model.items():
         own, own_intervals = _means(rows)
@@ -109,36 +149,40 @@ def summarise(scores: Scores, exam: Exam, min_judge_recall: float) -> dict[str, 
         "intervals": intervals,
         "unchanged_photo": _means([row for rows in scores.unchanged.values() for row in rows])[0],
         "judge": {"backbone": card.backbone, "accuracy": round(card.accuracy, 4), "weak": card.accuracy < WEAK_BELOW},
+        **({"clip": scores.clip} if scores.clip else {}),
+        **{KEYS[kind]: painted.summary(exam.clip, photos) for kind, painted in scores.unseen.items()},
         "styles": styles,
     }
 
 
-@torch.no_grad()
-def _view(plain: PlainEngine, image: Image.Image) -> View:
-    encoder, crops, device = plain.painter.encoder, plain.painter.crops, plain.hardware.device
-    with plain.hardware.autocast():
-        maps = encoder(to_tensor([image]).to(device))
-        embedding = plain.prompt.embed(torch.from_numpy(crop_grid(image, crops.painting_side, crops.size)).to(device))
-    return View({name: maps[name] for name in encoder.settings.content_layers}, statistics(maps), embedding[0])
+def _score_by_image(
+    scores: Scores, stylizer: Stylizer, exam: Exam, style: str, works: Sequence[Image.Image], items: list[int]
+) -> None:
+    prompts = [stylizer.embed(style_image=work) for work in works[: len(items)]]
+    pictures = [stylizer.paint(exam.photos[item], prompts[n % len(prompts)], seed=item) for n, item in enumerate(items)]
+    for rows, marks in (
+        (scores.model, exam.mark(pictures, items)),
+        (scores.unchanged, [exam.photo_marks[item] for item in items]),
+    ):
+        rows[style] += [
+            (item, {"deception_by_image": float(mark.answer == style), "content_by_image": mark.content})
+            for item, mark in zip(items, marks, strict=True)
+        ]
 
 
-def _paper_scores(picture: View, photo: View, text: Tensor, painting: View | None, spread: Tensor) -> dict[str, float]:
-    content, style = float(picture.embedding @ photo.embedding), float(picture.embedding @ text)
-    scores = {
-        "clip_content": content,
-        "clip_style": style,
-        "clip_f1": harmonic_mean(content, style),
-        "feature_content": float(losses.content(picture.maps, photo.maps, list(photo.maps))),
-    }
+def _paper_scores(
+    picture: View, photo: View, text: np.ndarray | None, painting: View | None, spread: Tensor
+) -> dict[str, float]:
+    scores = {}
+    if picture.embedding is not None and photo.embedding is not None and text is not None:
+        content, style = float(picture.embedding @ photo.embedding), float(picture.embedding @ text)
+        scores = {"clip_content": content, "clip_style": style, "clip_f1": harmonic_mean(content, style)}
+        if painting and painting.embedding is not None:
+            scores["clip_style_image"] = float(picture.embedding @ painting.embedding)
+    scores["feature_content"] = float(losses.content(picture.maps, photo.maps, list(photo.maps)))
     if painting:
-        scores["clip_style_image"] = float(picture.embedding @ painting.embedding)
         scores["feature_style"] = float(losses.style(picture.statistics, painting.statistics, spread))
     return scores
-
-
-def harmonic_mean(first: float, second: float) -> float:
-    """Of two cosines; 0 if either is not positive."""
-    return 2 * first * second / (first + second) if min(first, second) > 0 else 0.0
 
 
 def _means(rows: Rows) -> tuple[dict[str, float], dict[str, list[float]]]:

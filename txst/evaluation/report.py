@@ -1,20 +1,24 @@
 """reports/report.html. Pictures and tables are capped, so its size does not grow with the number of styles."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from txst.evaluation.exam import Exam
 from txst.evaluation.judge import PHOTO
+from txst.evaluation.metrics import SHOWN_PHOTOS, Scores
+from txst.evaluation.prompt_gate import CAPTIONS, Kind
+from txst.evaluation.unseen import KEYS, PaintedSet
 from txst.images import jpeg_bytes
 from txst.inference.stylizer import Stylizer
 from txst.ops.curves import Curves, polyline
 from txst.pages import render
 
-GRID_PHOTOS = 5
 GRID_STYLES = 9
+PROMPT_ROWS = 12
 CELL = 256
 MATRIX_STYLES = 16
 TABLE_STYLES = 60
@@ -24,10 +28,10 @@ METRICS = {
     "content": "Content: the judge's likeness to the photo",
     "deception_by_image": "Deception, prompted by a held-out painting",
     "content_by_image": "Content, prompted by a held-out painting",
-    "clip_content": "CLIP content",
-    "clip_style": "CLIP style, against the text",
-    "clip_style_image": "CLIP style, against a painting",
-    "clip_f1": "CLIP F1",
+    "clip_content": "{space} content",
+    "clip_style": "{space} style, against the text",
+    "clip_style_image": "{space} style, against a painting",
+    "clip_f1": "{space} F1",
     "feature_content": "Encoder content loss (lower is closer)",
     "feature_style": "Encoder style loss (lower is closer)",
 }
@@ -39,45 +43,67 @@ class Grid:
     columns: list[list[Image.Image]]
 
     @classmethod
-    def paint(cls, stylizer: Stylizer, exam: Exam, styles: Sequence[str]) -> "Grid":
-        places, items = exam.styles_of(stylizer), list(range(min(GRID_PHOTOS, len(exam.photos))))
-        shown = _spread_over(styles, GRID_STYLES)
-        return cls(
-            ["Photo", *shown], [exam.photos[:GRID_PHOTOS], *(exam.paint(stylizer, places[s], items) for s in shown)]
-        )
+    def paint(cls, stylizer: Stylizer, exam: Exam, scores: Scores) -> "Grid":
+        """Only the pictures that scoring has not painted already."""
+        places, photos = exam.styles_of(stylizer), exam.photos[:SHOWN_PHOTOS]
+        styles = _spread_over(list(scores.model), GRID_STYLES)
+        columns = [
+            [scores.shown.get((s, item)) or exam.paint(stylizer, places[s], [item])[0] for item in range(len(photos))]
+            for s in styles
+        ]
+        return cls(["Photo", *styles], [photos, *columns])
 
     def sheet(self) -> Image.Image:
         header = 24
         sheet = Image.new("RGB", (CELL * len(self.columns), header + CELL * len(self.columns[0])), "white")
+        draw = ImageDraw.Draw(sheet)
         for x, (title, column) in enumerate(zip(self.titles, self.columns, strict=True)):
-            ImageDraw.Draw(sheet).text((x * CELL + 4, 2), title, "black", font_size=16)
+            # The default font has no accented letters, and a long title would run into the next.
+            label = "".join(c for c in unicodedata.normalize("NFKD", title) if not unicodedata.combining(c))
+            label = " ".join(label.split())
+            size = next((size for size in range(16, 9, -1) if draw.textlength(label, font_size=size) < CELL - 8), 9)
+            draw.rectangle((x * CELL, 0, (x + 1) * CELL, header), "white")
+            draw.text((x * CELL + 4, 2), label, "black", font_size=size)
             for y, picture in enumerate(column):
-                sheet.paste(picture.resize((CELL, CELL)), (x * CELL, header + y * CELL))
+                sheet.paste(ImageOps.fit(picture, (CELL, CELL)), (x * CELL, header + y * CELL))
         return sheet
 
 
-def evaluation_page(
-    metrics: dict[str, Any],
-    grid: Grid,
-    confusions: Mapping[str, Mapping[str, Mapping[str, int]]],
-    curves: Curves,
-) -> str:
-    """`confusions` maps a caption to the judge's answers by true style."""
+def evaluation_page(metrics: dict[str, Any], grid: Grid, scores: Scores, exam: Exam, curves: Curves) -> str:
     styles = sorted(metrics["styles"], key=lambda style: style["deception"])
+    space = "Prompt-space" if metrics.get("clip", {}).get("space") == "fitted" else "CLIP"
+    confusions: dict[str, Mapping[str, Mapping[str, int]]] = {
+        "The judge on the model's pictures": scores.answers,
+        "The judge on real works": exam.judge.card.answers,
+    }
     return render(
         "report.html",
         metrics=metrics,
-        labels=METRICS,
+        space=space,
+        labels={name: label.format(space=space) for name, label in METRICS.items()},
         styles=styles[:TABLE_STYLES],
         titles=grid.titles,
         rows=[[cell(picture) for picture in row] for row in zip(*grid.columns, strict=True)],
+        unseen=[_section(kind, painted, exam) for kind, painted in scores.unseen.items()],
         matrices={caption: _matrix(answers) for caption, answers in confusions.items()},
         curves={name: polyline(points) for name, points in curves.items()},
     )
 
 
 def cell(picture: Image.Image) -> bytes:
-    return jpeg_bytes(picture.resize((CELL, CELL)), quality=85)
+    return jpeg_bytes(ImageOps.fit(picture, (CELL, CELL)), quality=85)
+
+
+def _section(kind: Kind, painted: PaintedSet, exam: Exam) -> dict[str, Any]:
+    """A row for each prompt, the least recognised first: its place in the set, its painting if any, its pictures."""
+    paintings, shares = painted.prompts.paintings, painted.recognition.recognised.mean(1)
+    rows = [
+        (place, cell(paintings[place]) if paintings else None, list(map(cell, painted.pictures[place][:SHOWN_PHOTOS])))
+        for place in shares.argsort(kind="stable")[:PROMPT_ROWS].tolist()
+    ]
+    judge = " ".join(exam.settings.text_judge or ()) if kind == "text" else exam.judge.card.backbone
+    photos = list(map(cell, exam.prompt_photos[:SHOWN_PHOTOS]))
+    return {"key": KEYS[kind], "caption": CAPTIONS[kind], "judge": judge, "photos": photos, "rows": rows}
 
 
 def _spread_over(names: Sequence[str], count: int) -> list[str]:

@@ -24,6 +24,7 @@ FILES = (
     "pipelines",
     "contracts",
     "deploy",
+    "unseen-paintings",
 )
 IGNORED = ("/data", "/build", "/reports", "/.txst", "/mlflow.db*", "/mlruns", "__pycache__/")
 
@@ -58,6 +59,7 @@ def _lay_over(root: Path, overlay: Path, name: str) -> None:
     params.write_text((overlay / "settings.yaml").read_text() + shared)
     edit_settings(params, {"registry.model": name, "registry.experiment": name})
     shutil.copyfile(overlay / "graph.yaml", root / "dvc.yaml")
+    shutil.rmtree(root / "unseen-paintings")
     shutil.rmtree(root / "contracts")
     shutil.copytree(overlay / "contracts", root / "contracts")
 
