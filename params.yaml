@@ -102,7 +102,8 @@ evaluate:
   side: 320 # pixels
   clip: [ViT-B-32-quickgelu, openai] # takes the paper's CLIP scores: an open_clip architecture, and a tag or weights file; null skips it
   text_judge: [ViT-B-16-SigLIP, webli] # matches pictures to the prompts; it may not be the CLIP that the model trains against
-  prompts: # free text that training never sees, for a model that takes it; [] skips them
+  # Free text that training never sees, for a model that takes it; [] skips them.
+  prompts:
     - a charcoal sketch
     - a neon sign at night
     - a Japanese ink wash

@@ -26,7 +26,8 @@ from txst.inference.plain import PlainEngine
 from txst.inference.stylizer import Stylizer
 from txst.model.hardware import Hardware
 from txst.ops.promotion import Verdict
-from txst.ops.settings import check, read_yaml
+from txst.ops.scaffold import edit_settings
+from txst.ops.settings import check, load, read_yaml
 
 CLIP = ["ViT-B-32-quickgelu", "openai"]
 MARKUP = "green <b>&amp; <!-- prompts -->"
@@ -189,3 +190,11 @@ def test_paintings_are_held_out_ones_until_a_team_gives_its_own(dataset, tmp_pat
 def test_settings_that_could_not_give_a_fair_score_are_refused(overrides, message):
     with pytest.raises(UserError, match=message):
         params(**overrides)
+
+
+def test_the_list_of_prompts_can_be_replaced_in_params_yaml(tmp_path):
+    """ruamel writes broken YAML if it replaces a block list whose key has a comment beside it."""
+    for prompts in ([], PROMPTS):
+        (path := tmp_path / "params.yaml").write_bytes((ROOT / "params.yaml").read_bytes())
+        edit_settings(path, {"evaluate.prompts": prompts})
+        assert load(Params, path).evaluate.prompts == tuple(prompts)
