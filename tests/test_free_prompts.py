@@ -138,6 +138,7 @@ def test_names_give_the_trained_styles_and_blend(tuned):
     [
         ("Van Gohg", '"Vincent van Gogh"'),
         ("in the style of Monnet", '"Claude Monet"'),
+        ("vangogh", '"Vincent van Gogh"'),
         ("Claude Money", '"Claude Monet"'),
         ("Monet and Edward Munch", '"Edvard Munch"'),
         ("Rousseau", '"Henri Rousseau" or "Théodore Rousseau"'),
@@ -150,7 +151,12 @@ def test_a_near_miss_is_painted_from_its_text_with_a_remark(tuned, towers, promp
 
 
 def test_ordinary_text_gets_no_remark(tuned):
-    assert tuned.remarks(["money", "lunch", "river", "a month, much", "Picasso", "Monet at dusk", "Monet"]) == []
+    assert (
+        tuned.remarks(
+            ["money", "lunch", "genet", "hunch", "river", "a month, much", "Picasso", "Monet at dusk", "Monet"]
+        )
+        == []
+    )
 
 
 def test_a_remark_quotes_exactly_what_the_text_tower_did_not_read(tuned, towers):

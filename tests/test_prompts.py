@@ -105,6 +105,7 @@ def named(prompt):
         (["Vincent van Gogh"], ["Van Gogh", "vincent_van_gogh", " GOGH! ", "Van Gogh's style", "a van Gogh painting"]),
         (["Claude Monet"], ["in the style of Monet", "a painting by Claude Monet", "Monet-style", "Monet, Claude"]),
         (["Claude Monet"], ["paint it like Monet, please", "à la Monet", "a Monet painting", "Monet and Monet"]),
+        (["Edvard Munch"], ["Munch-like", "inspired by Munch"]),
         (["Paul Cézanne"], ["CEZANNE", unicodedata.normalize("NFD", "Cézanne")]),
         (["Domenikos Theotokopoulos"], ["el greco"]),
         (["Cracked"], ["cracked", "a cracked texture"]),

@@ -30,7 +30,8 @@ _WRAPPERS = [
         (rf"(?:{_WORK} )?(?:painted )?(?:in )?(?:the )?(?:style|manner)s? of (.+?)", None),
         (r"(?:in )?(?:the |an? )?(.+?)(?: s)? styles?", None),
         (rf"(?:like |as )?(?:{_WORK} )?(?:painted )?by (.+?)", "artists"),
-        (r"(?:like|a la) (.+?)", "artists"),
+        (r"(?:like|a la|inspired by) (.+?)", "artists"),
+        (r"(.+?) (?:like|inspired|esque)", "artists"),
         (rf"(.+?) s(?: {_WORK})?", "artists"),
         (r"(?:an? )?(.+?) (?:texture|pattern|surface)s?", "textures"),
     )
@@ -183,10 +184,12 @@ class NameReader:
         distances = {}
         for name in self._names:
             allowed = len(name) // 4
-            if abs(len(name) - len(phrase)) > allowed or len(letters - set(name)) > allowed:
+            # Lower bounds on the distance, which spare computing it for most of a large collection.
+            if max(abs(len(name) - len(phrase)), len(letters - set(name)), len(set(name) - letters)) > allowed:
                 continue
-            # "Money" is a word, and no slip for Monet; "Claude Money" is one.
-            if is_ordinary and not words.intersection(name.split()) - _EVERYDAY_WORDS:
+            # "Money" and "soya" are words, and no slips for Monet and Goya; "Claude Money" and "vangogh" are slips.
+            is_akin = words.intersection(name.split()) - _EVERYDAY_WORDS or name.replace(" ", "") == phrase
+            if not is_akin and (is_ordinary or (len(words) == 1 and phrase[0] != name[0])):
                 continue
             if (distance := _edit_distance(phrase, name)) <= allowed:
                 distances[name] = distance
