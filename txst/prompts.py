@@ -185,13 +185,13 @@ class NameReader:
         for name in self._names:
             allowed = len(name) // 4
             # Lower bounds on the distance, which spare computing it for most of a large collection.
-            if max(abs(len(name) - len(phrase)), len(letters - set(name)), len(set(name) - letters)) > allowed:
+            if abs(len(name) - len(phrase)) > allowed or len(letters.difference(name)) > allowed:
                 continue
             # "Money" and "soya" are words, and no slips for Monet and Goya; "Claude Money" and "vangogh" are slips.
             is_akin = words.intersection(name.split()) - _EVERYDAY_WORDS or name.replace(" ", "") == phrase
             if not is_akin and (is_ordinary or (len(words) == 1 and phrase[0] != name[0])):
                 continue
-            if (distance := _edit_distance(phrase, name)) <= allowed:
+            if (distance := _edit_distance(phrase, name, allowed)) <= allowed:
                 distances[name] = distance
         return [self._names[name] for name, distance in distances.items() if distance == min(distances.values())]
 
@@ -222,8 +222,8 @@ def _unwrapped(part: str) -> Iterator[tuple[str, str | None]]:
         yield fold(match[1]), "artists"
 
 
-def _edit_distance(first: str, second: str) -> int:
-    """Damerau's: the fewest insertions, deletions, replacements and swaps of neighbours."""
+def _edit_distance(first: str, second: str, limit: int) -> int:
+    """Damerau's: the fewest insertions, deletions, replacements and swaps of neighbours. It is exact up to `limit`."""
     rows = [list(range(len(second) + 1))]
     for i, letter in enumerate(first, start=1):
         row = [i]
@@ -231,6 +231,8 @@ def _edit_distance(first: str, second: str) -> int:
             cost = min(row[-1] + 1, rows[-1][j] + 1, rows[-1][j - 1] + (letter != other))
             is_swap = i > 1 and j > 1 and (letter, other) == (second[j - 2], first[i - 2])
             row.append(min(cost, rows[-2][j - 2] + 1) if is_swap else cost)
+        if min(row) > limit:
+            return min(row)
         rows.append(row)
     return rows[-1][-1]
 
