@@ -102,6 +102,8 @@ def score(
 ) -> Scores:
     """`stylizer` paints, and `plain` lends its encoder. `spread` is the style loss's unit, as training measured it."""
     places, viewer = exam.styles_of(stylizer), Viewer(plain, exam.clip)
+    # Only an open model's export is sure to take every prompt that the model does.
+    prompter = stylizer if plain.repertoire.open else Stylizer(plain)
     scores, photos = Scores(clip=viewer.provenance), viewer.views(exam.photos, exam.photos_by_clip)
     held_out = {style.name: split.test[:REFERENCES] for style, split in dataset.styles.items()}
     plan = sampling_plan(list(places), len(exam.photos), exam.settings.max_pictures)
@@ -123,9 +125,10 @@ def score(
                 judged = {"deception": float(mark.answer == style), "content": mark.content}
                 rows[style].append((item, judged | _paper_scores(view, photos[item], text, painting, spread)))
         if works:
-            _score_by_image(scores, stylizer, exam, style, works, items[::2])
+            prompts = [prompter.embed(style_image=work) for work in works[: len(items[::2])]]
+            _score_by_image(scores, stylizer, exam, style, prompts, items[::2])
     progress(len(plan), len(plan) + 1)
-    scores.unseen = paint_sets(stylizer, exam)
+    scores.unseen = paint_sets(prompter, exam)
     return scores
 
 
@@ -156,9 +159,8 @@ def summarise(scores: Scores, exam: Exam, min_judge_recall: float) -> dict[str, 
 
 
 def _score_by_image(
-    scores: Scores, stylizer: Stylizer, exam: Exam, style: str, works: Sequence[Image.Image], items: list[int]
+    scores: Scores, stylizer: Stylizer, exam: Exam, style: str, prompts: Sequence[np.ndarray], items: list[int]
 ) -> None:
-    prompts = [stylizer.embed(style_image=work) for work in works[: len(items)]]
     pictures = [stylizer.paint(exam.photos[item], prompts[n % len(prompts)], seed=item) for n, item in enumerate(items)]
     for rows, marks in (
         (scores.model, exam.mark(pictures, items)),
