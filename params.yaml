@@ -22,64 +22,78 @@ validate:
 
 encoder: # frozen; encodes the photo and measures the perceptual losses
   name: resnet18.a1_in1k # a timm ResNet or VGG, or a folder with its config.json and model.safetensors
-  layers: [act1, layer1, layer2, layer3] # where the style loss looks, shallow to deep
+  layers: [act1, layer1, layer2, layer3] # where the style loss looks, shallow to deep; for a VGG, such as relu3_1 or relu3_last
   attention_layers: [layer1, layer2] # where style attention reads the photo
   content_layers: [layer2, layer3]
 
 clip: # the space that text and image prompts share
-  name: sentence-transformers/all-MiniLM-L6-v2 # a Hugging Face text model or folder; with `pretrained`, an open_clip architecture
-  pretrained: null # an open_clip tag or a weights file; null lets `align` fit a space to the collection
+  name: ViT-B-32-quickgelu # an open_clip architecture; without `pretrained`, a Hugging Face text model or folder
+  pretrained: openai # an open_clip tag or a weights file; null lets `align` fit a space to the collection
+  open: true # learn from each painting and from descriptions, so that any text or painting is a style
   dimensions: 128 # of a fitted space
 
 network:
-  widths: [128, 64, 32, 16] # decoder channels, from the deepest attention layer up to full size
-  blocks: [2, 1, 1, 0] # style-modulated residual blocks at each width
+  widths: [128, 64, 32, 16] # decoder channels, from the deepest attention layer up to full size; null mirrors a VGG
+  blocks: [2, 1, 1, 0] # style-modulated residual blocks at each width; null with widths
   style_tokens: 16
   code_width: 128
 
 crops: # what training looks at
-  size: 96 # pixels, a multiple of 8
-  photo_side: 288 # short side of a photo before cropping
-  painting_side: 320 # short side of a painting; smaller means a broader brush
+  size: 128 # pixels, a multiple of 8
+  photo_side: 256 # short side of a photo before cropping
+  painting_side: 256 # short side of a painting; smaller means a broader brush
 
 align:
-  steps: 400
   max_per_style: 100 # paintings read of each style
+  vocabulary: true # an open model practises txst's own descriptions of media, movements, palettes and moods
+  descriptions: [] # and these, such as [a charcoal portrait, our house style of flat teal shapes]
+  # The rest is for a fitted space.
+  steps: 400
   learning_rate: 0.003
   temperature: 0.1
 
 stage1: # learns to reconstruct photos
-  steps: 200
+  steps: 100
   processes: 1 # on each node; with GPUs, one for each
   nodes: 1 # above 1, a Kubeflow TrainJob does the training
   batch: 8 # over all processes, which must divide it
   learning_rate: 0.001
 
 stage2: # learns the styles
-  steps: 6000
+  steps: 3000
   processes: 1
   nodes: 1
+  open: # an open model's batch; the processes must divide names + descriptions + paintings
+    names: 2 # samples prompted by a style's name
+    descriptions: 2 # by a description
+    paintings: 2 # by a painting
+    photos: 2 # that those samples share
+    clip_side: 128 # pixels at which the CLIP losses see a crop, a multiple of 32
+    neighbour_trust: 0.3 # how much a description's nearest paintings count in its losses, from 0 to 1
+  # The next five are for a model that is not open.
   styles_per_batch: 4 # times samples_per_style is the batch, over all processes
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
   image_prompted_styles: 1 # of each batch; the rest are prompted by text
   identity_samples: 1 # paintings of each batch that are also prompted with themselves
-  learning_rate: 0.0007
-  critic_learning_rate: 0.001
-  temperature: 0.2 # of the contrastive loss
   jitter: 0 # pixels by which the losses' window moves, against grid patterns
-  texture_scale: 0.45 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 7 # times the outline loss for a texture, which else paints over the subject
+  learning_rate: 0.001
+  muon_learning_rate: 0.0015 # trains the decoder's kernels with Muon; null leaves them to Adam
+  critic_learning_rate: 0.001
+  temperature: 0.02 # of the contrastive loss
+  texture_scale: 0.625 # times crops.painting_side for a texture, so that a crop shows its pattern
+  texture_outline: 1.5 # times the losses that keep the subject, which a texture would else paint over
   losses:
     # The paper's five.
     directional: 2.0
-    contrastive: 0.03
-    style: 0.1
-    content: 2.8
-    identity: 1.0
+    contrastive: 0.5
+    style: 1.0
+    content: 3.5
+    identity: 0.0
     # Additions; see docs/model.md.
-    adversarial: 1.5
-    attribution: 1.0
-    outline: 2.0
+    adversarial: 0.7
+    attribution: 0.5
+    outline: 1.0
+    colour: 0.3
 
 warm_start: # a run whose data alone differs from the champion's continues from it
   step_share: 0.1 # of stage2.steps for one new style; times the square root of their number

@@ -15,7 +15,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else each of hundreds of proc
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
-LONGEST_FILES = ("test_pipeline.py", "test_dubbing_pipeline.py", "test_tasks.py")
+LONGEST_FILES = ("test_pipeline.py", "test_dubbing_pipeline.py", "test_tasks.py", "test_open_pipeline.py")
 
 
 def pytest_collection_modifyitems(items):

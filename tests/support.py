@@ -14,6 +14,7 @@ from PIL import Image
 
 from txst.config import Params
 from txst.ops.settings import load
+from txst.profiles import PROFILES
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -43,13 +44,20 @@ TINY = {
     "gate.min_prompt_effect": 0,
     "gate.min_new_style_deception": 0,
 }
+TINY_OPEN = {
+    **TINY,
+    "align.vocabulary": False,
+    "align.descriptions": ["crimson painting", "navy painting", "a line drawing"],
+    "stage2.open.clip_side": 64,
+}
 # Versions that hardly differ: on two photos, the gate's comparison of barely trained models would be a coin toss.
 STEADY = {**TINY, "stage2.learning_rate": 1e-6}
 
 
-def params(**overrides):
-    """The shipped settings; stage2__steps=3 sets stage2.steps."""
-    return load(Params, ROOT / "params.yaml", [f"{k.replace('__', '.')}={json.dumps(v)}" for k, v in overrides.items()])
+def params(profile="compact", **overrides):
+    """A profile's settings; stage2__steps=3 sets stage2.steps."""
+    changes = PROFILES[profile] | {key.replace("__", "."): value for key, value in overrides.items()}
+    return load(Params, ROOT / "params.yaml", [f"{key}={json.dumps(value)}" for key, value in changes.items()])
 
 
 def real_data(name):

@@ -56,7 +56,7 @@ class ClipItself(ClipSpace):
     def text_prompt(self, clip_embedding):
         return clip_embedding
 
-    def painting_prompt(self, clip_embedding, statistics):
+    def painting_prompt(self, clip_embedding, statistics, colours):
         return clip_embedding
 
 

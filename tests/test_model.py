@@ -13,9 +13,9 @@ from txst.evaluation.judge import Eyes, Judge
 from txst.evaluation.metrics import harmonic_mean, interval
 from txst.model import losses
 from txst.model.clip import FittedClip
-from txst.model.encoder import Encoder, moments
+from txst.model.encoder import Encoder, moments, statistics
 from txst.model.hardware import Hardware
-from txst.model.network import _Modulate, _Squash
+from txst.model.network import Network, _Modulate, _Squash
 from txst.model.painter import Painter
 from txst.model.pixels import to_tensor
 from txst.names import Style
@@ -132,6 +132,31 @@ def test_the_folded_encoder_equals_timms():
     reference = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
     for ours, theirs in zip(encoder(images).values(), reference((images - encoder.mean) / encoder.std), strict=False):
         torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "third_block", "relu3_last"), [("vgg16", 3, 15), ("vgg19", 4, 17)])
+def test_the_paper_profile_takes_either_vgg_and_its_decoder_mirrors_it(name, third_block, relu3_last):
+    settings, vgg = params("paper"), timm.create_model(name, num_classes=0)
+    encoder, images = Encoder(vgg, settings.encoder), to_tensor([picture(0)])
+    expected = vgg.features[: relu3_last + 1]((images - encoder.mean) / encoder.std)
+    torch.testing.assert_close(encoder(images)["relu3_last"], expected)
+    network = Network(encoder, settings.network)
+    widths = [kernel.shape[0] for kernel in network.kernels() if kernel.shape[-1] == 3]
+    assert widths == [256] * third_block + [128] * 2 + [64] * 2
+    assert network(images, encoder(images), torch.zeros(1, 512), images[:, :1]).shape == images.shape
+
+
+def test_the_directional_loss_keeps_each_difference_within_one_kind(dataset, monkeypatch):
+    training, seen = training_for(dataset, tiny(stage2__steps=1, runtime__precision="fp32")), []
+    objective, batch = training.prepare(Hardware(torch.device("cpu"), False, False))[0], training.batches(0)
+    monkeypatch.setattr(losses, "directional", lambda *given: seen.extend(given) or torch.zeros(()))
+    objective(batch)
+    (_, photo, prompt, origin), space, by_image = seen, training.painter.space, batch["by_image"]
+    paintings = space.project(space.image_features(None, statistics(training.painter.encoder(batch["paintings"]))))
+    assert 0 < by_image.sum() < len(by_image)
+    torch.testing.assert_close((prompt - origin)[by_image], (paintings - photo)[by_image], atol=1e-4, rtol=0)
+    texts = space.style_embeddings[batch["styles"]] - space.photo_embedding
+    torch.testing.assert_close((prompt - origin)[~by_image], texts[~by_image])
 
 
 def test_the_written_out_gradients_equal_autograds():

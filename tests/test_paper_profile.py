@@ -4,12 +4,9 @@ import os
 
 import open_clip
 import pytest
-import timm
 import torch
 from PIL import Image
-from safetensors.torch import save_file
 from skimage import data
-from timm.models._hub import save_for_hf
 
 from tests.support import TINY, Shell, params, picture, write_pictures
 from txst.model.clip import PretrainedClip
@@ -18,7 +15,7 @@ from txst.ops.scaffold import edit_settings
 from txst.profiles import PAPER
 
 pytestmark = pytest.mark.skipif(
-    not os.environ.get("TXST_TEST_PAPER"), reason="downloads 600 MB, writes 6 GB, takes minutes; set TXST_TEST_PAPER=1"
+    not os.environ.get("TXST_TEST_PAPER"), reason="downloads 1.1 GB, writes 4 GB, takes minutes; set TXST_TEST_PAPER=1"
 )
 
 
@@ -41,17 +38,11 @@ def test_a_space_that_awaits_stored_weights_raises_no_alarm(caplog):
     assert "random" not in caplog.text
 
 
-def test_the_profile_runs_end_to_end_on_random_weights_from_folders_and_takes_any_text(tmp_path):
-    for name in ("vgg19", "vgg16"):
-        save_for_hf(timm.create_model(name), str(tmp_path / name), safe_serialization=True)
-    save_file(open_clip.create_model("ViT-B-32-quickgelu").state_dict(), tmp_path / "clip.safetensors")
+def test_the_profile_runs_end_to_end_with_real_weights_and_takes_any_text(tmp_path):
     Shell(tmp_path)("txst", "init", "ws", "--profile", "paper")
     sh = Shell(tmp_path / "ws")
-    weights = {"encoder.name": "vgg19", "judge.name": "vgg16", "clip.pretrained": "clip.safetensors"}
     brief = {"stage1.batch": 2, "stage2.steps": 2, "stage2.styles_per_batch": 2, "stage2.image_prompted_styles": 1}
-    edit_settings(
-        sh.folder / "params.yaml", TINY | brief | {key: str(tmp_path / name) for key, name in weights.items()}
-    )
+    edit_settings(sh.folder / "params.yaml", TINY | brief)
     write_pictures(tmp_path / "art" / "Monet", range(4))
     write_pictures(tmp_path / "art" / "Titian", range(4, 8))
     sh("txst", "data", "add", "artists", tmp_path / "art")

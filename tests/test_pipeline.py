@@ -27,7 +27,7 @@ def sh(tmp_path_factory):
     (folder / "art" / "Vincent_van_Gogh" / "broken.jpg").write_bytes(b"\xff\xd8\xff")
     write_pictures(folder / "dtd" / "images" / "banded", range(20, 26), tint=(0, 255, 0))
     write_pictures(folder / "photos", range(30, 38))
-    Shell(folder)("txst", "init", "my workspace")
+    Shell(folder)("txst", "init", "my workspace", "--profile", "compact")
     shell = Shell(folder / "my workspace")
     edit_settings(shell.folder / "params.yaml", STEADY)
     shell("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", "commit", "-am", "Train briefly")

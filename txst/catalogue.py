@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from txst import profiles
 from txst.data.collection import DESCRIPTION_FILE, INDEX_FILE, Delivery, Index, collections_in
 from txst.data.intake import Request, default_name, take_in
 from txst.data.roster import Roster
@@ -21,7 +22,6 @@ from txst.ops.scaffold import scaffold
 from txst.ops.workspace import Workspace, require_empty
 from txst.planning import read_params, registry_of
 from txst.products import module_of
-from txst.profiles import PROFILES, SAMPLE
 from txst.prompts import StyleFinder
 
 ANY_KIND = ""  # of a style that only the registry still knows
@@ -40,7 +40,7 @@ class Removal:
 
 def init(root: Path, profile: str, *, sample: bool, pipeline: str = "retrain") -> Workspace:
     require_empty(root)
-    if pipeline == "dubbing" and profile != "compact":
+    if pipeline == "dubbing" and profile not in (profiles.DEFAULT, "compact"):
         raise UserError("--profile is for the style pipeline. For dubbing, set base.name in params.yaml.")
     existed = root.exists()
     try:
@@ -128,7 +128,7 @@ def remove(workspace: Workspace, name: str) -> Removal:
 
 
 def _start_styles(root: Path, profile: str, sample: bool) -> Workspace:
-    _lay_blank_data(workspace := scaffold(root, PROFILES[profile] | (SAMPLE if sample else {})))
+    _lay_blank_data(workspace := scaffold(root, profiles.settings_of(profile, sample=sample)))
     if sample:
         source_photo(SHOWCASE).save(root / SHOWCASE)
     git.commit(root, "Start a txst workspace", ".")

@@ -54,18 +54,25 @@ class ClipSettings(Section):
     name: str
     pretrained: str | None
     dimensions: PositiveInt
+    open: bool = False
+
+    @model_validator(mode="after")
+    def _open_needs_weights(self) -> Self:
+        if self.open and not self.pretrained:
+            raise ValueError("open needs a pretrained CLIP; set pretrained, or set open to false")
+        return self
 
 
 class NetworkSettings(Section):
-    widths: tuple[PositiveInt, ...]
-    blocks: tuple[NonNegativeInt, ...]
+    widths: tuple[PositiveInt, ...] | None  # None, with blocks, mirrors the encoder
+    blocks: tuple[NonNegativeInt, ...] | None
     style_tokens: Annotated[int, Field(ge=2)]
     code_width: PositiveInt
 
     @model_validator(mode="after")
     def _one_count_per_width(self) -> Self:
-        if len(self.widths) != len(self.blocks):
-            raise ValueError("widths and blocks must have the same length")
+        if len(self.widths or ()) != len(self.blocks or ()):
+            raise ValueError("widths and blocks must have the same length, or both be null")
         return self
 
 
@@ -86,6 +93,14 @@ class Align(Section):
     max_per_style: PositiveInt
     learning_rate: PositiveFloat
     temperature: PositiveFloat
+    vocabulary: bool = True
+    descriptions: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
+
+    @model_validator(mode="after")
+    def _has_descriptions(self) -> Self:
+        if not self.vocabulary and len(set(self.descriptions)) < 2:
+            raise ValueError("without the vocabulary, descriptions needs at least 2")
+        return self
 
 
 class Stage1(Distributed):
@@ -107,6 +122,20 @@ class LossWeights(Section):
     adversarial: NonNegativeFloat
     attribution: NonNegativeFloat
     outline: NonNegativeFloat
+    colour: NonNegativeFloat = 0.0
+
+
+class OpenBatch(Section):
+    names: PositiveInt = 2
+    descriptions: PositiveInt = 2
+    paintings: PositiveInt = 2
+    photos: PositiveInt = 2
+    clip_side: PositiveInt = 128
+    neighbour_trust: Share = 0.3
+
+    @property
+    def size(self) -> int:
+        return self.names + self.descriptions + self.paintings
 
 
 class Stage2(Distributed):
@@ -122,6 +151,8 @@ class Stage2(Distributed):
     # The defaults are for a workspace that lacks these keys.
     texture_scale: Annotated[float, Field(gt=0, le=4)] = 1.0
     texture_outline: Annotated[float, Field(ge=0)] = 1.0
+    muon_learning_rate: PositiveFloat | None = None
+    open: OpenBatch = OpenBatch()
     losses: LossWeights
 
     @model_validator(mode="after")
@@ -130,7 +161,7 @@ class Stage2(Distributed):
             raise ValueError("image_prompted_styles is above styles_per_batch")
         if self.identity_samples > self.styles_per_batch * self.samples_per_style:
             raise ValueError("identity_samples is above styles_per_batch times samples_per_style")
-        return self.require_equal_parts(self.styles_per_batch * self.samples_per_style)
+        return self
 
 
 class WarmStart(Section):
@@ -197,6 +228,21 @@ class Params(PipelineParams):
     judge: JudgeSettings
     evaluate: Evaluate
     gate: GateRules
+
+    @model_validator(mode="after")
+    def _stage2_fits_the_space(self) -> Self:
+        stage2, is_open = self.stage2, self.clip.open
+        if is_open and (stage2.losses.identity or stage2.jitter):
+            raise ValueError("with clip.open, stage2.losses.identity and stage2.jitter must be 0")
+        if stage2.losses.colour and not is_open:
+            raise ValueError("stage2.losses.colour needs clip.open; set it to 0")
+        try:
+            stage2.require_equal_parts(
+                stage2.open.size if is_open else stage2.styles_per_batch * stage2.samples_per_style
+            )
+        except ValueError as error:
+            raise ValueError(f"in stage2, {error}") from None
+        return self
 
     @model_validator(mode="after")
     def _judge_is_independent(self) -> Self:

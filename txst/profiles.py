@@ -1,16 +1,45 @@
-"""A profile is only a set of values in params.yaml, which as shipped is `compact`."""
+"""A profile is only a set of values in params.yaml, which as shipped is `open`."""
 
 from typing import Any
 
-PAPER: dict[str, Any] = {
-    "encoder.name": "vgg19.tv_in1k",
-    "encoder.layers": ["features.3", "features.8", "features.17", "features.20"],  # relu1_2, 2_2, 3_4 and 4_1
-    "encoder.attention_layers": ["features.20"],
-    "encoder.content_layers": ["features.8", "features.17"],
+DEFAULT = "open"
+
+COMPACT: dict[str, Any] = {
+    "clip.name": "sentence-transformers/all-MiniLM-L6-v2",
+    "clip.pretrained": None,
+    "clip.open": False,
+    "network.code_width": 128,
+    "crops.size": 96,
+    "crops.photo_side": 288,
+    "crops.painting_side": 320,
+    "stage1.steps": 200,
+    "stage2.steps": 6000,
+    "stage2.learning_rate": 0.0007,
+    "stage2.muon_learning_rate": None,
+    "stage2.critic_learning_rate": 0.001,
+    "stage2.temperature": 0.2,
+    "stage2.texture_scale": 0.45,
+    "stage2.texture_outline": 7,
+    "stage2.losses.directional": 2.0,
+    "stage2.losses.contrastive": 0.03,
+    "stage2.losses.style": 0.1,
+    "stage2.losses.content": 2.8,
+    "stage2.losses.identity": 1.0,
+    "stage2.losses.adversarial": 1.5,
+    "stage2.losses.attribution": 1.0,
+    "stage2.losses.outline": 2.0,
+    "stage2.losses.colour": 0.0,
+}
+
+PAPER: dict[str, Any] = COMPACT | {
+    "encoder.name": "vgg16.tv_in1k",  # the same settings take vgg19.tv_in1k
+    "encoder.layers": ["relu1_2", "relu2_2", "relu3_last", "relu4_1"],
+    "encoder.attention_layers": ["relu4_1"],
+    "encoder.content_layers": ["relu2_2", "relu3_last"],
     "clip.name": "ViT-B-32-quickgelu",  # as ViT-B-32, OpenAI's weights would run with the wrong activation
     "clip.pretrained": "openai",
-    "network.widths": [512, 256, 128, 64],
-    "network.blocks": [0, 2, 0, 0],
+    "network.widths": None,
+    "network.blocks": None,
     "network.code_width": 512,
     "crops.size": 256,
     "crops.photo_side": 512,
@@ -33,11 +62,10 @@ PAPER: dict[str, Any] = {
     "stage2.losses.attribution": 0.0,
     "stage2.losses.outline": 0.0,
     "warm_start.drift": 0.0,
-    "judge.name": "vgg16.tv_in1k",
     "evaluate.side": 512,
 }
 
-PROFILES: dict[str, dict[str, Any]] = {"compact": {}, "paper": PAPER}
+PROFILES: dict[str, dict[str, Any]] = {"open": {}, "compact": COMPACT, "paper": PAPER}
 
 # The sample's four styles are far apart, so a short run tells them apart; the harder part is to keep the subject.
 SAMPLE: dict[str, Any] = {
@@ -53,3 +81,18 @@ SAMPLE: dict[str, Any] = {
     "evaluate.photos": 10,
     "evaluate.side": 256,
 }
+OPEN_SAMPLE: dict[str, Any] = {
+    "crops.size": 96,
+    "stage1.steps": 60,
+    "stage2.steps": 300,
+    "stage2.open.clip_side": 96,
+    "evaluate.photos": 6,
+    "evaluate.side": 256,
+    "evaluate.paintings": 4,
+    "evaluate.prompt_photos": 3,
+}
+
+
+def settings_of(profile: str, *, sample: bool) -> dict[str, Any]:
+    """The values that differ from params.yaml as shipped."""
+    return PROFILES[profile] | ({} if not sample else OPEN_SAMPLE if profile == "open" else SAMPLE)

@@ -35,16 +35,24 @@ def validate(workspace: Workspace, params: Params, kind: str) -> None:
 def align(workspace: Workspace, params: Params) -> None:
     """Place every style in the space that text and image prompts share."""
     from txst.data.dataset import read_dataset
+    from txst.model.clip import ClipSpace
     from txst.model.encoder import Encoder
     from txst.model.painter import save_weights
     from txst.training import align as alignment
+    from txst.training.loop import History
+    from txst.training.open_align import align_open
 
     parent, encoder = _parent(workspace), Encoder.pretrained(params.encoder)
-    space, history = alignment.align(
-        read_dataset(workspace.build), encoder, params, parent and parent.space, progress_reporter()
-    )
-    save_weights(space, workspace.build / "align" / "space.safetensors")
-    history.save(workspace.build / "align")
+    given, out = (read_dataset(workspace.build), encoder, params, parent and parent.space), workspace.build / "align"
+    space: ClipSpace
+    if params.clip.open:
+        space, table = align_open(*given, workspace.scratch / "embedded.safetensors", progress_reporter())
+        table.save(out)
+        history = History()
+    else:
+        space, history = alignment.align(*given, progress_reporter())
+    save_weights(space, out / "space.safetensors")
+    history.save(out)
 
 
 def stage1(workspace: Workspace, params: Params) -> None:

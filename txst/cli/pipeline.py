@@ -20,8 +20,9 @@ def init(
         bool, typer.Option("--sample", help="Add generated data, and settings for a run of minutes.")
     ] = False,
     profile: Annotated[
-        Literal["compact", "paper"], typer.Option(help="compact suits a laptop; paper needs a GPU.")
-    ] = "compact",
+        Literal["open", "compact", "paper"],
+        typer.Option(help="open takes any text; compact only its own styles, and trains sooner; paper needs a GPU."),
+    ] = "open",
     pipeline: Annotated[Literal["retrain", "dubbing"], typer.Option(help="retrain is the style model's.")] = "retrain",
 ) -> None:
     """Make a workspace, with git and DVC set up."""

@@ -22,14 +22,14 @@ CALIBRATION_PICTURES = 32
 CALIBRATION_SIDE = 160
 # An open model is asked for styles far from its trained ones, and the int8 ranges must hold those too.
 CALIBRATION_TEXTS = (
-    "a pencil sketch on white paper",
-    "black ink woodcut",
-    "pop art",
-    "neon lights at night",
-    "a pale watercolour",
-    "a stained glass window",
-    "a mosaic",
-    "fire and lava",
+    "a line drawing",
+    "high contrast black linocut",
+    "vivid screen print",
+    "fluorescent graffiti",
+    "pale white silk painting",
+    "jewels",
+    "nocturnal oil painting",
+    "lava",
 )
 
 

@@ -48,7 +48,7 @@ class Tile(Graph):
         own = torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1)
         parts = (own + share * (given - own)).split([painter.encoder.channels[name] for name in layers], dim=1)
         used = {name: (part[:1], part[1:]) for name, part in zip(layers, parts, strict=True)}
-        painted = painter.network(photo, maps, painter.mapper(embedding), noise, used)
+        painted = painter.network(photo, maps, painter.code(embedding), noise, used)
         return (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8), own
 
     def no_moments(self) -> Tensor:

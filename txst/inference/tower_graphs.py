@@ -13,6 +13,7 @@ from txst.images import whole_picture
 from txst.inference.tokenizing import ClipTokenizer
 from txst.model.encoder import statistics
 from txst.model.painter import Painter
+from txst.model.pixels import colour_moments
 from txst.model.towers import Towers
 
 
@@ -33,7 +34,8 @@ class PaintingPrompt(TowerGraph):
     def forward(self, pixels: Tensor) -> Tensor:
         """A painting as `whole_picture` gives it, uint8 [1, S, S, 3] -> its prompt [1, D]."""
         view = pixels.float().permute(0, 3, 1, 2) * (1 / 255)
-        return self.painter.space.painting_prompt(self.towers.image(view), statistics(self.painter.encoder(view)))
+        features = self.towers.image(view), statistics(self.painter.encoder(view)), colour_moments(view)
+        return self.painter.space.painting_prompt(*features)
 
 
 class TorchTowers:

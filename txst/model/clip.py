@@ -54,6 +54,14 @@ class ClipSpace(nn.Module):
         """The prompts [B, D] for images with these embeddings. `styles` [B] says whose they are, if known."""
         return embeddings
 
+    @property
+    def code_width(self) -> int:
+        return self.dimensions
+
+    def code_of(self, prompts: Tensor) -> Tensor:
+        """What the network and the critic read of unit prompts: [B, D] -> [B, code_width]."""
+        return prompts
+
     def towers(self) -> Towers:
         """The CLIP whose embeddings `text_prompt` and `painting_prompt` take."""
         raise NotImplementedError
@@ -62,10 +70,10 @@ class ClipSpace(nn.Module):
         """Texts' unit CLIP embeddings [B, E] -> unit prompts [B, D]. It must be traceable."""
         raise NotImplementedError
 
-    def painting_prompt(self, clip_embedding: Tensor, statistics: Tensor) -> Tensor:
-        """Paintings' unit CLIP embeddings [B, E] and encoder statistics [B, S] -> unit prompts [B, D].
+    def painting_prompt(self, clip_embedding: Tensor, statistics: Tensor, colours: Tensor) -> Tensor:
+        """Paintings' unit CLIP embeddings [B, E], encoder statistics and colour moments -> unit prompts [B, D].
 
-        Both are taken on the view that `images.whole_picture` gives. It must be traceable.
+        All are taken on the view that `images.whole_picture` gives. It must be traceable.
         """
         raise NotImplementedError
 
@@ -125,13 +133,6 @@ class PretrainedClip(ClipSpace):
         """The mean direction of several wordings, [D]."""
         tokens = self.tokenize(prompts).to(self.projection.device)
         return F.normalize(self.clip.encode_text(tokens, normalize=True).mean(0), dim=0)
-
-
-def blank_space(settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> ClipSpace:
-    """A space of the right shape, to receive stored weights."""
-    if settings.pretrained:
-        return PretrainedClip(settings, styles, with_weights=False)
-    return FittedClip(settings, styles, encoder)
 
 
 @torch.no_grad()

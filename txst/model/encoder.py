@@ -28,6 +28,7 @@ class Encoder(nn.Module):
             raise UserError(f'encoder.name must be a ResNet or a VGG; "{settings.name}" is neither.')
         _fold_batch_norms(backbone.eval())
         steps = dict(_steps(backbone))
+        steps = {_vgg_name(name, steps, settings.layers): step for name, step in steps.items()}
         if [name for name in steps if name in settings.layers] != list(settings.layers):
             raise UserError(f"encoder.layers must be layers of {self.architecture}, in order: {', '.join(steps)}.")
         self.names = list(steps)[: list(steps).index(settings.layers[-1]) + 1]
@@ -38,6 +39,18 @@ class Encoder(nn.Module):
         probe = self(torch.zeros(1, 3, 64, 64))
         self.channels = {name: maps.shape[1] for name, maps in probe.items()}
         self.strides = {name: 64 // maps.shape[2] for name, maps in probe.items()}
+
+    def convolutions(self, layer: str) -> list[list[int]]:
+        """The output channels of a VGG's convolutions up to `layer`, as one list for each scale."""
+        if not self.architecture.startswith("vgg"):
+            raise UserError("Only a VGG's decoder can be its mirror. Give network.widths and network.blocks.")
+        scales: list[list[int]] = [[]]
+        for step in self.steps[: self.names.index(layer) + 1]:
+            if isinstance(step, nn.MaxPool2d):
+                scales.append([])
+            elif isinstance(step, nn.Conv2d):
+                scales[-1].append(step.out_channels)
+        return scales
 
     @classmethod
     def pretrained(cls, settings: EncoderSettings) -> Self:
@@ -94,6 +107,12 @@ def statistics(maps: FeatureMaps) -> Tensor:
     return torch.cat([moment for layer in maps.values() for moment in moments(layer)], dim=1)
 
 
+def spread_of(rows: Tensor) -> Tensor:
+    """Each column's deviation, with a floor for channels that are almost never active."""
+    spread = rows.std(0)
+    return spread + 0.1 * spread.mean()
+
+
 def _steps(backbone: nn.Module) -> Iterator[tuple[str, nn.Module]]:
     for name, child in backbone.named_children():
         if name in ("global_pool", "pre_logits"):
@@ -102,6 +121,19 @@ def _steps(backbone: nn.Module) -> Iterator[tuple[str, nn.Module]]:
             yield from ((f"features.{index}", layer) for index, layer in child.named_children())
         else:
             yield name, child
+
+
+def _vgg_name(name: str, steps: dict[str, nn.Module], wanted: Sequence[str]) -> str:
+    """A VGG's activation may be asked for as in the papers: relu3_2, or relu3_last for the last before a pooling."""
+    if not (name.startswith("features.") and isinstance(steps[name], nn.ReLU)):
+        return name
+    kinds = "".join({nn.ReLU: "r", nn.MaxPool2d: "|"}.get(type(step), ".") for step in steps.values())
+    place = list(steps).index(name)
+    blocks = kinds[: place + 1].split("|")
+    aliases = [f"relu{len(blocks)}_{blocks[-1].count('r')}"]
+    if kinds[place + 1 : place + 2] == "|":
+        aliases.append(f"relu{len(blocks)}_last")
+    return next((alias for alias in aliases if alias in wanted), name)
 
 
 def _fold_batch_norms(backbone: nn.Module) -> None:

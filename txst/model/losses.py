@@ -7,10 +7,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from txst.model.encoder import FeatureMaps
+from txst.model.pixels import luminance
 
 
 def directional(output: Tensor, photo: Tensor, prompt: Tensor, a_photo: Tensor) -> Tensor:
-    """The image should move from the photo as the prompt lies from "a photo". All are embeddings [B, D]."""
+    """The image should move from the photo as the prompt lies from `a_photo`. All are embeddings [B, D].
+
+    CLIP keeps texts and images apart, so `a_photo` is of the prompt's kind: the text "a photo", or a photo.
+    """
     return 1 - F.cosine_similarity(output - photo, prompt - a_photo, dim=-1, eps=1e-4).mean()
 
 
@@ -26,9 +30,19 @@ def contrastive(features: Tensor, styles: Tensor, anchors: Tensor, temperature: 
     return -(log_chance * positives).sum() / positives.sum().clamp_min(1)
 
 
-def style(output: Tensor, painting: Tensor, spread: Tensor) -> Tensor:
+def retrieval(change: Tensor, texts: Tensor, prompted: Tensor, temperature: float) -> Tensor:
+    """InfoNCE against every training text [T, E]: a picture's change [B, E] must point to its own, `prompted` [B]."""
+    return F.cross_entropy(change @ texts.T / temperature, prompted)
+
+
+def style(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor | None = None) -> Tensor:
     """Distance of channel means and deviations [B, S], each in units of its spread [S] over the paintings."""
-    return ((output - painting) / spread).square().mean() / 2
+    return _mean(((output - painting) / spread).square(), weights) / 2
+
+
+def colour(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor) -> Tensor:
+    """The style loss on colour moments [B, 8], which an encoder trained for objects hardly records."""
+    return _mean(F.smooth_l1_loss(output / spread, painting / spread, reduction="none"), weights)
 
 
 def content(
@@ -41,6 +55,12 @@ def content(
         F.mse_loss(output[name].float(), photo[name].float()) / (layer[0] - layer[1:].square().mean() + 1e-8)
         for name, layer in zip(layers, pooled, strict=True)
     ]
+    return torch.stack(distances).mean() / 2
+
+
+def scaled_content(output: FeatureMaps, photo: FeatureMaps, scales: dict[str, Tensor], weights: Tensor) -> Tensor:
+    """The content loss in units of each layer's typical size, for a batch with too few photos to measure it on."""
+    distances = [_mean((output[k].float() - photo[k].float()).square(), weights) / scales[k] ** 2 for k in scales]
     return torch.stack(distances).mean() / 2
 
 
@@ -58,6 +78,17 @@ def outline(output: Tensor, photo: Tensor, weights: Tensor | None = None) -> Ten
     return (difference - cast).abs().mean() + 0.5 * cast.abs().mean()
 
 
+def light_and_shade(output: Tensor, photo: Tensor, weights: Tensor) -> Tensor:
+    """The outline loss on standardised luminance, which leaves the palette and the contrast to the style."""
+
+    def standardised(images: Tensor) -> Tensor:
+        light = luminance(F.avg_pool2d(images, 4))
+        variance, mean = torch.var_mean(light, (2, 3), correction=0, keepdim=True)
+        return (light - mean) / ((variance + 1e-5).sqrt() + 0.05)
+
+    return _mean((standardised(output) - standardised(photo)).abs(), weights)
+
+
 def drift(output: Tensor, before: Tensor, replayed: Tensor) -> Tensor:
     """How far the `replayed` [B] pictures have moved from what the parent painted with the same noise."""
     return ((output - before).abs().mean((1, 2, 3)) * replayed).mean()
@@ -68,14 +99,19 @@ def critic_hinge(real: Tensor, fake: Tensor) -> Tensor:
     return F.relu(1 - real).mean() + F.relu(1 + fake).mean()
 
 
-def adversarial(fake: Tensor) -> Tensor:
-    return -fake.mean()
+def adversarial(fake: Tensor, weights: Tensor | None = None) -> Tensor:
+    return -_mean(fake, weights)
 
 
-def attribution(logits: Tensor, styles: Tensor, candidates: Tensor) -> Tensor:
+def attribution(logits: Tensor, styles: Tensor, candidates: Tensor, weights: Tensor | None = None) -> Tensor:
     """Cross-entropy of telling each image's style [B] among candidate styles [K], which may repeat."""
     right = styles[:, None] == candidates
-    return (logits.logsumexp(1) - logits.masked_fill(~right, -1e4).logsumexp(1)).mean()
+    return _mean(logits.logsumexp(1) - logits.masked_fill(~right, -1e4).logsumexp(1), weights)
+
+
+def _mean(values: Tensor, weights: Tensor | None) -> Tensor:
+    """Of [B, ...], with each sample counted by `weights` [B]."""
+    return values.mean() if weights is None else (values.reshape(len(values), -1).mean(1) * weights).mean()
 
 
 def _power_and_means(maps: Tensor) -> Tensor:

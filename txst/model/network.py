@@ -3,6 +3,7 @@
 The decoder normalises nothing over space, so what it learns on small crops holds on whole photos.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -89,6 +90,19 @@ class Block(nn.Module):
         return x + self.second(self.modulate(self.first(x), code, noise))
 
 
+class Layer(nn.Module):
+    """One of a mirrored VGG's convolutions."""
+
+    def __init__(self, channels: int, code_width: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        nn.init.kaiming_normal_(self.conv.weight, 0.2)  # with no shortcut, the default would fade the signal
+        self.modulate = Modulation(channels, code_width)
+
+    def forward(self, x: Tensor, code: Tensor, noise: Tensor) -> Tensor:
+        return self.modulate(self.conv(x), code, noise)
+
+
 class Enlarge(nn.Module):
     """Narrow, repeat each pixel, then convolve: a transposed convolution would leave a checkerboard."""
 
@@ -107,12 +121,12 @@ class Enlarge(nn.Module):
 class Level(nn.Module):
     """One scale of the decoder: takes in the coarser level and whatever is read from the photo at this scale."""
 
-    def __init__(self, coarser: int, lateral: int, channels: int, blocks: int, code_width: int) -> None:
+    def __init__(self, coarser: int, lateral: int, channels: int, blocks: Iterable[nn.Module], code_width: int) -> None:
         super().__init__()
         self.from_coarser = Enlarge(coarser, channels) if coarser else None
         self.from_lateral = nn.Conv2d(lateral, channels, 1, bias=False) if lateral else None
         self.modulate = Modulation(channels, code_width)
-        self.blocks = nn.ModuleList(Block(channels, code_width) for _ in range(blocks))
+        self.blocks = nn.ModuleList(blocks)
 
     def forward(self, coarser: Tensor | None, lateral: list[Tensor], code: Tensor, noise: Tensor) -> Tensor:
         parts = []
@@ -133,7 +147,8 @@ class Network(nn.Module):
         self.settings = settings
         self.layers = encoder.settings.attention_layers
         self.layer_strides = [encoder.strides[name] for name in self.layers]
-        self.strides = [2**level for level in reversed(range(len(settings.widths)))]
+        widths, counts, block = _shape(encoder, settings)
+        self.strides = [2**level for level in reversed(range(len(widths)))]
         if self.strides[0] != max(self.layer_strides):
             raise UserError(
                 f"The deepest attention layer is at 1/{max(self.layer_strides)} size, "
@@ -142,14 +157,17 @@ class Network(nn.Module):
         channels = [encoder.channels[name] for name in self.layers]
         self.attention = nn.ModuleList(StyleAttention(c, settings.code_width, settings.style_tokens) for c in channels)
         self.levels = nn.ModuleList()
-        for stride, coarser, width, blocks in zip(
-            self.strides, (0, *settings.widths), settings.widths, settings.blocks, strict=False
-        ):
+        for stride, coarser, width, count in zip(self.strides, (0, *widths), widths, counts, strict=False):
             lateral = sum(c for c, at in zip(channels, self.layer_strides, strict=True) if at == stride)
+            blocks = (block(width, settings.code_width) for _ in range(count))
             self.levels.append(
                 Level(coarser, lateral + 3 * (stride == COLOUR_STRIDE), width, blocks, settings.code_width)
             )
-        self.to_pixels = nn.Conv2d(settings.widths[-1], 3, 3, padding=1)
+        self.to_pixels = nn.Conv2d(widths[-1], 3, 3, padding=1)
+
+    def kernels(self) -> list[nn.Parameter]:
+        """The hidden convolutions' weights."""
+        return [weight for weight in self.levels.parameters() if weight.ndim == 4]
 
     def forward(
         self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor, moments: dict[str, Moments] | None = None
@@ -166,6 +184,15 @@ class Network(nn.Module):
                 lateral.append(((F.avg_pool2d(photos, stride) - 0.5) * 8).to(code.dtype))
             x = level(x, lateral, code, F.pixel_unshuffle(noise, stride))
         return _Squash.apply(self.to_pixels(x).float())
+
+
+def _shape(encoder: Encoder, settings: NetworkSettings) -> tuple[Sequence[int], Sequence[int], type[Block | Layer]]:
+    """Each level's width and number of blocks, deepest first, and the kind of block."""
+    if settings.widths and settings.blocks:
+        return settings.widths, settings.blocks, Block
+    # A mirror has as many convolutions at each scale as the encoder, and each level begins with one of its own.
+    scales = encoder.convolutions(max(encoder.settings.attention_layers, key=encoder.names.index))[::-1]
+    return [scale[-1] for scale in scales], [len(scale) - 1 for scale in scales], Layer
 
 
 def prompt_mapper(dimensions: int, code_width: int) -> nn.Module:

@@ -1,5 +1,6 @@
 """The whole model, and the folder that stores it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -10,12 +11,13 @@ from torch import Tensor, nn
 
 from txst.config import ClipSettings, Crops, EncoderSettings, NetworkSettings
 from txst.errors import UserError
-from txst.model.clip import ClipSpace, blank_space
+from txst.model.clip import ClipSpace, FittedClip, PretrainedClip
 from txst.model.encoder import Encoder, FeatureMaps
 from txst.model.network import Network, prompt_mapper
+from txst.model.open_space import OpenSpace
 from txst.names import Style
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 
 class ModelCard(BaseModel):
@@ -43,11 +45,15 @@ class Painter(nn.Module):
     def __init__(self, encoder: Encoder, space: ClipSpace, network: Network, crops: Crops) -> None:
         super().__init__()
         self.encoder, self.space, self.network, self.crops = encoder, space, network, crops
-        self.mapper = prompt_mapper(space.dimensions, network.settings.code_width)
+        self.mapper = prompt_mapper(space.code_width, network.settings.code_width)
 
     def forward(self, photos: Tensor, prompts: Tensor, noise: Tensor, maps: FeatureMaps | None = None) -> Tensor:
         """photos: [B, 3, H, W] in 0..1; prompts: unit embeddings [B, D]; noise: [B, 1, H, W]."""
-        return self.network(photos, maps or self.encoder(photos, self.network.layers), self.mapper(prompts), noise)
+        return self.network(photos, maps or self.encoder(photos, self.network.layers), self.code(prompts), noise)
+
+    def code(self, prompts: Tensor) -> Tensor:
+        """Unit embeddings [B, D] -> the style code [B, code_width]."""
+        return self.mapper(self.space.code_of(prompts))
 
     def save(self, folder: Path) -> None:
         card = ModelCard(
@@ -70,6 +76,15 @@ class Painter(nn.Module):
             painter = cls(encoder, space, Network(encoder, card.network), card.crops)
         load_weights(painter, folder / "weights.safetensors")
         return painter.eval()
+
+
+def blank_space(settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> ClipSpace:
+    """A space of the right shape, to receive stored weights."""
+    if settings.open:
+        return OpenSpace(settings, styles, encoder)
+    if settings.pretrained:
+        return PretrainedClip(settings, styles, with_weights=False)
+    return FittedClip(settings, styles, encoder)
 
 
 def save_weights(module: nn.Module, path: Path) -> None:

@@ -12,7 +12,7 @@ from txst.data.dataset import Dataset
 from txst.data.shards import Sample
 from txst.images import crop_grid
 from txst.model.clip import PHOTO, ClipSpace, FittedClip, PretrainedClip, prompts_for, text_features
-from txst.model.encoder import Encoder, statistics
+from txst.model.encoder import Encoder, spread_of, statistics
 from txst.model.hardware import Hardware
 from txst.model.pixels import to_tensor
 from txst.progress import Progress, no_progress
@@ -104,12 +104,6 @@ def _fit(
     # Two linear layers: not worth a GPU, bf16 or compiling.
     history = train(objective, optimizer, batch_at, params.align.steps, Hardware(torch.device("cpu"), False, False))
     return objective.text_embeddings().detach(), history
-
-
-def spread_of(rows: Tensor) -> Tensor:
-    """Each column's deviation, with a floor for channels that are almost never active."""
-    spread = rows.std(0)
-    return spread + 0.1 * spread.mean()
 
 
 @torch.no_grad()

@@ -40,7 +40,7 @@ class StyleBatches:
     def __call__(self, step: int) -> Batch:
         settings, size = self.params.stage2, self.params.crops.size
         rng = np.random.default_rng([self.params.seed, step])
-        chosen = self._styles(rng)
+        chosen = self._styles(rng, settings.styles_per_batch)
         styles = np.repeat(chosen, settings.samples_per_style)
         rivals = draw_styles(self.everyone, min(RIVAL_STYLES, len(self.everyone)), rng)
         candidates = list(dict.fromkeys([*chosen, *rivals]))[: max(len(rivals), len(chosen))]
@@ -69,8 +69,7 @@ class StyleBatches:
             "columns": columns,
         }
 
-    def _styles(self, rng: np.random.Generator) -> list[int]:
-        count = self.params.stage2.styles_per_batch
+    def _styles(self, rng: np.random.Generator, count: int) -> list[int]:
         if not (self.favoured and self.others):
             return draw_styles(self.everyone, count, rng)
         new = int(self.new_share * count + rng.random())

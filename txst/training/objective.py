@@ -5,13 +5,15 @@ from torch import Tensor, nn
 
 from txst.config import Stage2, WarmStart
 from txst.model import losses, ranks
-from txst.model.critic import Critic
+from txst.model.critic import Critic, Opinion
 from txst.model.encoder import FeatureMaps, statistics
 from txst.model.painter import Painter
 from txst.training.loop import Batch
 
 
-class StyleObjective(nn.Module):
+class Objective(nn.Module):
+    """What the profiles share: the losses' weights, the critic's part, and the parent of a warm start."""
+
     def __init__(self, painter: Painter, critic: Critic, settings: Stage2) -> None:
         super().__init__()
         self.painter, self.critic, self.settings = painter, critic, settings
@@ -25,6 +27,33 @@ class StyleObjective(nn.Module):
             parent.encoder, parent.space = self.painter.encoder, self.painter.space
             self.parent, self.weights["drift"] = parent.requires_grad_(False), settings.drift
 
+    def weighted(self, found: dict[str, Tensor]) -> dict[str, Tensor]:
+        weights = {**self.weights, "critic": 1.0}
+        return {name: weights[name] * loss for name, loss in found.items() if weights[name]}
+
+    @staticmethod
+    def criticism(
+        opinions: list[tuple[Opinion, Opinion, Opinion]],
+        styles: Tensor,
+        candidates: Tensor,
+        log_shares: Tensor,
+        weights: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """The means over the critic's heads. `weights` [B] is how much the network heeds it on each sample."""
+        per_head = [
+            {
+                "adversarial": losses.adversarial(fooled.realness, weights),
+                "attribution": losses.attribution(fooled.attribution, styles, candidates, weights),
+                "critic": losses.critic_hinge(real.realness, fake.realness)
+                # Logit adjustment: new styles are oversampled, and the critic must not learn that as a prior.
+                + losses.attribution(real.attribution + log_shares, styles, candidates),
+            }
+            for real, fake, fooled in opinions
+        ]
+        return {name: torch.stack([head[name] for head in per_head]).mean() for name in per_head[0]}
+
+
+class StyleObjective(Objective):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         encoder, space = self.painter.encoder, self.painter.space
         styles, by_image, count = batch["styles"], batch["by_image"], len(batch["styles"])
@@ -62,7 +91,10 @@ class StyleObjective(nn.Module):
 
         found = {
             "directional": losses.directional(
-                space.project(features), photo_embeddings, prompts, space.photo_embedding
+                space.project(features),
+                photo_embeddings,
+                torch.where(by_image[:, None], painting_embeddings, prompts),
+                torch.where(by_image[:, None], photo_embeddings, space.photo_embedding),
             ),
             "contrastive": losses.contrastive(*everyones, batch["all_by_image"], self.settings.temperature)
             + losses.contrastive(*everyones, ~batch["all_by_image"], self.settings.temperature),
@@ -77,8 +109,7 @@ class StyleObjective(nn.Module):
         if self.parent:
             before = self.parent(images[:count], prompts, batch["noise"][:count], input_maps and photo_maps)
             found["drift"] = losses.drift(outputs, _window(before, batch), batch["replayed"])
-        weights = {**self.weights, "critic": 1.0}
-        return {name: weights[name] * loss for name, loss in found.items() if weights[name]}
+        return self.weighted(found)
 
     def _criticise(
         self, paintings: Tensor, painting_maps: FeatureMaps, outputs: Tensor, output_maps: FeatureMaps, batch: Batch
@@ -90,17 +121,7 @@ class StyleObjective(nn.Module):
             embeddings[styles],
             embeddings[candidates],
         )
-        per_head = [
-            {
-                "adversarial": losses.adversarial(fooled.realness),
-                "attribution": losses.attribution(fooled.attribution, styles, candidates),
-                "critic": losses.critic_hinge(real.realness, fake.realness)
-                # Else it learns that a favoured style is the likeliest, and takes any faint attempt for it.
-                + losses.attribution(real.attribution + batch["log_shares"], styles, candidates),
-            }
-            for real, fake, fooled in opinions
-        ]
-        return {name: torch.stack([head[name] for head in per_head]).mean() for name in per_head[0]}
+        return self.criticism(opinions, styles, candidates, batch["log_shares"])
 
 
 def _window(images: Tensor, batch: Batch) -> Tensor:

@@ -1,6 +1,7 @@
 """Stage 2: the network learns every style, prompted by its name or by one of its paintings."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
@@ -11,28 +12,34 @@ from torch import Tensor, nn
 from txst.config import Params
 from txst.data.dataset import Dataset
 from txst.model import ranks
-from txst.model.clip import blank_space
 from txst.model.critic import Critic
-from txst.model.encoder import Encoder, statistics
+from txst.model.encoder import Encoder, spread_of, statistics
 from txst.model.hardware import Hardware
 from txst.model.network import Network
-from txst.model.painter import Painter, load_weights, save_weights
-from txst.training.align import spread_of
+from txst.model.painter import Painter, blank_space, load_weights, save_weights
 from txst.training.batches import StyleBatches
 from txst.training.loop import UNWATCHED, History, Watcher, train
-from txst.training.objective import StyleObjective
+from txst.training.muon import AdamWithMuon
+from txst.training.objective import Objective, StyleObjective
+from txst.training.open_align import TrainingPrompts
+from txst.training.open_batches import OpenBatches
+from txst.training.open_objective import OpenObjective
 
 CRITIC_FILE = "critic.safetensors"  # travels with the model, so that a later version can continue from it
 CALIBRATION_BATCHES = 16
+BETAS = (0.5, 0.99)
 AVERAGE_OVER = 0.04  # share of the steps that the moving average of the weights remembers
 
 
 class StyleTraining:
-    def __init__(self, painter: Painter, dataset: Dataset, params: Params) -> None:
-        self.painter, self.dataset, self.params = painter, dataset, params
+    def __init__(
+        self, painter: Painter, dataset: Dataset, params: Params, table: TrainingPrompts | None = None
+    ) -> None:
+        """`table` is what `align` left for an open model."""
+        self.painter, self.dataset, self.params, self.table = painter, dataset, params, table
         painter.space.requires_grad_(False)
-        self.critic = Critic(painter.encoder, painter.space.dimensions)
-        self.batches, self.steps = StyleBatches(dataset, params), params.stage2.steps
+        self.critic = Critic(painter.encoder, painter.space.code_width)
+        self.batches, self.steps = self._batches(), params.stage2.steps
         self.parent: Painter | None = None
 
     @classmethod
@@ -43,7 +50,8 @@ class StyleTraining:
         load_weights(space, aligned)
         load_weights(network, reconstructing)
         torch.manual_seed(params.seed)
-        return cls(Painter(encoder, space, network, params.crops), dataset, params)
+        table = TrainingPrompts.load(aligned.parent) if params.clip.open else None
+        return cls(Painter(encoder, space, network, params.crops), dataset, params, table)
 
     def continue_from(self, model: Path) -> None:
         """Take over a trained model. Its styles are replayed, while the new ones get their share of each batch."""
@@ -54,27 +62,30 @@ class StyleTraining:
         self.parent = parent
         known = {style.key for style in parent.space.styles}
         new = [index for index, style in enumerate(self.dataset.styles) if style.key not in known]
-        self.batches = StyleBatches(self.dataset, self.params, new)
+        self.batches = self._batches(new)
         self.steps = math.ceil(self.steps * min(1, self.params.warm_start.step_share * math.sqrt(max(1, len(new)))))
 
-    def prepare(self, hardware: Hardware) -> tuple[StyleObjective, torch.optim.Optimizer]:
+    def prepare(self, hardware: Hardware) -> tuple[Objective, torch.optim.Optimizer]:
         settings = self.params.stage2
-        objective = StyleObjective(self.painter, self.critic, settings)
+        parts = self.painter, self.critic, settings
+        objective = OpenObjective(*parts, self.table) if self.table else StyleObjective(*parts)
         if self.parent and self.batches.favoured:
             objective.add_styles_to(self.parent, self.params.warm_start)
         hardware.place(objective)
         if self.parent is None:  # a parent's critic comes calibrated
             self._calibrate(hardware)
         groups = [
-            {"params": [p for p in self.painter.parameters() if p.requires_grad], "lr": settings.learning_rate},
+            {"params": self._trained(), "lr": settings.learning_rate},
             {"params": list(self.critic.parameters()), "lr": settings.critic_learning_rate},
         ]
-        return objective, torch.optim.Adam(groups, betas=(0.5, 0.99), fused=True)
+        if not settings.muon_learning_rate:
+            return objective, torch.optim.Adam(groups, betas=BETAS, fused=True)
+        return objective, AdamWithMuon(groups, BETAS, self.painter.network.kernels(), settings.muon_learning_rate)
 
     def run(self, watcher: Watcher = UNWATCHED) -> History:
         hardware = Hardware.choose(self.params.runtime, self.steps)
         objective, optimizer = self.prepare(hardware)
-        average = MovingAverage(optimizer.param_groups[0]["params"], self.steps)
+        average = MovingAverage(self._trained(), self.steps)
         with hardware.frozen_weights_cast(objective):
             history = train(
                 objective, optimizer, self.batches, self.steps, hardware, watcher, average.update, average.average
@@ -86,6 +97,14 @@ class StyleTraining:
         self.painter.save(folder)
         save_weights(self.critic, folder / CRITIC_FILE)
 
+    def _batches(self, favoured: Collection[int] = ()) -> StyleBatches:
+        if self.table:
+            return OpenBatches(self.dataset, self.params, self.table, favoured)
+        return StyleBatches(self.dataset, self.params, favoured)
+
+    def _trained(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.painter.parameters() if parameter.requires_grad]
+
     @torch.no_grad()
     def _calibrate(self, hardware: Hardware) -> None:
         """Measure the encoder on the paintings, so that a loss's weight means the same for any backbone."""
@@ -95,7 +114,10 @@ class StyleTraining:
             rows.append(ranks.gathered(statistics(maps)))
             powers.append(torch.stack([maps[name].square().mean() for name in self.critic.layers]))
         self.critic.scales.copy_(ranks.averaged(torch.stack(powers).mean(0)).sqrt() + 1e-8)
-        self.critic.spread.copy_(spread_of(torch.cat(rows)))
+        # An open model's style loss aims at whole paintings, which vary less than crops do.
+        self.critic.spread.copy_(
+            spread_of(self.table.statistics[len(self.table.texts) :] if self.table else torch.cat(rows))
+        )
 
 
 class MovingAverage:

@@ -1,0 +1,45 @@
+"""CLIP's image tower on small crops, for the losses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from txst.errors import UserError
+from txst.model.towers import Towers
+
+
+class PatchClip(nn.Module):
+    """Sees `side` pixels, with the position embeddings interpolated. At 128 it costs a third of what it does at 224."""
+
+    positions: Tensor  # [1 + patches, width]
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, towers: Towers, side: int) -> None:
+        super().__init__()
+        self.visual, self.side = towers.clip.visual, side
+        patch, stored = self.visual.patch_size[0], self.visual.positional_embedding.detach()
+        if side % patch:
+            raise UserError(f"stage2.open.clip_side must be a multiple of CLIP's patches, {patch} pixels.")
+        grid = stored[1:].T.reshape(1, -1, *self.visual.grid_size)
+        grid = F.interpolate(grid, side // patch, mode="bicubic", align_corners=True)
+        self.register_buffer("positions", torch.cat([stored[:1], grid[0].flatten(1).T]), persistent=False)
+        self.register_buffer("mean", towers.mean, persistent=False)
+        self.register_buffer("std", towers.std, persistent=False)
+
+    def forward(self, images: Tensor, warps: Tensor) -> Tensor:
+        """images: [B, 3, H, W] in 0..1, seen through the affine `warps` [B, 2, 3] -> unit embeddings [B, E]."""
+        visual, count = self.visual, len(images)
+        with torch.autocast(images.device.type, enabled=False):  # bf16 cannot address single pixels
+            places = F.affine_grid(warps, [count, 3, self.side, self.side], align_corners=False)
+            view = F.grid_sample(images.float(), places, padding_mode="reflection", align_corners=False)
+        # The patches do not overlap, so the first convolution is one product, whose gradient is much quicker.
+        patch, across = visual.patch_size[0], self.side // visual.patch_size[0]
+        patches = ((view - self.mean) / self.std).reshape(count, 3, across, patch, across, patch)
+        x = F.linear(patches.permute(0, 2, 4, 1, 3, 5).reshape(count, across**2, -1), visual.conv1.weight.flatten(1))
+        x = visual.ln_pre(torch.cat([visual.class_embedding.expand(count, 1, -1), x], dim=1) + self.positions)
+        *blocks, last = visual.transformer.resblocks
+        for block in blocks:
+            x = block(x)
+        x = (x + last.attn(last.ln_1(x)))[:, 0]  # from here on, only the class token counts
+        return F.normalize((visual.ln_post(x + last.mlp(last.ln_2(x))) @ visual.proj).float(), dim=-1)
