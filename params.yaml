@@ -37,6 +37,7 @@ network:
   blocks: [2, 1, 1, 0] # style-modulated residual blocks at each width; null with widths
   style_tokens: 16
   code_width: 128
+  motifs: true # the decoder gets the photo's edges, and patterns such as dots, cells and hatching to draw with
 
 crops: # what training looks at
   size: 128 # pixels, a multiple of 8
@@ -47,6 +48,7 @@ align:
   max_per_style: 100 # paintings read of each style
   vocabulary: true # an open model practises txst's own descriptions of media, movements, palettes and moods
   descriptions: [] # and these, such as [a charcoal portrait, our house style of flat teal shapes]
+  motif_photos: 6 # on which CLIP is shown each motif, for a first guess of the texts that call for it
   # The rest is for a fitted space.
   steps: 400
   learning_rate: 0.003

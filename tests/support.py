@@ -47,6 +47,7 @@ TINY = {
 TINY_OPEN = {
     **TINY,
     "align.vocabulary": False,
+    "align.motif_photos": 1,
     "align.descriptions": ["crimson painting", "navy painting", "a line drawing"],
     "stage2.open.clip_side": 64,
 }

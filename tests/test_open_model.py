@@ -1,5 +1,7 @@
 """The open profile's prompt space and training, with the real CLIP."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -9,11 +11,14 @@ from skimage import data
 from tests.support import TINY_OPEN, params, picture, real_data
 from txst import Stylizer, UserError
 from txst.data.dataset import Dataset, Split
+from txst.inference import tiling
+from txst.inference.export import export
 from txst.inference.plain import PlainEngine
+from txst.inference.tuned import TunedEngine
 from txst.model import losses
 from txst.model.encoder import Encoder
 from txst.model.network import Network
-from txst.model.open_space import Components
+from txst.model.open_space import LOOK_WIDTH, Components
 from txst.model.painter import Painter
 from txst.model.patch_clip import PatchClip
 from txst.model.pixels import colour_moments, to_tensor
@@ -48,7 +53,7 @@ def training_for(dataset, cache, parent=None, **overrides):
 
 @pytest.fixture(scope="module")
 def learnt(dataset, cache):
-    training = training_for(dataset, cache, stage2__steps=50, stage2__open__clip_side=32, stage2__losses__colour=3)
+    training = training_for(dataset, cache, stage2__steps=60, stage2__open__clip_side=32, stage2__open__neighbour_trust=1, stage2__losses__colour=3)
     training.run()
     return training
 
@@ -76,6 +81,26 @@ def test_painting_and_training_make_the_same_prompts(learnt):
     first = learnt.batches.samples[0].image()
     np.testing.assert_allclose(stylizer.embed(style_image=first), table.prompts[len(table.texts)], atol=1e-4)
     np.testing.assert_allclose(stylizer.embed("crimson painting"), table.prompts[2], atol=1e-4)
+
+
+def test_motifs_run_on_across_tiles_in_both_engines(learnt, tmp_path):
+    painter = copy.deepcopy(learnt.painter)
+    painter.space.motif_axes.copy_(9 * painter.space.code_of(painter.space.style_embeddings)[:1, LOOK_WIDTH:].T)
+    plain, photo = PlainEngine(painter, tiny_open(runtime__precision="fp32").runtime), np.asarray(picture(5, (420, 300)))
+    embedding = plain.repertoire.embedding(0)
+    whole = tiling.paint(plain, photo, embedding, 0).astype(int)
+    assert np.abs(whole - tiling.paint(PlainEngine(learnt.painter), photo, embedding, 0)).mean() > 15
+    export(painter, tmp_path)
+    for engine in (plain, TunedEngine(tmp_path)):
+        assert np.abs(whole - tiling.paint(engine, photo, embedding, 0, tile=256)).mean() < 2
+
+
+def test_clip_chooses_the_motif_that_a_text_describes(dataset):
+    texts = ["a checkerboard", "vertical stripes", "swirling op art", "an oil painting", "a sunset", "velvet"]
+    training = training_for(dataset, None, align__descriptions=texts)
+    space, prompts = training.painter.space, training.table.prompts[2 : 2 + len(texts)]
+    swirls, bands, checks = space.motif_scores(space.code_of(prompts))[:, [9, 13, 14]].argmax(0)
+    assert (checks, bands, swirls) == (0, 1, 2)
 
 
 def test_a_blend_is_the_weighted_mean_of_its_codes(learnt):
@@ -130,6 +155,9 @@ def test_the_open_losses_by_hand():
     photo, once = to_tensor([picture(1)]), torch.ones(1)
     assert losses.light_and_shade(photo + torch.tensor([0.2, 0, -0.1]).view(3, 1, 1), photo, once) < 1e-4
     assert losses.light_and_shade(1 - photo, photo, once) > 0.8
+    maps = {"layer": torch.randn(1, 4, 8, 8, generator=torch.manual_seed(0))}
+    assert losses.structure({"layer": 0.1 * maps["layer"] + 3}, maps, ["layer"], once) == pytest.approx(0, abs=1e-6)
+    assert losses.structure({"layer": -maps["layer"]}, maps, ["layer"], once) == pytest.approx(4)
 
 
 def test_muon_keeps_a_matrixs_directions_and_evens_their_sizes():

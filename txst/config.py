@@ -68,6 +68,7 @@ class NetworkSettings(Section):
     blocks: tuple[NonNegativeInt, ...] | None
     style_tokens: Annotated[int, Field(ge=2)]
     code_width: PositiveInt
+    motifs: bool = False
 
     @model_validator(mode="after")
     def _one_count_per_width(self) -> Self:
@@ -94,6 +95,7 @@ class Align(Section):
     learning_rate: PositiveFloat
     temperature: PositiveFloat
     vocabulary: bool = True
+    motif_photos: PositiveInt = 6
     descriptions: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
 
     @model_validator(mode="after")

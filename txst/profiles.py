@@ -9,6 +9,7 @@ COMPACT: dict[str, Any] = {
     "clip.pretrained": None,
     "clip.open": False,
     "network.code_width": 128,
+    "network.motifs": False,
     "crops.size": 96,
     "crops.photo_side": 288,
     "crops.painting_side": 320,

@@ -63,9 +63,17 @@ class Engine(Protocol):
     towers: PromptTowers | None  # an open model's, which take the place of `image_prompt` and `text_prompt`
 
     def paint(
-        self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
+        self,
+        pixels: np.ndarray,
+        embedding: np.ndarray,
+        noise: np.ndarray,
+        moments: np.ndarray | None,
+        origin: tuple[int, int] = (0, 0),
     ) -> np.ndarray:
-        """uint8 [H, W, 3] in and out, with noise [H, W]. `moments` stand in for the tile's own."""
+        """uint8 [H, W, 3] in and out, with noise [H, W]. `moments` stand in for the tile's own.
+
+        `origin` is the row and column at which the tile starts.
+        """
 
     def moments(self, pixels: np.ndarray) -> np.ndarray:
         """The means and deviations of the channels that style attention normalises, [2, C]."""

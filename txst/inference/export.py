@@ -51,10 +51,11 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
     if photos:
         tile = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))
     pixels, share = torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.zeros(1)
+    place = {"origin": torch.zeros(2, dtype=torch.long)} if painter.network.guides else {}
     _write(
         tile,
         out / "tile.onnx",
-        {"pixels": pixels, "embedding": embedding, "noise": noise, "given": tile.no_moments(), "share": share},
+        {"pixels": pixels, "embedding": embedding, "noise": noise, "given": tile.no_moments(), "share": share} | place,
         ["painted", "moments"],
         {"pixels": sides, "noise": {2: "height", 3: "width"}, "painted": sides},
     )

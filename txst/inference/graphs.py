@@ -36,7 +36,13 @@ class Whole(Graph):
 
 class Tile(Graph):
     def forward(
-        self, pixels: Tensor, embedding: Tensor, noise: Tensor, given: Tensor, share: Tensor
+        self,
+        pixels: Tensor,
+        embedding: Tensor,
+        noise: Tensor,
+        given: Tensor,
+        share: Tensor,
+        origin: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """pixels: uint8 [1, H, W, 3]; noise: [1, 1, H, W]; given: moments [2, C], which count by `share`, 0 or 1.
 
@@ -48,7 +54,7 @@ class Tile(Graph):
         own = torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1)
         parts = (own + share * (given - own)).split([painter.encoder.channels[name] for name in layers], dim=1)
         used = {name: (part[:1], part[1:]) for name, part in zip(layers, parts, strict=True)}
-        painted = painter.network(photo, maps, painter.code(embedding), noise, used)
+        painted = painter.network(photo, maps, painter.code(embedding), noise, used, origin)
         return (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8), own
 
     def no_moments(self) -> Tensor:

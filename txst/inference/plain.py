@@ -44,12 +44,17 @@ class PlainEngine:
 
     @torch.no_grad()
     def paint(
-        self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
+        self,
+        pixels: np.ndarray,
+        embedding: np.ndarray,
+        noise: np.ndarray,
+        moments: np.ndarray | None,
+        origin: tuple[int, int] = (0, 0),
     ) -> np.ndarray:
         given = self.tile.no_moments().numpy() if moments is None else moments
         inputs = (pixels[None], embedding[None], noise[None, None], given, np.array([moments is not None], np.float32))
         with self.hardware.autocast():
-            return self.tile(*map(self._tensor, inputs))[0][0].cpu().numpy()
+            return self.tile(*map(self._tensor, (*inputs, np.array(origin))))[0][0].cpu().numpy()
 
     @torch.no_grad()
     def moments(self, pixels: np.ndarray) -> np.ndarray:

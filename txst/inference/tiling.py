@@ -25,7 +25,7 @@ def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, t
 
     def window(down: slice, across: slice, moments: np.ndarray | None) -> np.ndarray:
         pixels, grain = (_cut(layer, rows[down], columns[across]) for layer in (photo, noise))
-        return engine.paint(pixels, embedding, grain, moments)
+        return engine.paint(pixels, embedding, grain, moments, (down.start or 0, across.start or 0))
 
     if len(rows) * len(columns) <= (tile + HALO) ** 2:
         return window(slice(None), slice(None), None)[MARGIN : MARGIN + height, MARGIN : MARGIN + width]

@@ -24,14 +24,21 @@ class TunedEngine:
         except RuntimeError as error:
             raise damaged(export) from error
         self._no_moments = np.zeros(tile.input("given").shape, np.float32)
+        self._has_motifs = any("origin" in port.names for port in tile.inputs)
         self._requests: dict[str, Any] = {}
 
     def paint(
-        self, pixels: np.ndarray, embedding: np.ndarray, noise: np.ndarray, moments: np.ndarray | None
+        self,
+        pixels: np.ndarray,
+        embedding: np.ndarray,
+        noise: np.ndarray,
+        moments: np.ndarray | None,
+        origin: tuple[int, int] = (0, 0),
     ) -> np.ndarray:
         given = self._no_moments if moments is None else moments
         share = np.array([moments is not None], np.float32)
-        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share)[0]
+        place = [np.array(origin, np.int64)] if self._has_motifs else []
+        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share, *place)[0]
 
     def moments(self, pixels: np.ndarray) -> np.ndarray:
         with self._lock:

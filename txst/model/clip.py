@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from txst.config import ClipSettings
 from txst.model.backbones import loading
 from txst.model.encoder import Encoder
+from txst.model.motifs import MOTIFS
 from txst.model.towers import Towers, load_clip
 from txst.names import Style
 
@@ -61,6 +62,10 @@ class ClipSpace(nn.Module):
     def code_of(self, prompts: Tensor) -> Tensor:
         """What the network and the critic read of unit prompts: [B, D] -> [B, code_width]."""
         return prompts
+
+    def motif_scores(self, codes: Tensor) -> Tensor:
+        """How well each motif suits each code, [B, MOTIFS]. Zero is no opinion."""
+        return torch.zeros_like(codes[:, :1]).expand(-1, MOTIFS)
 
     def towers(self) -> Towers:
         """The CLIP whose embeddings `text_prompt` and `painting_prompt` take."""

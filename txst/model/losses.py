@@ -58,10 +58,18 @@ def content(
     return torch.stack(distances).mean() / 2
 
 
-def scaled_content(output: FeatureMaps, photo: FeatureMaps, scales: dict[str, Tensor], weights: Tensor) -> Tensor:
-    """The content loss in units of each layer's typical size, for a batch with too few photos to measure it on."""
-    distances = [_mean((output[k].float() - photo[k].float()).square(), weights) / scales[k] ** 2 for k in scales]
-    return torch.stack(distances).mean() / 2
+def structure(output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], weights: Tensor) -> Tensor:
+    """The content loss as a correlation over space. A distance is least for a faded picture; this is not.
+
+    The shallowest layer is pooled, to leave room for brushwork. Squaring presses hardest where the subject is lost.
+    """
+
+    def pattern(maps: FeatureMaps, name: str) -> Tensor:
+        layer = F.avg_pool2d(maps[name].float(), 2) if name == layers[0] else maps[name].float()
+        return (layer - layer.mean((2, 3), keepdim=True)).flatten(1)
+
+    lost = [1 - F.cosine_similarity(pattern(output, name), pattern(photo, name), eps=1e-3) for name in layers]
+    return _mean(torch.stack(lost).mean(0).square(), weights)
 
 
 def identity(output: Tensor, image: Tensor) -> Tensor:

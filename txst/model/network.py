@@ -12,8 +12,10 @@ from torch.nn import functional as F
 
 from txst.config import NetworkSettings
 from txst.errors import UserError
+from txst.model import guides
 from txst.model.attention import StyleAttention
 from txst.model.encoder import Encoder, FeatureMaps, Moments
+from txst.model.motifs import MOTIFS
 
 COLOUR_STRIDE = 4  # any finer view of the photo leaks through as a photograph
 SATURATED = 6.0  # beyond this logit a pixel is within one level of black or white
@@ -128,12 +130,16 @@ class Level(nn.Module):
         self.modulate = Modulation(channels, code_width)
         self.blocks = nn.ModuleList(blocks)
 
-    def forward(self, coarser: Tensor | None, lateral: list[Tensor], code: Tensor, noise: Tensor) -> Tensor:
+    def forward(
+        self, coarser: Tensor | None, lateral: list[Tensor], code: Tensor, noise: Tensor, guide: Tensor | None = None
+    ) -> Tensor:
         parts = []
         if self.from_coarser is not None and coarser is not None:
             parts.append(self.from_coarser(coarser))
         if self.from_lateral is not None:
             parts.append(self.from_lateral(torch.cat(lateral, dim=1)))
+        if guide is not None:
+            parts.append(guide)
         x = self.modulate(sum(parts[1:], parts[0]), code, noise[:, :1])
         for index, block in enumerate(self.blocks, start=1):
             channel = index % noise.shape[1]
@@ -164,16 +170,34 @@ class Network(nn.Module):
                 Level(coarser, lateral + 3 * (stride == COLOUR_STRIDE), width, blocks, settings.code_width)
             )
         self.to_pixels = nn.Conv2d(widths[-1], 3, 3, padding=1)
+        self.guides, self.code_width = None, settings.code_width
+        if settings.motifs:
+            if self.strides[0] < max(guides.STRIDES):
+                raise UserError("network.motifs needs an attention layer at 1/4 size or deeper.")
+            guided = [widths[self.strides.index(stride)] for stride in guides.STRIDES]
+            self.guides, self.code_width = guides.Guides(settings.code_width, guided), settings.code_width + MOTIFS
 
     def kernels(self) -> list[nn.Parameter]:
         """The hidden convolutions' weights."""
         return [weight for weight in self.levels.parameters() if weight.ndim == 4]
 
     def forward(
-        self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor, moments: dict[str, Moments] | None = None
+        self,
+        photos: Tensor,
+        maps: FeatureMaps,
+        code: Tensor,
+        noise: Tensor,
+        moments: dict[str, Moments] | None = None,
+        origin: Tensor | None = None,
     ) -> Tensor:
-        """photos: [B, 3, H, W] in 0..1; code: [B, code_width]; noise: [B, 1, H, W], unit normal."""
-        x = None
+        """photos: [B, 3, H, W] in 0..1; code: [B, code_width]; noise: [B, 1, H, W], unit normal.
+
+        `origin` is the row and column at which a tile starts, so that a motif runs on from one tile to the next.
+        """
+        x, origin = None, torch.zeros(2, dtype=torch.long, device=photos.device) if origin is None else origin
+        if self.guides:
+            code, scores = code[:, :-MOTIFS], code[:, -MOTIFS:]
+            strengths = self.guides.strengths(code, scores)
         for stride, level in zip(self.strides, self.levels, strict=True):
             lateral = [
                 attend(maps[name], code, moments and moments[name])
@@ -182,8 +206,12 @@ class Network(nn.Module):
             ]
             if stride == COLOUR_STRIDE:
                 lateral.append(((F.avg_pool2d(photos, stride) - 0.5) * 8).to(code.dtype))
-            x = level(x, lateral, code, F.pixel_unshuffle(noise, stride))
-        return _Squash.apply(self.to_pixels(x).float())
+            guide = None
+            if self.guides and stride in guides.STRIDES:
+                guide = self.guides.features(photos, stride, origin, code, strengths)
+            x = level(x, lateral, code, F.pixel_unshuffle(noise, stride), guide)
+        logits = self.to_pixels(x).float()
+        return _Squash.apply(logits + self.guides.shading(photos, origin, strengths) if self.guides else logits)
 
 
 def _shape(encoder: Encoder, settings: NetworkSettings) -> tuple[Sequence[int], Sequence[int], type[Block | Layer]]:

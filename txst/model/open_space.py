@@ -21,6 +21,7 @@ from torch.nn import functional as F
 from txst.config import ClipSettings
 from txst.model.clip import ClipSpace
 from txst.model.encoder import Encoder, spread_of
+from txst.model.motifs import MOTIFS
 from txst.model.pixels import COLOUR_MOMENTS
 from txst.model.towers import Towers
 from txst.names import Style
@@ -67,6 +68,7 @@ class OpenSpace(ClipSpace):
     wordings = ("{}", "in the style of {}")
     keys: Tensor  # [M, E], the bank's paintings in CLIP's space, centred and of unit length
     looks: Tensor  # [M, LOOK_WIDTH]
+    motif_axes: Tensor  # [words, MOTIFS]
 
     def __init__(self, settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> None:
         super().__init__(settings, styles, 1 + CODE_WIDTH)
@@ -75,6 +77,7 @@ class OpenSpace(ClipSpace):
         self.picture, self.words = Components(0, *PICTURE), Components(0, *WORDS)  # sized by `fit` or by loading
         self.register_buffer("keys", torch.zeros(0, 0))
         self.register_buffer("looks", torch.zeros(0, LOOK_WIDTH))
+        self.register_buffer("motif_axes", torch.zeros(WORDS[0], MOTIFS))
         self.register_load_state_dict_pre_hook(_take_stored_shapes)
 
     def towers(self) -> Towers:
@@ -87,6 +90,17 @@ class OpenSpace(ClipSpace):
         self.colours.fit(colours, standardise=True)
         self.picture.fit(pictures)
         self.words.fit(texts)
+
+    def fit_motifs(self, plain: Tensor, patterned: Tensor, texts: Tensor) -> None:
+        """From CLIP's view of photos as they are [E], and with each motif laid over them [MOTIFS, E]."""
+        directions = patterned - patterned.mean(0)
+        # A faint motif leaves more of the photo, and would otherwise suit every realist.
+        to_photo = F.normalize(plain - patterned.mean(0), dim=0)
+        scores = (texts - self.words.centre) @ (directions - (directions @ to_photo)[:, None] * to_photo).T
+        self.motif_axes.copy_(torch.linalg.pinv(self.words(texts)) @ (scores / (scores.std(0) * scores.std()).sqrt()))
+
+    def motif_scores(self, codes: Tensor) -> Tensor:
+        return codes[:, LOOK_WIDTH:] @ self.motif_axes
 
     def stock_bank(self, pictures: Tensor, looks: Tensor) -> None:
         """Set the paintings that a text may borrow its look from."""

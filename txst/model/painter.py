@@ -47,13 +47,23 @@ class Painter(nn.Module):
         self.encoder, self.space, self.network, self.crops = encoder, space, network, crops
         self.mapper = prompt_mapper(space.code_width, network.settings.code_width)
 
-    def forward(self, photos: Tensor, prompts: Tensor, noise: Tensor, maps: FeatureMaps | None = None) -> Tensor:
+    def forward(
+        self,
+        photos: Tensor,
+        prompts: Tensor,
+        noise: Tensor,
+        maps: FeatureMaps | None = None,
+        origin: Tensor | None = None,
+    ) -> Tensor:
         """photos: [B, 3, H, W] in 0..1; prompts: unit embeddings [B, D]; noise: [B, 1, H, W]."""
-        return self.network(photos, maps or self.encoder(photos, self.network.layers), self.code(prompts), noise)
+        maps = maps or self.encoder(photos, self.network.layers)
+        return self.network(photos, maps, self.code(prompts), noise, origin=origin)
 
     def code(self, prompts: Tensor) -> Tensor:
-        """Unit embeddings [B, D] -> the style code [B, code_width]."""
-        return self.mapper(self.space.code_of(prompts))
+        """Unit embeddings [B, D] -> the style code [B, network.code_width]."""
+        code = self.space.code_of(prompts)
+        mapped = self.mapper(code)
+        return torch.cat([mapped, self.space.motif_scores(code).to(mapped.dtype)], 1) if self.network.guides else mapped
 
     def save(self, folder: Path) -> None:
         card = ModelCard(

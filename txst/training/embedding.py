@@ -16,6 +16,7 @@ from txst.data.shards import Sample
 from txst.files import replacing
 from txst.images import whole_picture
 from txst.model.encoder import Encoder, statistics
+from txst.model.motifs import motifs
 from txst.model.pixels import COLOUR_MOMENTS, colour_moments, to_tensor
 from txst.model.towers import Towers
 from txst.progress import Progress, no_progress
@@ -48,6 +49,17 @@ class Embedder:
             progress(len(rows), len(samples))
         widths = self.towers.dimensions, 2 * sum(self.encoder.channels.values()), COLOUR_MOMENTS
         return PaintingFeatures(*torch.stack(rows).split(widths, dim=1))
+
+    def under_motifs(self, photos: Sequence[Sample]) -> tuple[Tensor, Tensor]:
+        """The photos' mean CLIP embedding [E], and the same with each motif laid over them [MOTIFS, E]."""
+        side, rows = self.towers.side, []
+        shades = F.interpolate(motifs()[:, None], side, mode="bilinear").permute(0, 2, 3, 1).numpy()
+        for photo in photos:
+            plain = whole_picture(photo.image(), side)
+            views = [plain, *np.clip(0.7 * plain + 38 - 43 * shades, 0, 255).astype(np.uint8)]
+            rows.append(torch.stack([self._cached(view.tobytes(), self._see, view) for view in views]))
+        means = torch.stack(rows).mean(0)[:, : self.towers.dimensions]
+        return means[0], means[1:]
 
     def texts(self, texts: Sequence[str], at_once: int = TEXTS_AT_ONCE) -> Tensor:
         """Unit embeddings [N, E], each the mean over the wordings."""

@@ -69,12 +69,13 @@ def align_open(
     features = embedder.paintings(samples, progress)
     names, described = embedder.texts([style.name for style in space.styles], at_once=1), embedder.texts(list(shares))
     texts = torch.cat([names, described])
-    embedder.save()
-
     if isinstance(parent, OpenSpace):
         space.load_state_dict({**parent.state_dict(), "style_embeddings": space.style_embeddings})
     else:
         space.fit(*features, texts)
+        space.fit_motifs(*embedder.under_motifs(dataset.photos.train[: params.align.motif_photos]), texts)
+    embedder.save()
+
     looks = space.look(*features)
     banked = torch.tensor([place for own in places for place in own[: max(1, MAX_BANK // len(places))]])
     space.stock_bank(features.pictures[banked], looks[banked])

@@ -9,6 +9,7 @@ from txst.config import Params
 from txst.data.dataset import Dataset
 from txst.data.streams import sample_rng
 from txst.model import ranks
+from txst.model.motifs import PERIOD
 from txst.model.pixels import to_tensor
 from txst.training.batches import StyleBatches
 from txst.training.loop import Batch
@@ -65,6 +66,7 @@ class OpenBatches(StyleBatches):
             "outline_weights": self.outline_weights[styles],
             "replayed": torch.from_numpy(is_description | ~np.isin(styles, self.favoured)),
             "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in photo_draws]),
+            "origin": torch.from_numpy(4 * rng.integers(PERIOD // 2, size=2)),
             "photo_of": torch.from_numpy(photo_of),
             "warps": torch.from_numpy(np.stack([_warp(draw) for draw in photo_draws])),
             "paintings": to_tensor(

@@ -35,7 +35,7 @@ class OpenObjective(Objective):
             photos = batch["photos"][photo_of]
             photo_maps = {name: layer[photo_of] for name, layer in maps.items()}
             painting_maps = {name: layer[count:] for name, layer in maps.items()}
-        outputs = self.painter(photos, batch["prompts"], batch["noise"], photo_maps)
+        outputs = self.painter(photos, batch["prompts"], batch["noise"], photo_maps, batch["origin"])
         output_maps = encoder(outputs)
 
         # A description's neighbours only roughly fit it, so its CLIP losses must be able to overrule them.
@@ -45,19 +45,15 @@ class OpenObjective(Objective):
         found = {
             "style": losses.style(statistics(output_maps), batch["statistics"], self.critic.spread, likeness),
             "colour": losses.colour(colour_moments(outputs), batch["colours"], self.colour_spread, likeness),
-            "content": losses.scaled_content(output_maps, photo_maps, self._content_scales(), keep),
+            "content": losses.structure(output_maps, photo_maps, encoder.settings.content_layers, keep),
             "outline": losses.light_and_shade(outputs, photos, keep),
             **self._ask_clip(outputs, batch),
             **self._criticise(painting_maps, outputs, output_maps, trust, batch),
         }
         if self.parent:
-            before = self.parent(photos, batch["prompts"], batch["noise"], photo_maps)
+            before = self.parent(photos, batch["prompts"], batch["noise"], photo_maps, batch["origin"])
             found["drift"] = losses.drift(outputs, before, batch["replayed"])
         return self.weighted(found)
-
-    def _content_scales(self) -> dict[str, Tensor]:
-        scales = dict(zip(self.critic.layers, self.critic.scales, strict=True))
-        return {name: scales[name] for name in self.painter.encoder.settings.content_layers}
 
     def _ask_clip(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The paper's two CLIP losses, on the samples prompted by text. CLIP is most of a step's cost."""

@@ -26,7 +26,7 @@ class Reconstruction(nn.Module):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         photos, layers = batch["photos"], self.network.layers
         maps = self.encoder(photos, layers)
-        no_style = photos.new_zeros(len(photos), self.network.settings.code_width)
+        no_style = photos.new_zeros(len(photos), self.network.code_width)
         output = self.network(photos, maps, no_style, torch.zeros_like(photos[:, :1]))
         return {
             "pixels": PIXEL_WEIGHT * losses.identity(output, photos),
