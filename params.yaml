@@ -41,7 +41,7 @@ network:
 
 crops: # what training looks at
   size: 128 # pixels, a multiple of 8
-  photo_side: 256 # short side of a photo before cropping
+  photo_side: 224 # short side of a photo before cropping
   painting_side: 256 # short side of a painting; smaller means a broader brush
 
 align:
@@ -62,12 +62,12 @@ stage1: # learns to reconstruct photos
   learning_rate: 0.001
 
 stage2: # learns the styles
-  steps: 3000
+  steps: 4500
   processes: 1
   nodes: 1
   open: # an open model's batch; the processes must divide names + descriptions + paintings
-    names: 2 # samples prompted by a style's name
-    descriptions: 2 # by a description
+    names: 3 # samples prompted by a style's name
+    descriptions: 3 # by a description
     paintings: 2 # by a painting
     photos: 2 # that those samples share
     clip_side: 128 # pixels at which the CLIP losses see a crop, a multiple of 32
@@ -78,23 +78,23 @@ stage2: # learns the styles
   image_prompted_styles: 1 # of each batch; the rest are prompted by text
   identity_samples: 1 # paintings of each batch that are also prompted with themselves
   jitter: 0 # pixels by which the losses' window moves, against grid patterns
-  learning_rate: 0.001
-  muon_learning_rate: 0.0015 # trains the decoder's kernels with Muon; null leaves them to Adam
+  learning_rate: 0.0007
+  muon_learning_rate: 0.0008 # trains the decoder's kernels with Muon; null leaves them to Adam
   critic_learning_rate: 0.001
   temperature: 0.02 # of the contrastive loss
   texture_scale: 0.625 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 1.5 # times the losses that keep the subject, which a texture would else paint over
+  texture_outline: 1.0 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
-    directional: 2.0
-    contrastive: 0.5
-    style: 1.0
-    content: 3.5
+    directional: 8.0
+    contrastive: 0.8
+    style: 1.5
+    content: 4.5
     identity: 0.0
     # Additions; see docs/model.md.
     adversarial: 0.7
     attribution: 0.5
-    outline: 1.0
+    outline: 0.7
     colour: 0.3
 
 warm_start: # a run whose data alone differs from the champion's continues from it

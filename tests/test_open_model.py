@@ -185,7 +185,7 @@ def test_the_vocabulary_holds_no_prompt_that_the_model_is_scored_on():
     ("overrides", "message"),
     [
         ({"clip__pretrained": None}, "open needs a pretrained CLIP"),
-        ({"stage2__processes": 4}, "a batch of 6 does not divide among 4"),
+        ({"stage2__processes": 3}, "a batch of 8 does not divide among 3"),
         ({"stage2__losses__identity": 1}, "must be 0"),
         ({"align__vocabulary": False}, "descriptions needs at least 2"),
     ],

@@ -128,8 +128,8 @@ class LossWeights(Section):
 
 
 class OpenBatch(Section):
-    names: PositiveInt = 2
-    descriptions: PositiveInt = 2
+    names: PositiveInt = 3
+    descriptions: PositiveInt = 3
     paintings: PositiveInt = 2
     photos: PositiveInt = 2
     clip_side: PositiveInt = 128

@@ -79,4 +79,4 @@ class OpenBatches(StyleBatches):
 
 def _warp(rng: np.random.Generator) -> np.ndarray:
     """An affine map [2, 3]. Without it the network learns patterns that fit CLIP's patch grid and no eye."""
-    return (np.eye(2, 3) * (1 - ZOOM * rng.random()) + SHEAR * rng.standard_normal((2, 3))).astype(np.float32)
+    return (np.eye(2, 3) * (1 + rng.uniform(-ZOOM, ZOOM)) + SHEAR * rng.standard_normal((2, 3))).astype(np.float32)
