@@ -9,7 +9,7 @@ export UV_COMPILE_BYTECODE := 1
 run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
 	cd sample && "$(BIN)/txst" run
-	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "Blue Swirls"
+	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "a pencil drawing"
 	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
 
 dub: $(INSTALLED) ## The same for the dubbing pipeline

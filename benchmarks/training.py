@@ -30,7 +30,9 @@ def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
     weights = build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
     params = pinned_params(workspace)
     sizes = {name: batch_factor * getattr(params.stage2, name) for name in ("samples_per_style", "identity_samples")}
-    params = params.model_copy(update={"stage2": params.stage2.model_copy(update=sizes)})
+    counts = {name: batch_factor * getattr(params.stage2.open, name) for name in ("names", "descriptions", "paintings")}
+    stage2 = params.stage2.model_copy(update=sizes | {"open": params.stage2.open.model_copy(update=counts)})
+    params = params.model_copy(update={"stage2": stage2})
     training = StyleTraining.begin(read_dataset(build), params, *weights)
     training.steps = WARMUP + steps
     return training

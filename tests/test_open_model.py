@@ -53,7 +53,14 @@ def training_for(dataset, cache, parent=None, **overrides):
 
 @pytest.fixture(scope="module")
 def learnt(dataset, cache):
-    training = training_for(dataset, cache, stage2__steps=60, stage2__open__clip_side=32, stage2__open__neighbour_trust=1, stage2__losses__colour=3)
+    training = training_for(
+        dataset,
+        cache,
+        stage2__steps=60,
+        stage2__open__clip_side=32,
+        stage2__open__neighbour_trust=1,
+        stage2__losses__colour=3,
+    )
     training.run()
     return training
 
@@ -86,7 +93,10 @@ def test_painting_and_training_make_the_same_prompts(learnt):
 def test_motifs_run_on_across_tiles_in_both_engines(learnt, tmp_path):
     painter = copy.deepcopy(learnt.painter)
     painter.space.motif_axes.copy_(9 * painter.space.code_of(painter.space.style_embeddings)[:1, LOOK_WIDTH:].T)
-    plain, photo = PlainEngine(painter, tiny_open(runtime__precision="fp32").runtime), np.asarray(picture(5, (420, 300)))
+    plain, photo = (
+        PlainEngine(painter, tiny_open(runtime__precision="fp32").runtime),
+        np.asarray(picture(5, (420, 300))),
+    )
     embedding = plain.repertoire.embedding(0)
     whole = tiling.paint(plain, photo, embedding, 0).astype(int)
     assert np.abs(whole - tiling.paint(PlainEngine(learnt.painter), photo, embedding, 0)).mean() > 15

@@ -17,7 +17,7 @@ from txst.training.stage2 import StyleTraining
 
 def first_gradients(workspace):
     changes = ["stage1.steps=1", "stage2.steps=1", "stage2.identity_samples=3", "stage2.losses.contrastive=3"]
-    changes += ["stage2.open.names=1", "stage2.open.paintings=3"]  # the ranks get unequal numbers of texts
+    changes += ["stage2.open.names=2", "stage2.open.paintings=3"]  # the ranks get unequal numbers of texts
     params, dataset = read_params(workspace, [*changes, "runtime.precision=fp32"]), read_dataset(workspace.build)
     weights, found = (workspace.build / "align/space.safetensors", workspace.build / "stage1/network.safetensors"), {}
 
