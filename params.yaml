@@ -140,7 +140,7 @@ gate:
   max_style_drop: 0.2 # the most that one style may fall below the champion's
   min_judge_recall: 0.4 # a style recognised less often in real paintings is unjudged
   # The next three are for a model that takes free text; null turns one off.
-  min_text_recognition: 0.1 # pictures matched to their own of evaluate.prompts: 0 is chance, 1 is all
+  min_text_recognition: 0.2 # pictures matched to their own of evaluate.prompts: 0 is chance, 1 is all
   min_painting_recognition: 0.2 # the same for the unseen paintings
   min_unseen_content: 0.25 # content under those prompts, and under those paintings
   confidence: 0.95 # how sure a drop must be to block
