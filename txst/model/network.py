@@ -77,7 +77,9 @@ class Modulation(nn.Module):
         scale, shift, grain = self.from_code(code).chunk(3, dim=1)
         if torch.jit.is_tracing():  # an export should leave the layout to its runtime
             scale, shift, grain = (factor[:, :, None, None] for factor in (1 + scale, shift, grain))
-            return _activate(x * scale + shift + grain * noise)
+            # Broadcasting the noise would make OpenVINO change the layout twice, which is a quarter of its time.
+            spread = F.conv2d(noise, torch.ones(self.from_code.out_features // 3, 1, 1, 1))
+            return _activate(x * scale + shift + grain * spread)
         return _activate(_Modulate.apply(x, 1 + scale, shift, grain, noise.to(x.dtype)))
 
 
