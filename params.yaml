@@ -71,7 +71,7 @@ stage2: # learns the styles
     paintings: 2 # by a painting
     photos: 2 # that those samples share
     clip_side: 128 # pixels at which the CLIP losses see a crop, a multiple of 32
-    neighbour_trust: 0.3 # how much a description's nearest paintings count in its losses, from 0 to 1
+    neighbour_trust: 0.2 # how much a description's nearest paintings count in its losses, from 0 to 1
   # The next five are for a model that is not open.
   styles_per_batch: 4 # times samples_per_style is the batch, over all processes
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
@@ -86,10 +86,10 @@ stage2: # learns the styles
   texture_outline: 1.0 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
-    directional: 8.0
-    contrastive: 0.8
+    directional: 11.0
+    contrastive: 1.3
     style: 1.5
-    content: 4.5
+    content: 4.0
     identity: 0.0
     # Additions; see docs/model.md.
     adversarial: 0.7

@@ -167,7 +167,7 @@ def test_the_open_losses_by_hand():
     assert losses.light_and_shade(1 - photo, photo, once) > 0.8
     maps = {"layer": torch.randn(1, 4, 8, 8, generator=torch.manual_seed(0))}
     assert losses.structure({"layer": 0.1 * maps["layer"] + 3}, maps, ["layer"], once) == pytest.approx(0, abs=1e-6)
-    assert losses.structure({"layer": -maps["layer"]}, maps, ["layer"], once) == pytest.approx(4)
+    assert losses.structure({"layer": -maps["layer"]}, maps, ["layer"], once) == pytest.approx(2**2 + 8 * 1.5**2)
 
 
 def test_muon_keeps_a_matrixs_directions_and_evens_their_sizes():

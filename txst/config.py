@@ -133,7 +133,7 @@ class OpenBatch(Section):
     paintings: PositiveInt = 2
     photos: PositiveInt = 2
     clip_side: PositiveInt = 128
-    neighbour_trust: Share = 0.3
+    neighbour_trust: Share = 0.2
 
     @property
     def size(self) -> int:

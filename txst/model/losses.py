@@ -9,6 +9,9 @@ from torch.nn import functional as F
 from txst.model.encoder import FeatureMaps
 from txst.model.pixels import luminance
 
+# Past this loss of correlation the subject starts to go, and a bold texture would still gain by covering it.
+SUBJECT_FADES, BARRIER = 0.5, 8.0
+
 
 def directional(output: Tensor, photo: Tensor, prompt: Tensor, a_photo: Tensor) -> Tensor:
     """The image should move from the photo as the prompt lies from `a_photo`. All are embeddings [B, D].
@@ -61,15 +64,16 @@ def content(
 def structure(output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], weights: Tensor) -> Tensor:
     """The content loss as a correlation over space. A distance is least for a faded picture; this is not.
 
-    The shallowest layer is pooled, to leave room for brushwork. Squaring presses hardest where the subject is lost.
+    The shallowest layer is pooled, to leave room for brushwork.
     """
 
     def pattern(maps: FeatureMaps, name: str) -> Tensor:
         layer = F.avg_pool2d(maps[name].float(), 2) if name == layers[0] else maps[name].float()
         return (layer - layer.mean((2, 3), keepdim=True)).flatten(1)
 
-    lost = [1 - F.cosine_similarity(pattern(output, name), pattern(photo, name), eps=1e-3) for name in layers]
-    return _mean(torch.stack(lost).mean(0).square(), weights)
+    by_layer = [1 - F.cosine_similarity(pattern(output, name), pattern(photo, name), eps=1e-3) for name in layers]
+    lost = torch.stack(by_layer).mean(0)
+    return _mean(lost.square() + BARRIER * F.relu(lost - SUBJECT_FADES).square(), weights)
 
 
 def identity(output: Tensor, image: Tensor) -> Tensor:
