@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -51,6 +52,15 @@ def test_training_teaches_each_prompt_its_style(stylizer, dataset):
     assert by_text[0] - by_text[-1] > 20
     by_image = [redness(stylizer.stylize(picture(99), style_image=painting)) for painting in (red, blue)]
     assert by_image[0] - by_image[1] > 20
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_a_painting_is_a_prompt_on_a_single_core(model):
+    script = (
+        "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import txst; from PIL import Image; "
+        "print(txst.Stylizer.load(sys.argv[1], 'tuned').embed(style_image=Image.new('RGB', (99, 99))).ndim)"
+    )
+    assert Shell(model)(sys.executable, "-c", script, model).strip() == "1"
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 200), (97, 41), (40_000, 1)])

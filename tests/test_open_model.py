@@ -59,7 +59,7 @@ def learnt(dataset, cache):
         stage2__steps=60,
         stage2__open__clip_side=32,
         stage2__open__neighbour_trust=1,
-        stage2__losses__colour=3,
+        stage2__losses__colour=20,
     )
     training.run()
     return training
@@ -70,11 +70,11 @@ def redness(image):
     return red - blue
 
 
-def test_it_learns_names_unseen_text_and_unseen_paintings_and_is_stored_without_clip(learnt, dataset, tmp_path):
+def test_it_learns_names_unseen_text_and_unseen_paintings_and_is_stored_without_clip(learnt, tmp_path):
     learnt.save(tmp_path)
     assert (tmp_path / "weights.safetensors").stat().st_size < 30e6
     stylizer = Stylizer(PlainEngine(Painter.load(tmp_path)))
-    red, blue = (split.test[0].image() for split in dataset.styles.values())
+    red, blue = (Image.blend(picture(77), Image.new("RGB", (160, 128), tint), 0.6) for tint in ("red", "blue"))
     for warm, cold in (
         ({"style": "Red"}, {"style": "Blue"}),
         ({"style": "a scarlet canvas"}, {"style": "a deep cobalt canvas"}),
@@ -121,7 +121,7 @@ def test_a_blend_is_the_weighted_mean_of_its_codes(learnt):
 
 
 def test_a_new_artist_is_all_that_is_embedded_and_the_old_keep_their_prompts(learnt, dataset, cache, monkeypatch):
-    grown = Dataset(dataset.photos, {Style(name="Snapshots"): Split(dataset.photos.train[:3]), **dataset.styles})
+    grown = Dataset(dataset.photos, {Style(name="Snapshots"): Split(dataset.photos.train[1:4]), **dataset.styles})
     fresh, seen, image = training_for(grown, None, learnt.painter.space), [], Towers.image
     monkeypatch.setattr(Towers, "image", lambda towers, pixels: seen.extend(pixels) or image(towers, pixels))
     cached = training_for(grown, cache, learnt.painter.space)

@@ -21,7 +21,12 @@ def first_gradients(workspace):
     params, dataset = read_params(workspace, [*changes, "runtime.precision=fp32"]), read_dataset(workspace.build)
     weights, found = (workspace.build / "align/space.safetensors", workspace.build / "stage1/network.safetensors"), {}
 
+    stepped = set()
+
     def keep(optimizer, *_):
+        if optimizer in stepped:  # a subclass's step calls the hook again
+            return
+        stepped.add(optimizer)
         for group in optimizer.param_groups:
             found[str(len(found))] = torch.cat([parameter.grad.flatten() for parameter in group["params"]])
 

@@ -59,5 +59,7 @@ class TunedEngine:
         """One at a time: each uses all the cores, and a request owns its buffers."""
         with self._lock:
             if name not in self._requests:
-                self._requests[name] = infer_request(self._core, self._models[name])
+                # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.
+                settings = {"SNIPPETS_MODE": "DISABLE"} if name == "prompt" else {}
+                self._requests[name] = infer_request(self._core, self._models[name], **settings)
             return self._requests[name].infer(inputs, share_inputs=True)[0]
