@@ -24,6 +24,7 @@ from tests.models import tiny
 from tests.support import ROOT, Shell, picture
 from txst import Stylizer, UserError
 from txst.cli import app
+from txst.errors import PromptRemark
 from txst.images import jpeg_bytes, whole_picture
 from txst.inference.export import export
 from txst.inference.packaging import package
@@ -34,7 +35,6 @@ from txst.model.network import Network
 from txst.model.painter import Painter
 from txst.model.towers import Towers
 from txst.names import Style
-from txst.prompts import PromptRemark
 
 NAMES = ("Vincent van Gogh", "Claude Monet", "Edvard Munch", "Diego Rivera", "Henri Rousseau", "Théodore Rousseau")
 LONG = "a quiet harbour in thick paint, " * 14 + "and a purple giraffe"
@@ -148,6 +148,21 @@ def test_names_give_the_trained_styles_and_blend(tuned):
 def test_a_near_miss_is_painted_from_its_text_with_a_remark(tuned, towers, prompt, meant):
     with pytest.warns(PromptRemark, match=f"trained style {meant}\\?"):
         assert tuned.embed(prompt) @ clip_embedding(towers, prompt) > 0.995
+
+
+def test_a_file_or_a_weight_inside_a_text_gets_a_remark(tuned):
+    assert "style image" in tuned.remarks("art/Painting.JPG")[0]
+    for prompt in ("pop art: 2", "Monet:2, Munch", "Monet:0.5"):
+        assert "one by one" in tuned.remarks(prompt)[0]
+    assert tuned.remarks(["still life: 1920", "a 16:9", "a jpeg"]) == []
+
+
+def test_a_path_in_place_of_an_image_is_a_users_error(tuned, tmp_path):
+    for painting in ("painting.jpg", tmp_path, (picture(1), 2)):
+        with pytest.raises(UserError, match="takes a PIL image"):
+            tuned.embed(style_image=painting)
+    with pytest.raises(UserError, match="must be a PIL image"):
+        tuned.stylize("photo.jpg", "Monet")
 
 
 def test_ordinary_text_gets_no_remark(tuned):

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from txst.errors import UserError
+from txst.errors import PromptRemark, UserError
 
 if TYPE_CHECKING:
     from txst.inference.stylizer import Stylizer
 
-__all__ = ["Stylizer", "UserError"]
+__all__ = ["PromptRemark", "Stylizer", "UserError"]
 
 
 def __getattr__(name: str) -> Any:

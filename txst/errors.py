@@ -31,3 +31,7 @@ def exiting_with_the_cause() -> Iterator[None]:
         if not type(error).__module__.startswith("mlflow"):
             raise
         sys.exit(without_credentials(f"Error: MLflow: {error}\nCheck MLFLOW_TRACKING_URI and that its server is up."))
+
+
+class PromptRemark(UserWarning):
+    """A prompt was painted, but perhaps not as it was meant."""

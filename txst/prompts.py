@@ -44,10 +44,6 @@ class UnknownStyle(UserError):
     pass
 
 
-class PromptRemark(UserWarning):
-    """A prompt was painted, but perhaps not as it was meant."""
-
-
 class StyleFinder:
     """Finds names anywhere in a prompt, for a model that has nothing else to go on."""
 

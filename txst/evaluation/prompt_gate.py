@@ -56,7 +56,7 @@ def decide(styles: Decision, challenger: PromptTrial, champion: PromptTrial | No
         needed = ours.chance + floor * (1 - ours.chance) if floor else 0.0
         (faults if round(share - needed, 9) < 0 else merits).append(
             f"Of its pictures from {CAPTIONS[kind]}, {share:.2f} are recognised; chance is {ours.chance:.2f}, "
-            f"and gate.min_{kind}_recognition ({floor:g}) asks for {needed:.2f}."
+            f"and gate.min_{kind}_recognition asks for {needed:.2f}, which is {floor:g} of the way to 1."
         )
         if rules.min_unseen_content is not None and content < rules.min_unseen_content:
             faults.append(

@@ -1,5 +1,6 @@
 """How an open model reads a text: as the names of trained styles, or else whole, by the text tower."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,8 @@ CACHED_TEXTS = 512
 MAX_CHARACTERS = 10_000  # far past what CLIP reads; it bounds the work and the memory that one prompt can take
 QUOTED_CHARACTERS = 160
 MOST_SUGGESTIONS = 5
+LIKE_A_WEIGHT = re.compile(r"(?<!\d): ?\d?\d(\.\d+)? ?($|[,;+&])")
+LIKE_A_FILE = re.compile(r"\w\.(jpe?g|png|webp|tiff?|bmp|gif|heic|avif)$", re.IGNORECASE)
 
 
 class Reading(NamedTuple):
@@ -48,6 +51,13 @@ class FreeText:
         if dropped:
             remarks.append(
                 f"The prompt is longer than CLIP's {tokenizer.context_length} tokens. Left out: {_quoted(dropped)}."
+            )
+        elif LIKE_A_FILE.search(prompt):
+            remarks.append(f"{_quoted(prompt)} was painted from its text. For a painting, give it as the style image.")
+        elif LIKE_A_WEIGHT.search(prompt):
+            remarks.append(
+                f"{_quoted(prompt)} was painted from its text, number included. Give weighted prompts one by one: "
+                '--style "pop art:2" --style Monet, or {"pop art": 2, "Monet": 1} in the library.'
             )
         elif meant := self._names.near_misses(prompt, tokenizer.is_word):
             names = " or ".join(f'"{style.name}"' for style in meant[:MOST_SUGGESTIONS])

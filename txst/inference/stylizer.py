@@ -11,13 +11,13 @@ from typing import Literal, Self, get_args
 import numpy as np
 from PIL import Image
 
-from txst.errors import UserError
+from txst.errors import PromptRemark, UserError
 from txst.images import as_viewed, crop_grid
 from txst.inference import tiling
 from txst.inference.engine import Engine, PromptTowers, Repertoire
 from txst.inference.free_text import FreeText
 from txst.ops.locating import model_folder, version_in
-from txst.prompts import PromptRemark, StyleFinder, UnknownStyle
+from txst.prompts import StyleFinder, UnknownStyle
 
 CHAMPION = "models:/txst@champion"
 MAX_PIXELS = 100_000_000
@@ -66,14 +66,16 @@ class Stylizer:
 
         `brush` scales the strokes: 1 paints every pixel, 2 paints at half size and enlarges. None suits it to the size.
         """
-        return self.paint(image, self.embed(style, style_image), strength=strength, seed=seed, brush=brush)
+        embedding = self.embed(style, style_image, warn=False)
+        self._warn(style)
+        return self.paint(image, embedding, strength=strength, seed=seed, brush=brush)
 
     def embed(
         self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None, *, warn: bool = True
     ) -> np.ndarray:
         """The prompts as one unit embedding, for `paint`. With `warn`, each of `remarks` is issued as a warning."""
         texts = _texts(style)
-        images = [style_image] if isinstance(style_image, Image.Image) else style_image or ()
+        images = [style_image] if isinstance(style_image, Image.Image | Path) else style_image or ()
         weighted = [(self._embed_text(text), texts[text] if isinstance(texts, Mapping) else 1.0) for text in texts]
         for prompt in images:
             picture, weight = prompt if isinstance(prompt, tuple) else (prompt, 1.0)
@@ -83,8 +85,8 @@ class Stylizer:
         weights = [weight for _, weight in weighted]
         if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
             raise UserError("A prompt's weight must be 0 or more, and at least one must be above 0.")
-        for remark in self.remarks(style) if warn else ():
-            warnings.warn(remark, PromptRemark, stacklevel=2)
+        if warn:
+            self._warn(style)
         return _direction([embedding * (weight / max(weights)) for embedding, weight in weighted])
 
     def remarks(self, style: TextPrompts | None) -> list[str]:
@@ -106,6 +108,7 @@ class Stylizer:
         seed: int = 0,
         brush: float | None = None,
     ) -> Image.Image:
+        _require_image(image, "The photo must be a PIL image")
         brush = max(1, min(BRUSHES[1], min(image.size) / CANVAS)) if brush is None else brush
         _check(image.size, strength, seed, brush)
         photo = as_viewed(image, keep_alpha=True)
@@ -119,7 +122,12 @@ class Stylizer:
             result.putalpha(alpha)
         return result
 
+    def _warn(self, style: TextPrompts | None) -> None:
+        for remark in self.remarks(style):
+            warnings.warn(remark, PromptRemark, stacklevel=3)
+
     def _embed_painting(self, painting: Image.Image) -> np.ndarray:
+        _require_image(painting, "style_image takes a PIL image, or a list of images or of (image, weight) pairs")
         if not self.engine.towers:
             return self.engine.image_prompt(self.crops_of(painting))
         _check_aspect(painting)
@@ -176,6 +184,11 @@ def _has_gpu() -> bool:
 
 def _texts(style: TextPrompts | None) -> Sequence[str] | Mapping[str, float]:
     return [style] if isinstance(style, str) else style or ()
+
+
+def _require_image(given: object, expected: str) -> None:
+    if not isinstance(given, Image.Image):
+        raise UserError(f"{expected}, not {type(given).__name__}. Open a file with PIL.Image.open.")
 
 
 def _check_aspect(painting: Image.Image) -> None:
