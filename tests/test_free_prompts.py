@@ -39,7 +39,7 @@ from txst.names import Style
 NAMES = ("Vincent van Gogh", "Claude Monet", "Edvard Munch", "Diego Rivera", "Henri Rousseau", "Théodore Rousseau")
 LONG = "a quiet harbour in thick paint, " * 14 + "and a purple giraffe"
 
-pytestmark = pytest.mark.filterwarnings("error::txst.prompts.PromptRemark")
+pytestmark = pytest.mark.filterwarnings("error::txst.PromptRemark")
 
 
 class ClipItself(ClipSpace):
