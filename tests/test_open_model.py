@@ -60,6 +60,7 @@ def learnt(dataset, cache):
         stage2__open__clip_side=32,
         stage2__open__neighbour_trust=1,
         stage2__losses__colour=20,
+        stage2__losses__content=4,
     )
     training.run()
     return training
