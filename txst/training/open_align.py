@@ -16,6 +16,7 @@ from txst.model.clip import ClipSpace
 from txst.model.encoder import Encoder, spread_of
 from txst.model.hardware import Hardware
 from txst.model.open_space import OpenSpace
+from txst.names import Style
 from txst.progress import Progress, no_progress
 from txst.training import vocabulary
 from txst.training.embedding import Embedder
@@ -53,6 +54,11 @@ def paintings_of(dataset: Dataset, params: Params) -> tuple[list[Sample], list[r
     return [sample for samples in by_style for sample in samples], [range(*span) for span in pairwise(ends)]
 
 
+def _text_of(style: Style) -> str:
+    """What CLIP reads for a style. A texture's name is often an adjective that alone does not suggest a pattern."""
+    return f"a {style.name} pattern" if style.kind == "textures" else style.name
+
+
 def align_open(
     dataset: Dataset,
     encoder: Encoder,
@@ -67,7 +73,7 @@ def align_open(
     samples, places = paintings_of(dataset, params)
     shares = vocabulary.descriptions(params.align.descriptions, built_in=params.align.vocabulary)
     features = embedder.paintings(samples, progress)
-    names, described = embedder.texts([style.name for style in space.styles], at_once=1), embedder.texts(list(shares))
+    names, described = embedder.texts(list(map(_text_of, space.styles)), at_once=1), embedder.texts(list(shares))
     texts = torch.cat([names, described])
     if isinstance(parent, OpenSpace):
         space.load_state_dict({**parent.state_dict(), "style_embeddings": space.style_embeddings})
