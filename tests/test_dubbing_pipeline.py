@@ -1,47 +1,19 @@
 """The dubbing pipeline by its real commands, on a tiny Marian with random weights; and a real T5's tokenizer."""
 
-import json
 import sys
 
 import pytest
-import sentencepiece
-import torch
-from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
+from tests.marian import write_marian
 from tests.support import Shell
 from txst import catalogue
-from txst.dubbing import sample, vocabulary
+from txst.dubbing import vocabulary
 from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages
 from txst.dubbing.translator import Translator
 from txst.ops.scaffold import edit_settings
 from txst.ops.versioning import data_hash
 from txst.ops.workspace import Workspace
-
-
-def write_marian(folder):
-    folder.mkdir()
-    sample.write_sample(folder / "text.csv")
-    sentencepiece.SentencePieceTrainer.train(
-        input=folder / "text.csv", model_prefix=folder / "pieces", vocab_size=110, character_coverage=1, minloglevel=2
-    )
-    pieces = sentencepiece.SentencePieceProcessor(model := str(folder / "pieces.model"))
-    names = [*map(pieces.id_to_piece, range(len(pieces))), "<pad>"]
-    (folder / "vocab.json").write_text(json.dumps({name: place for place, name in enumerate(names)}))
-    MarianTokenizer(model, model, str(folder / "vocab.json")).save_pretrained(folder)
-    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 64}
-    config = MarianConfig(
-        vocab_size=111,
-        d_model=32,
-        pad_token_id=110,
-        decoder_start_token_id=110,
-        eos_token_id=2,
-        forced_eos_token_id=2,
-        **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()},
-    )
-    torch.manual_seed(0)
-    MarianMTModel(config).save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture(scope="module")
