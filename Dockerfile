@@ -8,10 +8,12 @@ RUN python3 -m venv /opt/txst && useradd --create-home --uid 1000 txst
 ENV PATH=/opt/txst/bin:$PATH VIRTUAL_ENV=/opt/txst UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 
 # cuda is PyPI's torch, which brings CUDA's libraries and also runs without a GPU. cpu is several GB smaller.
+# pillow-heif is left out: it is GPL, and only the tests need it.
 ARG TORCH=cuda
 COPY requirements.lock /tmp/
 RUN pip install --no-cache-dir "$(grep '^uv==' /tmp/requirements.lock)" \
     && if [ "$TORCH" = cpu ]; then sed -i -E '/^(nvidia-|cuda-|triton)/d' /tmp/requirements.lock; export UV_TORCH_BACKEND=cpu; fi \
+    && sed -i '/^pillow-heif/d' /tmp/requirements.lock \
     && uv pip install --no-deps -r /tmp/requirements.lock
 
 ARG TXST=/src

@@ -4,7 +4,7 @@ PYTEST := "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
 INSTALLED := .venv/installed
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run dub test test-cluster lint install lock
+.PHONY: run dub test test-cluster test-releases lint install lock
 
 run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
@@ -19,10 +19,13 @@ dub: $(INSTALLED) ## The same for the dubbing pipeline
 	@echo "Open sample-dubbing/reports/scene.es.srt and sample-dubbing/reports/report.html"
 
 test: $(INSTALLED)
-	$(PYTEST) --ignore tests/cluster
+	$(PYTEST) -m "not cluster and not releases"
 
 test-cluster: $(INSTALLED) ## Needs the servers that docs/cluster.md lists
-	$(PYTEST) tests/cluster
+	$(PYTEST) -m cluster
+
+test-releases: $(INSTALLED) ## Open what each earlier release stored, and use all that it promised
+	$(PYTEST) tests/releases
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .

@@ -3,7 +3,7 @@
 stages:
   settings:
     cmd: txst stage settings
-    always_changed: true # the installed code and --set are outside DVC's sight
+    always_changed: true # DVC cannot see the installed code or --set
     outs:
       - build/params.yaml
 
@@ -12,7 +12,7 @@ stages:
     do:
       cmd: txst stage curate ${item}
       meta:
-        fetches_its_data: true # on a cluster, only the collections that no task has decoded yet
+        fetches_its_data: true # on a cluster, it fetches only the collections that no task has decoded yet
       deps:
         - data/${item}
       params:
@@ -31,14 +31,15 @@ stages:
     do:
       cmd: txst stage validate ${key}
       deps:
-        - contracts/${key}.yaml
         - build/${key}/manifest.parquet
         - build/${key}/summary.json
         - build/${item.peer}/summary.json
       params:
         - build/params.yaml: [validate, code.validate]
+        - contracts/${key}.yaml: # as params, so that a new comment in it reruns nothing
       outs:
         - build/${key}/validation.json
+        - reports/validation/${key}
 
   parent:
     cmd: txst stage parent
@@ -64,6 +65,8 @@ stages:
 
   align:
     cmd: txst stage align
+    meta:
+      streams: [build/photos/shards, build/artists/shards, build/textures/shards] # on a cluster, read without pulling
     deps:
       - build/parent
       - build/photos/manifest.parquet
@@ -81,6 +84,8 @@ stages:
 
   judge:
     cmd: txst stage judge
+    meta:
+      streams: [build/photos/shards, build/artists/shards, build/textures/shards]
     deps:
       - build/photos/validation.json
       - build/photos/manifest.parquet
@@ -120,6 +125,8 @@ stages:
 
   export:
     cmd: txst stage export
+    meta:
+      streams: [build/photos/shards]
     deps:
       - build/model
       - build/photos/manifest.parquet

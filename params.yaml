@@ -46,7 +46,7 @@ crops: # what training looks at
 
 align:
   max_per_style: 100 # paintings read of each style
-  vocabulary: true # an open model practises txst's own descriptions of media, movements, palettes and moods
+  vocabulary: true # an open model also trains on txst's own descriptions of media, movements, palettes and moods
   descriptions: [] # and these, such as [a charcoal portrait, our house style of flat teal shapes]
   motif_photos: 6 # on which CLIP is shown each motif, for a first guess of the texts that call for it
   # The rest is for a fitted space.
@@ -167,7 +167,7 @@ cluster: # for `txst compile`, `txst run --on kubeflow` and `txst schedule`
   secret_keys: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, GIT_USERNAME, GIT_TOKEN, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, HF_TOKEN, TXST_WEBHOOK]
   webhook: false # an exit task posts the outcome to the address in TXST_WEBHOOK
   training_runtime: torch-distributed # the ClusterTrainingRuntime of a TrainJob
-  patience_seconds: 300 # how long a task keeps trying storage that is away
+  patience_seconds: 300 # how long a task retries storage that cannot be reached
   default: # for each task, and each node of a TrainJob
     cpu: 2
     memory: 8Gi

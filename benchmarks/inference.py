@@ -51,7 +51,7 @@ def warm(photo: Image.Image) -> None:
         "txst, tuned": lambda: tuned.stylize(photo, tuned.styles[0]),
         "txst, plain": lambda: plain.stylize(photo, plain.styles[0]),
     }
-    if tuned.repertoire.open:
+    if tuned.info.open:
         jobs["txst, tuned, free text"] = lambda: tuned.stylize(photo, "a charcoal sketch")
     seconds = medians(jobs, 4, 5)
     fastest = min(value for name, value in seconds.items() if name.startswith("peer"))
@@ -61,7 +61,7 @@ def warm(photo: Image.Image) -> None:
 
 def new_prompts() -> None:
     stylizer, numbers = Stylizer.load(), itertools.count()
-    if stylizer.repertoire.open:
+    if stylizer.info.open:
         jobs = {
             "5 words": lambda: stylizer.embed(f"a loose charcoal sketch, {next(numbers)}"),
             "50 words": lambda: stylizer.embed("a loose grey charcoal sketch " * 10 + str(next(numbers))),

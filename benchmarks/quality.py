@@ -30,17 +30,17 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from txst import Stylizer, UserError
-from txst.data.sample import SHOWCASE, source_photo
-from txst.evaluation.judge import PHOTO, Eyes, Judge, JudgeCard, fit_probe
-from txst.evaluation.recognition import Pictures, PromptSet, Recogniser
-from txst.evaluation.report import Grid
-from txst.evaluation.similarity import ImageTextModel
-from txst.evaluation.unseen import PaintedSet
-from txst.images import SUFFIXES, read_image, write_image
-from txst.inference.stylizer import CHAMPION
-from txst.model.hardware import Hardware
-from txst.names import Style
-from txst.ops.params import Runtime
+from txst.ops.workspace.config import Runtime
+from txst.style.data.sample import SHOWCASE, source_photo
+from txst.style.evaluation.judge import PHOTO, Judge, JudgeBackbone, JudgeCard, fit_probe
+from txst.style.evaluation.recognition import Pictures, PromptSet, Recogniser
+from txst.style.evaluation.report import Grid
+from txst.style.evaluation.similarity import ImageTextModel
+from txst.style.evaluation.unseen import PaintedSet
+from txst.style.images import SUFFIXES, read_image, write_image
+from txst.style.inference.stylizer import CHAMPION
+from txst.style.names import Style
+from txst.trainer.hardware import Hardware
 
 CLIP, SIGLIP, DINO = ("ViT-B-32-quickgelu", "openai"), ("ViT-B-16-SigLIP", "webli"), "facebook/dinov2-small"
 EXACT = Runtime(device="auto", precision="fp32", compile=False)  # so that figures agree between machines
@@ -60,8 +60,8 @@ class Benchmark:
         self.stylizer, self.pictures, self.sheets, self.hardware = stylizer, pictures, sheets, Hardware.choose(EXACT)
         self.paths, self.photos = photos, [read_image(path) for path in photos]
         self.few = spread(range(len(photos)), count)
-        self.eyes = Eyes(DINO, self.hardware)
-        self.subjects = self.eyes.look(self.photos)[1]
+        self.backbone = JudgeBackbone(DINO, self.hardware)
+        self.subjects = self.backbone.embed(self.photos)[1]
 
     @cached_property
     def clip(self) -> ImageTextModel:
@@ -80,7 +80,9 @@ class Benchmark:
             self.paint(self.embed(prompts, place), self.few, group, title) for place, title in enumerate(prompts.titles)
         ]
         self.write_sheet(group, prompts, self.few, columns)
-        recogniser = Recogniser(prompts, self.eyes, self.subjects[self.few], None if prompts.paintings else self.siglip)
+        recogniser = Recogniser(
+            prompts, self.backbone, self.subjects[self.few], None if prompts.paintings else self.siglip
+        )
         figures = PaintedSet(prompts, columns, recogniser.score(columns)).summary(self.clip, self.few_by_clip)
         each = {prompt["prompt"]: round(prompt["recognised"], 2) for prompt in figures.pop("prompts")}
         return {"group": group, **{name: round(value, 3) for name, value in figures.items()}, "per_prompt": each}
@@ -93,7 +95,7 @@ class Benchmark:
         shown, columns, deception, content, still_photo = spread(items, SHEET_ROWS), [], {}, [], []
         for name, embedding in zip(styles, embeddings, strict=True):
             column = self.paint(embedding, items, "styles", name)
-            features, subjects = self.eyes.look(column)
+            features, subjects = self.backbone.embed(column)
             answers = np.array(judge.answer(features))
             deception[name] = float(np.mean(answers == name))
             still_photo.append(np.mean(answers == PHOTO))
@@ -118,9 +120,12 @@ class Benchmark:
             raise UserError(f"All the images of {untaught[0]} are held out, so the probe cannot learn it. Add more.")
         # A few at a time, because the works may be large.
         batches = (paths[start : start + 16] for start in range(0, len(paths), 16))
-        features = np.concatenate([self.eyes.look([read_image(path) for path in batch])[0] for batch in batches])
+        features = np.concatenate([self.backbone.embed([read_image(path) for path in batch])[0] for batch in batches])
         card = JudgeCard(backbone=DINO, styles=[Style(name=name) for name in classes if name != PHOTO], answers={})
-        judge, real = Judge(card, self.eyes, fit_probe(features[~held], labels[~held])), held & (labels < labels[-1])
+        judge, real = (
+            Judge(card, self.backbone, fit_probe(features[~held], labels[~held])),
+            held & (labels < labels[-1]),
+        )
         right = np.array(judge.answer(features[real])) == np.array(card.classes)[labels[real]]
         return judge, float(right.mean()) if real.any() else 0.0
 

@@ -15,7 +15,7 @@ from PIL import Image
 from skimage import data
 
 from txst import Stylizer
-from txst.images import jpeg_bytes
+from txst.style.images import jpeg_bytes
 
 REQUESTS, CLIENTS, KINDS = 1000, 8, 45
 

@@ -12,12 +12,12 @@ from functools import cache
 
 import torch
 
-from txst.data.dataset import read_dataset
-from txst.model.hardware import Hardware
 from txst.ops.workspace import Workspace, quieten_libraries
-from txst.planning import pinned_params
-from txst.training.loop import Watcher
-from txst.training.stage2 import StyleTraining
+from txst.products import product_of
+from txst.style.data.dataset import read_dataset
+from txst.style.training.stage2 import StyleTraining
+from txst.trainer.hardware import Hardware
+from txst.trainer.loop import Callbacks
 
 WARMUP = 3
 
@@ -28,7 +28,7 @@ def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
     workspace = Workspace.current()
     build = workspace.build
     weights = build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
-    params = pinned_params(workspace)
+    params = product_of(workspace, pinned=True).params
     sizes = {name: batch_factor * getattr(params.stage2, name) for name in ("samples_per_style", "identity_samples")}
     counts = {name: batch_factor * getattr(params.stage2.open, name) for name in ("names", "descriptions", "paintings")}
     stage2 = params.stage2.model_copy(update=sizes | {"open": params.stage2.open.model_copy(update=counts)})
@@ -64,7 +64,7 @@ def plain(steps: int) -> float:
 def tuned(steps: int, batch_factor: int = 1) -> tuple[float, float]:
     """Steps a second, and the share of the time spent waiting for data."""
     times: list[float] = []
-    history = begin(steps, batch_factor).run(Watcher(lambda done, total: times.append(time.perf_counter())))
+    history = begin(steps, batch_factor).run(Callbacks(lambda done, total: times.append(time.perf_counter())))
     return rate(times), history.seconds_waiting / history.seconds
 
 

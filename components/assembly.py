@@ -7,8 +7,8 @@ from kfp import dsl
 from kfp.dsl.base_component import BaseComponent
 
 from components.tasks import dvc_stage, notify, promote, register, resolve
-from txst.ops.cluster.compiling import Target
-from txst.ops.graph import Graph, direct_needs
+from txst.ops.dvc.graph import Graph, direct_needs
+from txst.ops.kubeflow.compiling import Target
 
 
 def assemble(name: str, graph: Graph, until: str | None, target: Target | None) -> BaseComponent:
@@ -17,7 +17,7 @@ def assemble(name: str, graph: Graph, until: str | None, target: Target | None) 
     def prepared(task: Any, title: str) -> Any:
         if target:
             target.configure(task, title)
-        # Kubeflow's cache sees only arguments. DVC sees data, settings and code, so it decides.
+        # Kubeflow's cache is keyed only by arguments, so it is off. DVC decides from data, settings and code.
         return task.set_display_name(title).set_caching_options(False)
 
     def add_tasks(run: Any) -> None:

@@ -41,7 +41,7 @@ def register(run: str, lock: Input[Artifact]) -> int:
 
 @component
 def promote(run: str, lock: Input[Artifact], version: int, metrics: Output[Metrics], report: Output[HTML]) -> None:
-    """Put a version before the gate, and make it the champion if it passes."""
+    """Run the gate on a version, and make it the champion if it passes."""
     from txst import tasks
 
     for name, value in tasks.promote(run, lock.path, version, report.path).items():

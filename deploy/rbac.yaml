@@ -19,7 +19,7 @@ subjects:
   - kind: ServiceAccount
     name: pipeline-runner # the account that pipelines run as; in a multi-user Kubeflow, default-editor
 ---
-# The nodes of a TrainJob ask nothing of Kubernetes.
+# The nodes of a TrainJob need no access to Kubernetes' API.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -3,8 +3,8 @@
 from kfp.dsl.base_component import BaseComponent
 
 from components.assembly import assemble
-from txst.ops.cluster.compiling import Target
-from txst.ops.graph import Graph
+from txst.ops.dvc.graph import Graph
+from txst.ops.kubeflow.compiling import Target
 
 
 def build(graph: Graph, until: str | None = None, target: Target | None = None) -> BaseComponent:

@@ -4,9 +4,12 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from txst.dubbing.product import Dubbing
 from txst.ops.workspace import Workspace, quieten_libraries
+from txst.pipeline.scaffold import init
+from txst.style.product import StyleTransfer
 
-pytest_plugins = ["tests.models"]
+pytest_plugins = ["tests.style.models"]
 
 quieten_libraries()
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and spinning threads would starve them
@@ -15,7 +18,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else each of hundreds of proc
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
-LONGEST_FILES = ("test_pipeline.py", "test_dubbing_pipeline.py", "test_tasks.py", "test_open_pipeline.py")
+LONGEST_FILES = ("test_pipeline.py", "test_workspaces.py", "test_tasks.py", "test_open_pipeline.py")
 
 
 def pytest_collection_modifyitems(items):
@@ -25,9 +28,12 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def blank_workspace(tmp_path_factory):
-    from txst import catalogue
+    return init(tmp_path_factory.mktemp("blank") / "workspace", StyleTransfer, "compact")
 
-    return catalogue.init(tmp_path_factory.mktemp("blank") / "workspace", "compact", sample=False)
+
+@pytest.fixture(scope="session")
+def blank_dubbing_workspace(tmp_path_factory):
+    return init(tmp_path_factory.mktemp("blank") / "workspace", Dubbing)
 
 
 @pytest.fixture

@@ -72,7 +72,13 @@ def served(model, tracking_uri, folder):
     needs = mlflow.artifacts.download_artifacts(f"{source}/requirements.txt", tracking_uri=tracking_uri)
     subprocess.run([BIN / "uv", "venv", "-q", "--python", BIN / "python", folder / "venv"], check=True)
     subprocess.run([BIN / "uv", "pip", "install", "-q", "--python", folder / "venv", "-r", needs], check=True)
-    own = folder / "venv" / "bin"
+    with served_here(model, tracking_uri, folder, folder / "venv" / "bin") as url:
+        yield url
+
+
+@contextmanager
+def served_here(model, tracking_uri, folder, own=BIN):
+    """The same, from the environment whose programs are in `own`."""
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri, "HF_HUB_OFFLINE": "1", "PYTHONPATH": ""}
     environment["PATH"] = f"{own}{os.pathsep}{os.defpath}"
     command = [own / "mlflow", "models", "serve", "-m", model, "--env-manager", "local", "-p", port := free_port()]

@@ -2,19 +2,23 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from txst.config import Params
-from txst.ops.settings import load
-from txst.profiles import PROFILES
+from txst.ops.workspace.yaml_files import load
+from txst.pipeline.template import SHARED
+from txst.style.config import Params
+from txst.style.product import StyleTransfer
+from txst.style.profiles import PROFILES
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -82,6 +86,16 @@ def write_pictures(folder, seeds, **options):
     return folder
 
 
+def copy_of_txst(folder):
+    """The package, and the workspace files beside it. Returns the package's folder."""
+    for name in ("txst", *SHARED, "pipelines", *StyleTransfer.workspace_files()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (partial(shutil.copytree, dirs_exist_ok=True) if (ROOT / name).is_dir() else shutil.copy)(
+            ROOT / name, folder / name
+        )
+    return folder / "txst"
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
@@ -108,7 +122,10 @@ class Shell:
     def read(self, path):
         return json.loads((self.folder / path).read_bytes())
 
+    def read_text(self, path):
+        return (self.folder / path).read_text()
+
     def run(self, *arguments):
-        """The stages that did work, apart from the four that always look."""
+        """The stages that did work, apart from the four that always run."""
         lines = [line.split() for line in self("txst", "run", *arguments).splitlines()]
         return {words[0] for words in lines if words[1:2] == ["done"]} - {"settings", "parent", "register", "promote"}

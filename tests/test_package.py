@@ -1,20 +1,20 @@
-"""The wheel, the settings and the stages' code hashes."""
+"""The wheel, new workspaces and their settings."""
 
 import re
-import shutil
 import sys
 import zipfile
 
 import pytest
 
 from tests.support import ROOT, Shell, params
-from txst import catalogue
-from txst.cli.output import print_table
-from txst.config import Params
+from txst.console import print_table
 from txst.errors import UserError
-from txst.ops.settings import load
-from txst.ops.versioning import data_hash
+from txst.ops.dvc.versioning import data_hash
 from txst.ops.workspace import Workspace
+from txst.ops.workspace.yaml_files import load
+from txst.pipeline.scaffold import init
+from txst.style.config import Params
+from txst.style.product import StyleTransfer
 
 
 @pytest.fixture(scope="module")
@@ -29,29 +29,19 @@ def site(tmp_path_factory):
 def test_the_wheel_makes_a_workspace_outside_the_checkout(site, tmp_path):
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"txst"}
     sh = Shell(tmp_path, {"PYTHONPATH": str(site)})
-    assert str(site) in sh(sys.executable, "-c", "from txst.ops.scaffold import TEMPLATE; print(TEMPLATE)")
+    assert str(site) in sh(sys.executable, "-c", "from txst.pipeline.template import TOP_LEVEL; print(TOP_LEVEL)")
     sh(sys.executable, "-m", "txst", "init", "ws", "--sample")
     sh.folder = tmp_path / "ws"
     assert sh("git", "status", "--porcelain") == ""
     assert [len(row["styles"]) for row in sh.json("data", "list")] == [0, 4]
 
 
-def test_a_code_change_makes_stale_only_the_stages_that_use_it(site, tmp_path):
-    shutil.copytree(site / "txst", tmp_path / "txst")
-    script = f"from txst.planning import *; print(run_settings(Workspace(Path({str(ROOT)!r})), ())['code'])"
-    before = eval(Shell(tmp_path)(sys.executable, "-c", script))
-    with (tmp_path / "txst" / "training" / "objective.py").open("a") as module:
-        module.write("CHANGED = True\n")
-    after = eval(Shell(tmp_path)(sys.executable, "-c", script))
-    assert {stage for stage in before if before[stage] != after[stage]} == {"stage2", "evaluate"}
-
-
 def test_the_repository_is_a_blank_workspace(blank_workspace):
-    assert data_hash(blank_workspace) == catalogue.BLANK_DATA_HASH == data_hash(Workspace(ROOT))
+    assert data_hash(blank_workspace) == data_hash(Workspace(ROOT))
 
 
 def test_the_paper_profile_has_only_the_papers_losses(tmp_path):
-    workspace = catalogue.init(tmp_path / "paper", "paper", sample=False)
+    workspace = init(tmp_path / "paper", StyleTransfer, "paper")
     weights = load(Params, workspace.params).stage2.losses.model_dump()
     assert {name for name in weights if weights[name]} == {"directional", "contrastive", "style", "content", "identity"}
     assert load(Params, workspace.params).warm_start.drift == 0
@@ -71,7 +61,7 @@ def test_the_help_shows_a_flag_without_a_value():
 def test_init_leaves_a_used_folder_alone(tmp_path):
     (tmp_path / "mine.txt").write_text("x")
     with pytest.raises(UserError, match="not empty"):
-        catalogue.init(tmp_path, "compact", sample=False)
+        init(tmp_path, StyleTransfer, "compact")
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
 
 

@@ -2,18 +2,23 @@
 
 from typing import TYPE_CHECKING, Any
 
+from txst import compat
 from txst.errors import PromptRemark, UserError
+from txst.version import VERSION
 
 if TYPE_CHECKING:
-    from txst.inference.stylizer import Stylizer
+    from txst.style.inference.stylizer import Stylizer
 
 __all__ = ["PromptRemark", "Stylizer", "UserError"]
+__version__ = VERSION
+
+compat.install()
 
 
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, which commands that never paint should not pay.
     if name == "Stylizer":
-        from txst.inference.stylizer import Stylizer
+        from txst.style.inference.stylizer import Stylizer
 
         return Stylizer
     raise AttributeError(f"module 'txst' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The one exception that commands print without a traceback."""
+"""The errors that commands print without a traceback."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ DUBBING_EXTRA = ("lxml", "openpyxl", "pyphen", "sacrebleu")
 
 
 class UserError(Exception):
-    """Something the user can mend. The message gives the cause and the remedy."""
+    """Something the user can fix. The message gives the cause and the remedy."""
 
 
 def without_credentials(text: str) -> str:

@@ -1,15 +1,24 @@
-"""The pipelines differ in three modules: `config`, `stages`, and `delivery` for the registry and the gate."""
+"""The installed products. Importing a product's class here registers it."""
 
-from importlib import import_module
-from typing import Any
+from collections.abc import Sequence
 
+from txst.dubbing.product import Dubbing  # noqa: F401
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
+from txst.pipeline.product import Product
+from txst.style.product import StyleTransfer
 
-PACKAGES = {"retrain": "txst", "dubbing": "txst.dubbing"}
+PRODUCTS = {product.name: product for product in Product.__subclasses__()}
+DEFAULT = StyleTransfer.name
 
 
-def module_of(workspace: Workspace, name: str) -> Any:
-    if workspace.pipeline not in PACKAGES:
-        raise UserError(f'params.yaml names the pipeline "{workspace.pipeline}". It must be {" or ".join(PACKAGES)}.')
-    return import_module(f"{PACKAGES[workspace.pipeline]}.{name}")
+def product_named(name: str) -> type[Product]:
+    if name not in PRODUCTS:
+        raise UserError(f'There is no pipeline "{name}". It must be {" or ".join(PRODUCTS)}.')
+    return PRODUCTS[name]
+
+
+def product_of(workspace: Workspace | None = None, overrides: Sequence[str] = (), *, pinned: bool = False) -> Product:
+    """The product that `pipeline` names in the workspace's params.yaml. The default is the current workspace."""
+    workspace = workspace or Workspace.current()
+    return product_named(workspace.pipeline)(workspace, overrides, pinned=pinned)

@@ -1,4 +1,4 @@
-"""How long work reports how far it is."""
+"""Progress callbacks."""
 
 from collections.abc import Callable
 

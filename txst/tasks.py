@@ -10,19 +10,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from txst import planning
 from txst.errors import UserError, exiting_with_the_cause
-from txst.ops import events, graph
-from txst.ops.cluster import checkout, pods
-from txst.ops.cluster.outcome import RunOutcome
-from txst.ops.cluster.stage import Entry, Lock, RemoteStage, pull, read_locks, write_lock
-from txst.ops.cluster.trainjob import TrainJobs
-from txst.ops.lineage import REQUEST_VARIABLE, RunRequest
-from txst.ops.params import PipelineParams
+from txst.ops import events
+from txst.ops.dvc import graph
+from txst.ops.dvc.storage import Store
+from txst.ops.kubeflow import checkout, pods
+from txst.ops.kubeflow.outcome import RunOutcome
+from txst.ops.kubeflow.stage import Lock, LockEntry, RemoteStage, pull, read_locks, write_lock
+from txst.ops.kubeflow.trainjob import TrainJobs
 from txst.ops.processes import stop_descendants
-from txst.ops.storage import Store
 from txst.ops.workspace import Workspace, prepare_process
-from txst.products import module_of
+from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
+from txst.pipeline import pinned, planning
+from txst.pipeline.product import Product
+from txst.products import product_of
 
 
 def resolve(
@@ -41,36 +43,39 @@ def resolve(
 
 
 def dvc_stage(run: str, stage: str, upstream_locks: Sequence[str], lock: str) -> None:
-    with _task(run, stage) as (workspace, params):
+    with _task(run, stage) as product:
+        workspace, params = product.workspace, product.params
         upstream = read_locks(map(Path, upstream_locks))
         if run:
             upstream[stage] = _bring_up_to_date(workspace, params, stage, upstream)
         else:
             graph.reproduce(workspace, stage)
         write_lock(Path(lock), upstream)
-        planning.discard_checkpoints(workspace, params, stage)
+        pinned.discard_checkpoints(workspace, params, stage)
 
 
 def register(run: str, lock: str) -> int:
-    with _task(run, "register") as (workspace, params):
-        from txst import release
+    with _task(run, "register") as product:
+        from txst.pipeline import release
 
-        _receive(workspace, params, lock, module_of(workspace, "delivery").REGISTERING_READS)
-        return release.register(workspace, params)
+        outputs = [out["path"] for entry in read_locks([Path(lock)]).values() for out in entry["outs"]]
+        validations = [path for path in outputs if path.startswith("reports/validation/")]
+        _pull_inputs(product, lock, [*product.register_inputs, *validations])
+        return release.register(product)
 
 
 def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
     """Copies the report to `report`, and returns the headline scores."""
-    with _task(run, "promote") as (workspace, params):
-        from txst import release
+    with _task(run, "promote") as product:
+        from txst.pipeline import release
 
-        _receive(workspace, params, lock, module_of(workspace, "delivery").GATE_READS)
-        was_decided = release.is_decided(workspace, params, version)
-        verdict = release.promote(workspace, params, version)
+        workspace, params = product.workspace, product.params
+        _pull_inputs(product, lock, product.gate_inputs)
+        was_decided, verdict = release.is_decided(product, version), release.promote(product, version)
         if run:
             outcome = "nothing new" if was_decided else verdict.outcome
             run_id, store = RunRequest.current().run_id, Store.beside_data(workspace, params.cluster.patience_seconds)
-            if not RunOutcome.read(store, run_id):  # else this is a retry, and the first try knew better
+            if not RunOutcome.read(store, run_id):  # a retry keeps the first try's outcome
                 RunOutcome(
                     run_id=run_id,
                     model=params.registry.model,
@@ -89,53 +94,51 @@ def notify(repository: str, revision: str, model: str, run_id: str, state: str) 
         with exiting_with_the_cause():
             RunOutcome(run_id=run_id, model=model, outcome="failed", reasons=[f"Kubeflow run {run_id}"]).announce()
         return
-    with _task(resolve(repository, revision, revision, (), False, run_id), "notify") as (workspace, params):
-        if outcome := RunOutcome.read(Store.beside_data(workspace, params.cluster.patience_seconds), run_id):
+    with _task(resolve(repository, revision, revision, (), False, run_id), "notify") as product:
+        store = Store.beside_data(product.workspace, product.params.cluster.patience_seconds)
+        if outcome := RunOutcome.read(store, run_id):
             outcome.announce()
 
 
 def node(job: str) -> None:
     """`txst node JOB`, the command of each node of a TrainJob."""
     run, stage, upstream = json.loads(base64.b64decode(job))
-    with _task(run, stage) as (workspace, params):
-        remote = RemoteStage(workspace, stage, upstream, params.cluster.patience_seconds)
+    with _task(run, stage) as product:
+        remote = RemoteStage(product.workspace, stage, upstream, product.params.cluster.patience_seconds)
         if os.environ["PET_NODE_RANK"] == "0":
             remote.run()
         else:
-            remote.assist()
+            remote.run_as_worker()
 
 
 def run_stage(name: str, arguments: list[str]) -> None:
     """`txst stage NAME`, which DVC runs only when that stage is stale."""
-    workspace = Workspace.current()
     events.emit("working")
     with events.reporting_errors():
-        stages = module_of(workspace, "stages")
         if name == "settings":
-            planning.pin_settings(workspace)
-        elif name == "parent":
-            planning.pin_parent(workspace)
-        elif getattr(getattr(stages, name, None), "__module__", None) == stages.__name__:
-            getattr(stages, name)(workspace, planning.pinned_params(workspace), *arguments)
+            planning.pin_settings(product_of(overrides=RunRequest.current().overrides))
+            return
+        product = product_of(pinned=True)
+        if name == "parent":
+            planning.pin_parent(product)
+        elif stage := next((stage for stage in product.stages if stage.__name__ == name), None):
+            stage(product.workspace, product.params, *arguments)
         else:
             raise UserError(f'There is no stage "{name}". dvc.yaml lists them.')
 
 
 @contextmanager
-def _task(run: str, name: str) -> Iterator[tuple[Workspace, PipelineParams]]:
+def _task(run: str, name: str) -> Iterator[Product]:
     prepare_process()
     with exiting_with_the_cause(), events.task(name):
         if not run:
-            workspace = Workspace.current()
-            if name == "settings":
-                yield workspace, planning.read_params(workspace, RunRequest.current().overrides)
-            else:  # params.yaml may be edited while a run goes on
-                yield workspace, planning.pinned_params(workspace)
+            # After `settings`, tasks read the pinned params, because params.yaml may be edited while a run goes on.
+            yield product_of(overrides=RunRequest.current().overrides, pinned=name != "settings")
             return
         os.environ[REQUEST_VARIABLE] = run
         signal.signal(signal.SIGTERM, _stop)
         with checkout.cloned(request := RunRequest.current()) as workspace:
-            yield workspace, planning.read_params(workspace, request.overrides)
+            yield product_of(workspace, request.overrides)
 
 
 def _stop(number: int, frame: object) -> None:
@@ -143,7 +146,7 @@ def _stop(number: int, frame: object) -> None:
     sys.exit(128 + number)
 
 
-def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, upstream: Lock) -> Entry:
+def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, upstream: Lock) -> LockEntry:
     remote = RemoteStage(workspace, stage, upstream, params.cluster.patience_seconds)
     if entry := remote.finished():
         print(f"{stage} is up to date")
@@ -160,7 +163,7 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
     return entry
 
 
-def _receive(workspace: Workspace, params: PipelineParams, lock: str, paths: Sequence[str]) -> None:
+def _pull_inputs(product: Product, lock: str, paths: Sequence[str]) -> None:
     if RunRequest.current().repository:
-        shutil.copyfile(lock, workspace.root / "dvc.lock")
-        pull(workspace, ("build/params.yaml", *paths), params.cluster.patience_seconds)
+        shutil.copyfile(lock, product.workspace.root / "dvc.lock")
+        pull(product.workspace, ("build/params.yaml", *paths), product.params.cluster.patience_seconds)

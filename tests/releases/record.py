@@ -10,10 +10,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.marian import write_marian
+from tests.dubbing.marian import write_marian
 from tests.releases.stored import ARCHIVES, JSON_COMMANDS, SCRIPT, move_paths
 from tests.support import ROOT, Shell, picture, write_pictures
-from txst.ops.scaffold import edit_settings
+from txst.ops.workspace.editing import edit_settings
 
 # The smallest networks that the settings allow, so that the archive can be committed.
 STYLE = {
@@ -114,7 +114,7 @@ def finish(sh, *training_stage):
 
 def without_traces(member):
     """Leaves out compiled files, and this machine's user."""
-    return None if "__pycache__" in member.name else member.replace(uid=0, gid=0, uname="", gname="")
+    return None if "__pycache__" in member.name else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def record(commit):

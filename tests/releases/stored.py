@@ -38,3 +38,15 @@ def move_paths(folder, old, new):
                 for name in names:
                     database.execute(f"UPDATE {table} SET {name} = replace({name}, ?, ?)", (str(old), str(new)))
             database.execute("VACUUM")
+
+
+def add_remotes(sh):
+    """Gives a workspace a git and a DVC remote beside it, and pushes to both. Returns git's address."""
+    origin = sh.folder.with_name("origin.git")
+    sh("git", "init", "-q", "--bare", "-b", "main", origin)
+    sh("git", "remote", "set-url", "origin", origin.as_uri())
+    sh("dvc", "remote", "add", "-d", "storage", sh.folder.with_name("storage"))
+    sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", "commit", "-qam", "Add remotes")
+    sh("dvc", "push")
+    sh("git", "push", "-qu", "origin", "main")
+    return origin.as_uri()

@@ -2,12 +2,15 @@
 
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from txst.cli import cluster, data, dub, models, pipeline, stylize
+from txst.cli import cluster, data, models, run, workspace
 from txst.errors import exiting_with_the_cause
 from txst.ops.workspace import prepare_process
+from txst.products import PRODUCTS
+from txst.version import VERSION
 
 app = typer.Typer(
     help="Turn folders of paintings and photos into a promoted model that restyles any photo.",
@@ -16,24 +19,39 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # rich's help shows a flag as if it took a value
 )
-app.command()(pipeline.init)
-app.command()(pipeline.run)
-app.command(hidden=True)(pipeline.stage)
-app.command()(stylize.stylize)
-app.command()(stylize.export)
+app.command()(workspace.init)
+app.command()(workspace.upgrade)
+app.command()(run.run)
+app.command(hidden=True)(run.stage)
 app.command("compile")(cluster.compile_pipeline)
 app.command()(cluster.doctor)
 app.command(hidden=True)(cluster.node)
 app.add_typer(cluster.schedule_app, name="schedule")
 app.add_typer(data.app, name="data")
-app.add_typer(dub.app, name="dub")
 app.add_typer(models.app, name="models")
+for product_type in PRODUCTS.values():
+    product_type.add_commands(app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"txst {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     prepare_process()
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack a name's letters
-    # As an exception, so that a terminated command cleans up like an interrupted one.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack some characters
+    # SIGTERM raises SystemExit, so that a terminated command cleans up like an interrupted one.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with exiting_with_the_cause():
         app()

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from txst.cli.output import JsonFlag, console, print_json, print_table
+from txst.console import JsonFlag, console, print_json, print_table
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
+from txst.pipeline.product import Product
+from txst.products import product_of
 
 if TYPE_CHECKING:
-    from txst.ops.lineage import RunRequest
-    from txst.ops.params import PipelineParams
+    from txst.ops.workspace.config import PipelineParams
+    from txst.ops.workspace.request import RunRequest
 
 schedule_app = typer.Typer(help="Recurring runs on Kubeflow.", no_args_is_help=True)
 
@@ -22,7 +24,7 @@ NameArgument = Annotated[str, typer.Argument(help="The schedule's name.")]
 
 def compile_pipeline(out: Annotated[Path, typer.Option("--out", "-o", help="The YAML file to write.")]) -> None:
     """Write the pipeline as Kubeflow's YAML. It holds the `cluster` settings; all else is read from git at each run."""
-    from txst.ops.cluster.compiling import compiled
+    from txst.ops.kubeflow.compiling import compiled
 
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -31,13 +33,14 @@ def compile_pipeline(out: Annotated[Path, typer.Option("--out", "-o", help="The 
     console.print(f"Wrote {out}")
 
 
-def run_on_kubeflow(workspace: Workspace, params: "PipelineParams", request: "RunRequest", *, wait: bool) -> None:
-    from txst.ops import git
-    from txst.ops.cluster import checkout, client
-    from txst.ops.cluster.compiling import compiled
-    from txst.ops.cluster.outcome import RunOutcome
-    from txst.ops.storage import Store
+def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> None:
+    from txst.ops.dvc.storage import Store
+    from txst.ops.kubeflow import checkout, client
+    from txst.ops.kubeflow.compiling import compiled
+    from txst.ops.kubeflow.outcome import RunOutcome
+    from txst.ops.workspace import git
 
+    workspace, params = product.workspace, product.params
     commit = checkout.require_pushed(workspace).commit or ""
     arguments = {"revision": commit, "overrides": list(request.overrides), "from_scratch": request.from_scratch}
     with client.connected(params) as kubeflow, compiled(workspace, params, request.until) as pipeline:
@@ -53,10 +56,9 @@ def run_on_kubeflow(workspace: Workspace, params: "PipelineParams", request: "Ru
         if not workspace.has_tracking_server or git.state(workspace.root).commit != commit:
             console.print(f"Get its dvc.lock, with MLFLOW_TRACKING_URI set: txst models fetch {outcome.version}")
             return
-        from txst import planning, release
+        from txst.pipeline import release
 
-        registry = planning.registry_of(workspace, params)
-        release.fetch_lock(registry, registry.version(outcome.version))
+        release.fetch_lock(product.registry, product.registry.version(outcome.version))
         console.print("Wrote the run's dvc.lock. Commit it; `dvc pull` gets the results.")
 
 
@@ -65,9 +67,9 @@ def add(
     name: NameArgument = "retrain",
     cron: Annotated[str, typer.Option(help='When, in UTC: "0 3 * * 1" is 03:00 on Mondays.')] = "0 3 * * *",
 ) -> None:
-    """Run the head of registry.branch on a schedule. A run never starts while the last is at work."""
-    from txst.ops.cluster import checkout, client
-    from txst.ops.cluster.compiling import compiled
+    """Run the head of registry.branch on a schedule. A run never starts while the last is still running."""
+    from txst.ops.kubeflow import checkout, client
+    from txst.ops.kubeflow.compiling import compiled
 
     (workspace, params), line = _open(), client.with_seconds(cron)
     checkout.require_pushed(workspace)
@@ -79,9 +81,9 @@ def add(
 @schedule_app.command("list")
 def list_schedules(as_json: JsonFlag = False) -> None:
     """Each schedule, with how its last run ended."""
-    from txst.ops.cluster import client
-    from txst.ops.cluster.outcome import RunOutcome
-    from txst.ops.storage import Store
+    from txst.ops.dvc.storage import Store
+    from txst.ops.kubeflow import client
+    from txst.ops.kubeflow.outcome import RunOutcome
 
     (workspace, params), rows = _open(), []
     with client.connected(params) as kubeflow:
@@ -118,13 +120,13 @@ def list_schedules(as_json: JsonFlag = False) -> None:
 
 @schedule_app.command()
 def pause(name: NameArgument = "retrain") -> None:
-    """Start no more runs. One at work goes on."""
+    """Start no more runs. One that is running goes on."""
     _change(name, "disable", "Paused")
 
 
 @schedule_app.command()
 def resume(name: NameArgument = "retrain") -> None:
-    """Start runs again. Missed ones are not made up for."""
+    """Start runs again. Missed ones are not caught up."""
     _change(name, "enable", "Resumed")
 
 
@@ -141,10 +143,10 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the set-up and name each remedy. It tries git's and DVC's remotes, MLflow, Kubeflow and the weights."""
-    from txst.doctor import examine
+    from txst.pipeline.doctor import run_checks
 
     findings = []
-    for finding in examine(*_open(), checks or ()):
+    for finding in run_checks(product_of(), checks or ()):
         findings.append(finding)
         if not as_json:
             console.print(f"{finding.check:<9} {finding.status:<11} " + finding.detail.replace("\n", "\n" + " " * 22))
@@ -162,7 +164,7 @@ def node(job: str) -> None:
 
 
 def _change(name: str, action: str, done: str) -> None:
-    from txst.ops.cluster import client
+    from txst.ops.kubeflow import client
 
     with client.connected(_open()[1]) as kubeflow:
         getattr(kubeflow.client, f"{action}_recurring_run")(kubeflow.schedule(name).id)
@@ -170,7 +172,5 @@ def _change(name: str, action: str, done: str) -> None:
 
 
 def _open() -> tuple[Workspace, "PipelineParams"]:
-    from txst.planning import read_params
-
-    workspace = Workspace.current()
-    return workspace, read_params(workspace)
+    product = product_of()
+    return product.workspace, product.params

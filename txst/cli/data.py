@@ -2,12 +2,12 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from txst.cli.output import JsonFlag, console, counted, print_json, print_table, some
-from txst.ops.workspace import Workspace
+from txst.console import JsonFlag, console, counted, print_json, print_table, some
+from txst.products import PRODUCTS, product_of
 
 app = typer.Typer(help="Add, list and remove collections.", no_args_is_help=True)
 
@@ -17,8 +17,7 @@ PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the dat
 @app.command()
 def add(
     kind: Annotated[
-        Literal["artists", "photos", "textures", "corpus", "labels", "text"],
-        typer.Argument(case_sensitive=False, help="The last three are for the dubbing pipeline."),
+        str, typer.Argument(help="; ".join(f"{', '.join(p.kinds)} for {p.name}" for p in PRODUCTS.values()) + ".")
     ],
     path: Annotated[str, typer.Argument(help="A folder, a zip or a tar; here, or at an s3:// or https:// address.")],
     name: Annotated[str | None, typer.Option(help="The collection's name. By default, PATH's.")] = None,
@@ -28,20 +27,23 @@ def add(
     push: PushFlag = False,
 ) -> None:
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
-    from txst import catalogue
-    from txst.data.intake import Request
-    from txst.ops import versioning
+    from txst.ingest.transfer import ImportRequest
+    from txst.ops.dvc import versioning
+    from txst.pipeline import collections
 
-    workspace = Workspace.current()
+    product = product_of()
+    workspace = product.workspace
     with workspace.locked():
         if push:
             versioning.require_remotes(workspace)
         with console.status("Copying and versioning"):
-            delivery, remarks = catalogue.add(workspace, Request(kind, path, style, labels, license), name)
-        files = counted(delivery.files, "file" if workspace.pipeline == "dubbing" else "image")
-        console.print(f"Added {kind}/{delivery.name}: {files}. Layout: {delivery.layout}.")
-        if delivery.styles:
-            styles = [f"{style} ({count})" for style, count in delivery.styles.items()]
+            entry, remarks = collections.add(
+                product, ImportRequest(kind := kind.lower(), path, style, labels, license), name
+            )
+        files = counted(entry.files, product.file_noun)
+        console.print(f"Added {kind}/{entry.name}: {files}. Layout: {entry.layout}.")
+        if entry.classes:
+            styles = [f"{style} ({count})" for style, count in entry.classes.items()]
             console.print(f"{counted(len(styles), 'style')}: {some(styles, 25)}")
         for remark in remarks:
             console.print(remark)
@@ -53,17 +55,17 @@ def add(
 @app.command("list")
 def list_collections(as_json: JsonFlag = False) -> None:
     """The collections, oldest first, and the removed styles."""
-    from txst import catalogue
+    from txst.pipeline import collections
 
-    indexes = catalogue.indexes(Workspace.current())
+    indexes = collections.indexes(product_of())
     rows = [
         {
             "kind": kind,
-            **delivery.model_dump(),
-            "removed": [s.name for s in index.excluded if s.name in delivery.styles],
+            **entry.model_dump(),
+            "removed": [s.name for s in index.excluded if s.name in entry.classes],
         }
         for kind, index in indexes.items()
-        for delivery in index.collections
+        for entry in index.collections
     ]
     if as_json:
         print_json(rows)
@@ -83,15 +85,16 @@ def remove(
     name: Annotated[str, typer.Argument(help="A collection, as NAME or KIND/NAME, or a style.")], push: PushFlag = False
 ) -> None:
     """Take a collection away, or exclude a style for good. Versions that saw the style are withdrawn."""
-    from txst import catalogue
-    from txst.ops import versioning
+    from txst.ops.dvc import versioning
+    from txst.pipeline import collections
 
-    workspace = Workspace.current()
+    product = product_of()
+    workspace = product.workspace
     with workspace.locked():
         if push:
             versioning.require_remotes(workspace)
-        removal = catalogue.remove(workspace, name)
-        if removal.style is None:
+        removal = collections.remove(product, name)
+        if removal.excluded is None:
             console.print(f"Removed the collection {removal.collection}. Versions trained on it stay as they are.")
             if removal.held:
                 console.print(
@@ -99,7 +102,7 @@ def remove(
                     f"txst data remove {shlex.quote(removal.held[0])}"
                 )
         else:
-            console.print(f"Removed the style {removal.style.name}, also from later deliveries.")
+            console.print(f"Removed the style {removal.excluded.name}, also from later deliveries.")
         if removal.withdrawn:
             console.print(f"Withdrawn versions: {some([str(version.number) for version in removal.withdrawn])}")
         if any("champion" in version.aliases for version in removal.withdrawn):

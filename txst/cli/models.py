@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from txst.cli.output import JsonFlag, console, print_json, print_table, some
-from txst.cli.summaries import print_verdict
+from txst.console import JsonFlag, console, print_json, print_table, some
 from txst.errors import UserError
-from txst.ops.workspace import Workspace
+from txst.pipeline.gate import Verdict
+from txst.products import product_of
 
 if TYPE_CHECKING:
-    from txst.ops.lineage import Version
-    from txst.ops.params import PipelineParams
-    from txst.ops.registry import Registry
+    from txst.ops.mlflow.lineage import Version
 
 app = typer.Typer(help="Inspect, promote and roll back the registered versions.", no_args_is_help=True)
 
@@ -30,11 +28,10 @@ def list_versions(
     as_json: JsonFlag = False,
 ) -> None:
     """Every version, oldest first."""
-    from txst.prompts import names_meant
-
-    versions = _open()[0].versions()
+    product = product_of()
+    versions = product.registry.versions()
     if trained_on is not None:
-        meant = names_meant(trained_on, {name for v in versions if v.lineage for name in v.lineage.seen})
+        meant = product.match_classes(trained_on, {name for v in versions if v.lineage for name in v.lineage.seen})
         versions = [version for version in versions if version.lineage and meant.intersection(version.lineage.seen)]
     rows = [_brief(version) for version in versions]
     if as_json:
@@ -47,7 +44,7 @@ def list_versions(
                     r["version"],
                     ", ".join(r["aliases"]),
                     r["created"][:16],
-                    _standing(r),
+                    _status(r),
                     r["parent"],
                     some(r["styles"], 4),
                 )
@@ -61,9 +58,10 @@ def list_versions(
 @app.command()
 def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> None:
     """Trace a version to its commit, settings, data and ancestors."""
-    from txst.ops.settings import flatten
+    from txst.ops.workspace.yaml_files import flatten
 
-    registry, params = _open()
+    product = product_of()
+    registry, params = product.registry, product.params
     found = registry.version(version)
     ancestors = registry.ancestors(found)
     scores = {
@@ -74,19 +72,18 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
         print_json({**lineage, **_brief(found), "ancestors": ancestors, "metrics": scores, "run_id": found.run_id})
         return
     brief = _brief(found)
-    facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _standing(brief)}
+    facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _status(brief)}
     facts |= {"why": found.withdrawn or " ".join(brief["reasons"])}
-    facts["scores"] = ", ".join(
-        f"{name} {scores[name]:.2f}" for name in ("deception", "content", "bleu", "chrf", "fit") if name in scores
-    )
+    facts["scores"] = ", ".join(f"{name} {scores[name]:.2f}" for name in product.headline_metrics if name in scores)
     if origin := found.lineage:
         current = flatten(params.model_dump(mode="json", by_alias=True))
         differing = [
             f"{key}={value}" for key, value in flatten(origin.settings).items() if current.get(key, value) != value
         ]
         facts |= {
-            "styles": some(origin.styles, 30),
+            "styles": some(origin.classes, 30),
             "ancestors": ", ".join(map(str, ancestors)) or "none: trained from scratch",
+            "txst release": origin.release,
             "commit": f"{origin.git.commit} on {origin.git.branch or 'no branch'}",
             "uncommitted": some(origin.git.uncommitted),
             "--set": " ".join(origin.overrides),
@@ -108,26 +105,26 @@ def promote(
     reason: ReasonOption = "",
 ) -> None:
     """Make a version the champion, if it passes the gate."""
-    from txst import release
-    from txst.ops import on_change, promotion
+    from txst.pipeline import on_change, promotion, release
 
     if force and not reason.strip():
         raise UserError('--force needs --reason "TEXT", which the history keeps.')
-    registry, params = _open()
+    product = product_of()
+    registry = product.registry
     found = registry.version(version)
     promotion.refuse_withdrawn(found)
     if "champion" in found.aliases:
         console.print(f"Version {found.number} is the champion already.")
     elif force:
-        release.require_working(registry, params, found)
+        release.require_working(product, found)
         promotion.force(registry, found, reason)
         console.print(f"Version {found.number} is the champion.")
     else:
         with registry.workspace.locked(), console.status("Scoring both models"):
-            verdict = release.examine(registry.workspace, params, registry, found, remark=reason)
-        print_verdict(verdict.model_dump())
+            verdict = release.run_gate(product, found, remark=reason)
+        print_verdict(verdict)
         if not verdict.promoted:
-            way = "rollback {}" if promotion.has_reigned(registry, found) else "promote {} --force"
+            way = "rollback {}" if promotion.was_champion(registry, found) else "promote {} --force"
             raise UserError(
                 f'The gate refused it. To promote it anyway: txst models {way.format(found.number)} --reason "TEXT"'
             )
@@ -140,9 +137,9 @@ def rollback(
     reason: ReasonOption = "",
 ) -> None:
     """Make an earlier champion the champion again. The next run does not undo this."""
-    from txst.ops import on_change, promotion
+    from txst.pipeline import on_change, promotion
 
-    registry = _open()[0]
+    registry = product_of().registry
     target = registry.version(version) if version else None
     if target and "champion" in target.aliases:  # so that a script may repeat the command
         promotion.refuse_withdrawn(target)
@@ -156,9 +153,9 @@ def rollback(
 @app.command()
 def history(as_json: JsonFlag = False) -> None:
     """Every change of champion: who, when and why."""
-    from txst.ops.history import History
+    from txst.ops.mlflow.history import ChampionHistory
 
-    entries = History(_open()[0]).entries()
+    entries = ChampionHistory(product_of().registry).entries()
     if as_json:
         print_json([entry.model_dump() for entry in entries])
     elif entries:
@@ -176,12 +173,12 @@ def reproduce(
     """Train a version again and compare the weights. Uses its recorded data, settings and parent."""
     import tempfile
 
-    from txst import reproduction
+    from txst.pipeline import reproduction
 
-    registry = _open()[0]
-    found = registry.version(version)
+    product = product_of()
+    found = product.registry.version(version)
     with tempfile.TemporaryDirectory() as folder:
-        same = reproduction.reproduce(registry.workspace, registry, found, out or Path(folder) / "model", console.print)
+        same = reproduction.reproduce(product, found, out or Path(folder) / "model", console.print)
     if not same:
         raise UserError(
             f"The rebuilt weights differ from version {found.number}'s. "
@@ -193,23 +190,23 @@ def reproduce(
 @app.command()
 def fetch(version: VersionArgument = "challenger") -> None:
     """Get the dvc.lock of a version trained elsewhere. With it comes what `promote` needs to score it here."""
-    from txst import release
-    from txst.ops import versioning
-    from txst.products import module_of
+    from txst.ops.dvc import versioning
+    from txst.pipeline import release
 
-    registry = _open()[0]
+    product = product_of()
+    registry = product.registry
     workspace, found = registry.workspace, registry.version(version)
     release.fetch_lock(registry, found)
-    versioning.pull(workspace, *(workspace.root / path for path in module_of(workspace, "delivery").GATE_READS))
+    versioning.pull(workspace, *(workspace.root / path for path in product.gate_inputs))
     console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
 
 
-def _open() -> tuple["Registry", "PipelineParams"]:
-    from txst.planning import read_params, registry_of
-
-    workspace = Workspace.current()
-    params = read_params(workspace)
-    return registry_of(workspace, params), params
+def print_verdict(verdict: Verdict) -> None:
+    console.print(f"Version {verdict.version}: {verdict.outcome}")
+    for reason in verdict.reasons:
+        console.print(f"  {reason}")
+    if verdict.unjudged:
+        console.print(f"  Unjudged, because the judge does not recognise their real works: {some(verdict.unjudged)}")
 
 
 def _brief(version: "Version") -> dict[str, Any]:
@@ -217,7 +214,7 @@ def _brief(version: "Version") -> dict[str, Any]:
     return {
         "version": version.number,
         "aliases": list(version.aliases),
-        "styles": list(version.lineage.styles) if version.lineage else [],
+        "styles": list(version.lineage.classes) if version.lineage else [],
         "created": version.created,
         "parent": version.lineage.parent if version.lineage else None,
         "verdict": verdict.get("outcome"),
@@ -226,5 +223,5 @@ def _brief(version: "Version") -> dict[str, Any]:
     }
 
 
-def _standing(brief: dict[str, Any]) -> str:
+def _status(brief: dict[str, Any]) -> str:
     return "withdrawn" if brief["withdrawn"] else brief["verdict"] or "none yet"

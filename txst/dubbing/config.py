@@ -1,12 +1,12 @@
-"""A dubbing workspace's params.yaml as typed, checked objects. template/settings.yaml documents each setting."""
+"""A dubbing workspace's params.yaml as typed, checked objects. workspace_files/params.yaml documents each setting."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from txst.dubbing.languages import Languages
-from txst.ops.params import Distributed, Gate, PipelineParams, Runtime
-from txst.ops.settings import Section, Share
+from txst.ops.workspace.config import Distributed, Gate, PipelineParams, Runtime
+from txst.ops.workspace.yaml_files import Section, Share
 
 KINDS = ("corpus", "labels", "text")
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from txst.ops.settings import Section
+from txst.ops.workspace.yaml_files import Section
 
 Code = Annotated[str, Field(pattern=r"^[a-z]{2,3}$")]
 
@@ -30,5 +30,5 @@ def name_of(code: str) -> str:
 
 
 def spellings(code: str) -> set[str]:
-    """As a column's heading or a part of a file's name."""
+    """The ways to write a language in a column heading or a file name."""
     return {code, *(name.lower() for name in _NAMES.get(code, ()))}

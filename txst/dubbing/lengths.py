@@ -80,7 +80,7 @@ class Fit:
         return self.miss(source, output) <= max(0.5, TOLERANCE * self.wanted(source)) + 1e-9
 
     def passes(self, line: Line, output: str) -> bool:
-        """An off-screen line has no mouth to fit, and one with no letters was not translated."""
+        """An off-screen line needs no lip sync, and a line with no letters was not translated, so both pass."""
         return line.screen == "OFF" or not any(map(str.isalpha, line.source)) or self.holds(line.source, output)
 
 

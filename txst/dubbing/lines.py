@@ -68,13 +68,13 @@ def parse_line(text: str, label: str = "", place: str = "") -> Line:
 
 
 def plain(text: str) -> str:
-    """Without marks, and with single spaces."""
+    """The text without its span tags, and with single spaces."""
     printable = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", MARK.sub("", text))
     return " ".join(unicodedata.normalize("NFC", printable).split())
 
 
 def identity(text: str) -> str:
-    """The same for lines that differ only in case, spacing or punctuation."""
+    """A key that is equal for lines that differ only in case, spacing or punctuation."""
     return re.sub(r"[\W_]", "", text.casefold()) or text
 
 

@@ -1,4 +1,7 @@
-"""One function for each stage of a dubbing workspace's dvc.yaml. Each imports what it needs itself, for `ops.code`."""
+"""One function for each stage of a dubbing workspace's dvc.yaml.
+
+Each imports what it needs itself, which tells `pipeline.code_hashes` what a stage uses.
+"""
 
 import json
 from pathlib import Path
@@ -11,7 +14,7 @@ from txst.ops.workspace import Workspace
 
 def curate(workspace: Workspace, params: Params) -> None:
     """From the scripts to a row for each line, with its splits."""
-    from txst.dubbing import curation
+    from txst.dubbing.data import curation
 
     curation.curate(workspace.data / "corpus", _manifest(workspace), params.languages, params.curate, params.seed)
 
@@ -21,6 +24,7 @@ def validate(workspace: Workspace, params: Params) -> None:
     import pandas as pd
 
     from txst.ops.contracts import broken_expectations
+    from txst.pipeline.validation import validating
 
     if (manifest := pd.read_parquet(_manifest(workspace))).empty:
         raise UserError("There are no lines to train on. Add some with: txst data add corpus PATH")
@@ -28,17 +32,17 @@ def validate(workspace: Workspace, params: Params) -> None:
         "all": manifest.assign(rejected=manifest.status == "rejected"),
         "kept": manifest[manifest.status == "kept"],
     }
-    faults = broken_expectations(workspace.root / "contracts" / "corpus.yaml", tables, params.validate_.model_dump())
-    if faults:
-        raise UserError("\n- ".join(["The corpus failed validation; see build/corpus/manifest.parquet:", *faults]))
-    _write(workspace.build / "corpus" / "validation.json", '{"success": true}\n')
+    contract = workspace.root / "contracts" / "corpus.yaml"
+    with validating(workspace, params, "corpus") as reports:
+        if faults := broken_expectations(contract, tables, params.validate_.model_dump(), reports):
+            raise UserError("\n- ".join(["The corpus failed validation; see build/corpus/manifest.parquet:", *faults]))
 
 
 def analyze(workspace: Workspace, params: Params) -> None:
     """Measure how the classes differ."""
-    from txst.dubbing.analysis import agreement, analyse
-    from txst.dubbing.corpus import lines_in
-    from txst.dubbing.curation import read_lines
+    from txst.dubbing.data.corpus import lines_in
+    from txst.dubbing.data.curation import read_lines
+    from txst.dubbing.evaluation.analysis import agreement, analyse
 
     lines, second = read_lines(_manifest(workspace)), lines_in(workspace.data / "labels", params.languages)
     analysis = analyse(lines, params.languages) | {"kappa": agreement(lines, second, "data/labels") if second else None}
@@ -49,10 +53,10 @@ def prepare(workspace: Workspace, params: Params) -> None:
     """Store the base model, and the length ratio that rescoring aims for."""
     from statistics import fmean
 
-    from txst.dubbing.analysis import length_ratios
-    from txst.dubbing.card import Card
-    from txst.dubbing.curation import read_lines
-    from txst.dubbing.translator import Translator
+    from txst.dubbing.data.curation import read_lines
+    from txst.dubbing.evaluation.analysis import length_ratios
+    from txst.dubbing.model.card import Card
+    from txst.dubbing.model.translator import Translator
 
     lines = read_lines(_manifest(workspace), "train")
     ratios = length_ratios([line for line in lines if line.screen == "ON"] or lines, params.languages, "syllables")
@@ -65,60 +69,60 @@ def prepare(workspace: Workspace, params: Params) -> None:
 
 def train(workspace: Workspace, params: Params, system: str) -> None:
     """Fine-tune one system, once for each round. The first round's is the one that is registered."""
-    from txst.dubbing import vocabulary
-    from txst.dubbing.curation import read_lines
-    from txst.dubbing.finetuning import development_loss, fine_tune
-    from txst.dubbing.spelling import Spelling
-    from txst.dubbing.translator import Translator
-    from txst.training.launch import on_every_rank
-    from txst.watching import watcher
+    from txst.dubbing.data.curation import read_lines
+    from txst.dubbing.model.spelling import Spelling
+    from txst.dubbing.model.translator import Translator
+    from txst.dubbing.training import vocabulary
+    from txst.dubbing.training.finetuning import development_loss, fine_tune
+    from txst.pipeline.callbacks import training_callbacks
+    from txst.trainer.launch import on_every_rank
 
-    with on_every_rank(f"train@{system}", params.train, params.runtime) as leads:
+    with on_every_rank(f"train@{system}", params.train, params.runtime) as is_main:
         for number in range(1, params.curate.rounds + 1):
             lines, dev = (read_lines(_manifest(workspace), split, number) for split in ("train", "dev"))
             translator = Translator.load(params.base, params.languages, workspace.model / "base")
             note = vocabulary.extend(translator, [line.target for line in lines], params.base.min_survival)
-            watching = watcher(workspace, params, f"train@{system}", leads=leads, round_number=number)
-            history = fine_tune(translator, system, lines, params, watching)
-            if leads:
+            callbacks = training_callbacks(workspace, params, f"train@{system}", is_main=is_main, round_number=number)
+            curves = fine_tune(translator, system, lines, params, callbacks)
+            if is_main:
                 translator.save(_weights(workspace, system, number))
                 Spelling(line.target for line in lines).write(_weights(workspace, system, number))
-            if leads and number == 1:
+            if is_main and number == 1:
                 if dev:
-                    history.curves["development"] = [(params.train.steps, development_loss(translator, system, dev))]
-                    note += f"; development loss {history.curves['development'][0][1]:.2f}"
-                history.save(workspace.build / system)
+                    curves.curves["development"] = [(params.train.steps, development_loss(translator, system, dev))]
+                    note += f"; development loss {curves.curves['development'][0][1]:.2f}"
+                curves.save(workspace.build / system)
                 events.emit("note", text=note)
 
 
 def evaluate(workspace: Workspace, params: Params) -> None:
     """Score every system on each round's test lines."""
-    from txst.dubbing import evaluation
-    from txst.dubbing.corpus import class_counts, lines_in
-    from txst.dubbing.curation import has_synthetic_labels, read_lines
-    from txst.dubbing.ngrams import NgramModel
-    from txst.dubbing.systems import Dubber
-    from txst.ops.curves import read_curves
+    from txst.dubbing.data.corpus import class_counts, lines_in
+    from txst.dubbing.data.curation import has_synthetic_labels, read_lines
+    from txst.dubbing.evaluation import report
+    from txst.dubbing.evaluation.ngrams import NgramModel
+    from txst.dubbing.inference.systems import Dubber
+    from txst.trainer.curves import read_curves
 
     manifest, rounds = _manifest(workspace), []
     general = [line.target or line.source for line in lines_in(workspace.data / "text", params.languages)]
-    for number in range(params.curate.rounds, 0, -1):  # the first last, as the page shows its lines
+    for number in range(params.curate.rounds, 0, -1):  # backwards, because the page shows round 1
         weights = {system: _weights(workspace, system, number) for system in ("ft", "ft-3tags", "ft-2tags")}
         dubber, lines = Dubber(workspace.model, params.runtime, weights), read_lines(manifest, "test", number)
-        outputs = evaluation.translate_by_all(dubber, lines, events.progress_reporter())
+        outputs = report.translate_by_all(dubber, lines, events.progress_reporter())
         language_model = NgramModel(general or (line.target for line in read_lines(manifest, "train", number)))
-        rounds.append(evaluation.score_by_class(lines, outputs, dubber.card.fit(), language_model))
+        rounds.append(report.score_by_class(lines, outputs, dubber.card.fit(), language_model))
     facts = {
         "synthetic_labels": has_synthetic_labels(manifest),
         "general_text": bool(general),
         "test": class_counts(lines),
     }
-    metrics = evaluation.summarise(rounds, params.decoding.system, facts)
+    metrics = report.summarise(rounds, params.decoding.system, facts)
     _write(workspace.reports / "metrics.json", json.dumps(metrics, indent=1))
     analysis = json.loads((workspace.build / "analysis.json").read_bytes())
-    page = evaluation.page(metrics, analysis, lines, outputs, dubber.card.fit(), read_curves(workspace.build))
+    page = report.page(metrics, analysis, lines, outputs, dubber.card.fit(), read_curves(workspace.build))
     _write(workspace.build / "evaluation" / "report.html", page)
-    _write(workspace.reports / "report.html", page)  # not DVC's, because `promote` adds the verdict to it
+    _write(workspace.reports / "report.html", page)  # not a DVC output, because `promote` adds the verdict to it
 
 
 def _manifest(workspace: Workspace) -> Path:

@@ -1,1 +1,1 @@
-"""Workspace, DVC graph, lineage, registry and gate. Knows nothing of images."""
+"""The outside tools, one folder each. Nothing here knows what is being trained."""

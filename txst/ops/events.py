@@ -1,4 +1,4 @@
-"""What a run's processes tell the command that watches them: a line of JSON each, in one file."""
+"""Events from a run's processes to the `txst run` that started them, as JSON lines in one file."""
 
 import json
 import os

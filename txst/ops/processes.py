@@ -1,4 +1,4 @@
-"""This process and those that it started."""
+"""Cores, memory and child processes of this process."""
 
 import ctypes
 import os
@@ -16,7 +16,7 @@ def usable_cores() -> int:
 
 
 def keep_freed_memory(most_bytes: int) -> None:
-    """glibc hands large blocks back to the kernel, so a loop over images would fault all their pages in again."""
+    """Stops glibc from returning freed blocks to the kernel, which makes a loop over images page-fault each time."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for option, size in ((trim_threshold, most_bytes), (mmap_threshold, 2**25)):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Protocol
 
-from txst.data.tables import text_of
 from txst.dubbing.formats import dapt, plain, subtitles, tables
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
 from txst.files import replacing
+from txst.ingest.tables import text_of
 
 MAX_BYTES = 100 * 2**20
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ttml", ".xml", ".dapt", ".txt")

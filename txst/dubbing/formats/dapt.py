@@ -36,7 +36,7 @@ class Dapt:
                     f'and none in "{languages.source}".'
                 )
             for place, paragraph in enumerate(sources):
-                # Only speech has a mouth to fit.
+                # Text that is shown and not spoken needs no lip sync, so it counts as OFF.
                 is_seen = _inherited(paragraph, f"{DAPTM}represents").startswith("visual")
                 label = "OFF" if is_seen else event.get(f"{DAPTM}onScreen", "")
                 line = parse_line(_text(paragraph), label, f"{name}:{event.sourceline}")

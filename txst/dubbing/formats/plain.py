@@ -8,7 +8,7 @@ from txst.dubbing.lines import Line, parse_line, plain
 
 
 def split_lines(text: str) -> list[str]:
-    """At line ends only: str.splitlines also breaks at characters that a line may hold."""
+    """Splits at line ends only. str.splitlines also splits at characters that a line may contain."""
     rows = re.split(r"\r\n|\r|\n", text)
     return rows if rows[-1] else rows[:-1]
 

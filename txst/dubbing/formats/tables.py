@@ -123,21 +123,21 @@ class Workbook:
 
 
 def has_header(text: str, languages: Languages) -> bool:
-    """For text that may also be plain lines, where a line "Original." is dialogue."""
+    """Whether a .txt or .tsv file is a table. A plain line such as "Original." is not a header."""
     rows = enumerate(row.split("\t") for row in split_lines(text[: 2**16])[:HEADER_WITHIN])
     found = _find_header("", list(rows), languages)
     return found is not None and (len(found[1]) > 1 or "\t" in text) and "." not in split_lines(text[: 2**16])[found[0]]
 
 
 def _separator(name: str, text: str, languages: Languages) -> str | None:
-    """The one that finds the most of the known headings."""
+    """The separator that gives the most known headings."""
     top, known = split_lines(text[: 2**16])[:HEADER_WITHIN], {}
     for separator in ",;\t|":
         rows = [(number, next(csv.reader([row], delimiter=separator), [])) for number, row in enumerate(top, start=1)]
         if header := _find_header(name, rows, languages):
             known[separator] = (len(header[1]), len(rows[header[0]][1]))
     if known and max(known.values()) == (1, 1):
-        return "\t"  # one column, in which a comma is only a comma
+        return "\t"  # a single column, whose commas are not separators
     return max(known, key=lambda separator: known[separator], default=None)
 
 
@@ -149,7 +149,7 @@ def _split(name: str, text: str, separator: str) -> list[Row]:
             rows.append((number, cells))
             number = reader.line_num + 1
     except csv.Error as error:
-        if separator == "\t":  # between tabs, people type quotes as they are spoken
+        if separator == "\t":  # in tab-separated text, quotation marks are part of the dialogue
             return [(number, row.split("\t")) for number, row in enumerate(split_lines(text), start=1)]
         raise UserError(f"{name}:{number}: a quote is not closed, or not doubled inside a cell ({error}).") from error
     return rows

@@ -1,0 +1,133 @@
+"""Compiling, submitting and scheduling, through kfp's own client against a stand-in for its REST API, over TLS."""
+
+import json
+
+import pytest
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from tests.ops.kubeflow.api import kubeflow_api
+from tests.support import params
+from txst.cli import app
+from txst.errors import UserError
+from txst.ops.dvc import versioning
+from txst.ops.dvc.storage import Store
+from txst.ops.kubeflow.client import with_seconds
+from txst.ops.kubeflow.outcome import RunOutcome
+from txst.ops.workspace import git
+from txst.ops.workspace.editing import edit_settings
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture
+def api(workspace, tmp_path, monkeypatch):
+    with kubeflow_api(workspace.params, tmp_path, monkeypatch) as server:
+        with versioning.dvc(workspace) as repo, repo.config.edit() as config:
+            config["remote"]["storage"], config["core"]["remote"] = {"url": str(tmp_path / "storage")}, "storage"
+        git.git(tmp_path, "init", "--bare", "-b", "main", "origin.git")
+        git.git(workspace.root, "remote", "add", "origin", str(tmp_path / "origin.git"))
+        monkeypatch.chdir(workspace.root)
+        yield server
+
+
+def txst(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def push(workspace):
+    git.commit(workspace.root, "Set up the cluster", ".")
+    versioning.push(workspace)
+
+
+def test_a_run_is_refused_until_everything_is_pushed(api, workspace):
+    for remedy, step in (
+        ("uncommitted", lambda: git.commit(workspace.root, "Set up the cluster", ".")),
+        ("git push", lambda: git.git(workspace.root, "push", "origin", "main")),
+        ("dvc push", lambda: versioning.push(workspace)),
+    ):
+        with pytest.raises(UserError, match=remedy):
+            txst("run", "--on", "kubeflow")
+        step()
+    RunOutcome(run_id="runs-0", model="txst", outcome="promoted", version=3).write(Store.beside_data(workspace))
+    assert "txst version 3: promoted" in txst("run", "--on", "kubeflow", "--set", "seed=1")
+    (run,) = api.known["runs"].values()
+    commit = git.state(workspace.root).commit
+    assert run["runtime_config"]["parameters"] == {"revision": commit, "overrides": ["seed=1"], "from_scratch": False}
+    api.state = "FAILED"
+    with pytest.raises(UserError, match="ended as failed"):
+        txst("run", "--on", "kubeflow")
+
+
+def test_a_schedule_through_its_life(api, workspace):
+    push(workspace)
+    txst("schedule", "add", "weekly", "--cron", "0 3 * * 1")
+    (sent,) = api.known["recurringruns"].values()
+    assert (int(sent["max_concurrency"]), sent["no_catchup"]) == (1, True)
+    assert sent["trigger"]["cron_schedule"]["cron"] == "0 0 3 * * 1"
+    with pytest.raises(UserError, match="already"):
+        txst("schedule", "add", "weekly")
+    api.known["runs"] = {"7": {"run_id": "7", "state": "SUCCEEDED", "recurring_run_id": sent["recurring_run_id"]}}
+    RunOutcome(run_id="7", model="txst", outcome="rejected", version=2).write(Store.beside_data(workspace))
+    for action, paused in (("pause", True), ("resume", False)):
+        txst("schedule", action, "weekly")
+        (row,) = json.loads(txst("schedule", "list", "--json"))
+        assert (row["paused"], row["last_outcome"]) == (paused, "rejected")
+    txst("schedule", "remove", "weekly")
+    assert json.loads(txst("schedule", "list", "--json")) == []
+
+
+@pytest.mark.parametrize("missing", ["TOKEN", "COOKIE", "CA_FILE"])
+def test_the_doctor_names_the_missing_credential(api, monkeypatch, missing):
+    assert json.loads(txst("doctor", "kubeflow", "--json"))[0]["status"] == "ok"
+    monkeypatch.delenv(f"TXST_KFP_{missing}")
+    assert f"TXST_KFP_{missing}" in txst("doctor", "kubeflow")
+
+
+def test_compiling_warns_until_the_tasks_have_a_tracking_server(api, workspace, tmp_path):
+    command = ["compile", "-o", str(tmp_path / "pipeline.yaml")]
+    assert "MLFLOW_TRACKING_URI" in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+    edit_settings(workspace.params, {"cluster.environment": {"MLFLOW_TRACKING_URI": "http://mlflow:5000"}})
+    assert "MLFLOW_TRACKING_URI" not in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+
+
+def test_a_stages_settings_reach_its_task_alone(api, workspace, tmp_path):
+    own = {"gpus": 2, "scratch": "9Gi", "node_selector": {"pool": "gpu"}, "tolerations": [{"key": "gpu"}]}
+    edit_settings(workspace.params, {"cluster.stages": {"stage2": own}, "cluster.pull_secrets": ["registry"]})
+    git.git(workspace.root, "remote", "set-url", "origin", "https://me:hunter2@git.invalid/art.git")
+    txst("compile", "-o", tmp_path / "pipeline.yaml")
+    text = (tmp_path / "pipeline.yaml").read_text()
+    assert "hunter2" not in text
+    spec, platform = YAML(typ="safe").load_all(text)
+    tasks = {task["taskInfo"]["name"]: task for task in spec["root"]["dag"]["tasks"].values()}
+    assert not any(task["cachingOptions"].get("enableCache") for task in tasks.values())
+    for name, task in tasks.items():
+        label = spec["components"][task["componentRef"]["name"]]["executorLabel"]
+        pod = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][label]
+        resources = spec["deploymentSpec"]["executors"][label]["container"]["resources"]
+        special = [
+            "accelerator" in resources,
+            *(k in pod for k in ("nodeSelector", "tolerations", "genericEphemeralVolume")),
+        ]
+        assert special == [name == "stage2"] * 4
+        assert {"imagePullSecret", "secretAsEnv", "activeDeadlineSeconds", "emptyDirMounts"} <= pod.keys()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cluster__environment": {"AWS_SECRET_ACCESS_KEY": "x"}}, "credential"),
+        ({"cluster__environment": {"MLFLOW_TRACKING_URI": "http://me:x@mlflow"}}, "credential"),
+        ({"cluster__stages": {"stage2": {"gpu": 1}}}, "gpu"),
+        ({"stage2__processes": 3}, "does not divide"),
+    ],
+)
+def test_a_wrong_cluster_setting_is_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        params(**settings)
+
+
+def test_a_cron_line_must_be_one():
+    assert with_seconds("30 0 3 * * *") == "30 0 3 * * *"
+    with pytest.raises(UserError, match="not a cron line"):
+        with_seconds("every monday")

@@ -1,0 +1,31 @@
+"""A third product needs its own folder and one line."""
+
+import re
+import shutil
+from pathlib import Path
+
+from tests.support import ROOT, Shell, copy_of_txst
+
+
+def test_a_toy_product_runs_to_a_promotion(tmp_path):
+    package = copy_of_txst(tmp_path / "code")
+    shutil.copytree(Path(__file__).with_name("toy"), package / "toy")
+    products = (package / "products.py").read_text()
+    (package / "products.py").write_text(
+        products.replace("\n\nPRODUCTS", "\nfrom txst.toy.product import Toy\n\nPRODUCTS")
+    )
+    (tmp_path / "numbers.txt").write_text("1 2 3")
+
+    sh = Shell(tmp_path, {"PYTHONPATH": str(package.parent)})
+    sh("txst", "init", "ws", "--pipeline", "toy")
+    sh.folder = tmp_path / "ws"
+    sh("txst", "data", "add", "numbers", tmp_path / "numbers.txt")
+    assert sh.run() == {"train", "evaluate"}
+    champion = sh.json("models", "show", "champion")
+    assert (champion["version"], champion["reasons"]) == (1, ["The error is 0.666667, and may be 2."])
+    assert "Version 1: promoted" in sh.read_text("reports/report.html")
+
+
+def test_the_outside_tools_code_names_no_product():
+    for path in (ROOT / "txst" / "ops").rglob("*.py"):
+        assert not re.findall(r"(?i)(?<!flow_)style|artist|painting|photo|dubbing|stage[12]", path.read_text()), path

@@ -1,0 +1,185 @@
+"""Promotion, rollback and history, against a real MLflow server."""
+
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from tests.servers import mlflow_server
+from tests.support import params
+from txst.errors import UserError
+from txst.ops.mlflow.history import ChampionHistory
+from txst.ops.mlflow.lineage import Lineage
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import git
+from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
+from txst.pipeline import collections, on_change, promotion, release
+from txst.pipeline.gate import Decision
+from txst.pipeline.identity import Identity, choose_parent
+from txst.products import product_of
+from txst.style.product import StyleTransfer
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with mlflow_server(tmp_path_factory.mktemp("mlflow")) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def registry(server, workspace, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    return Registry(workspace, params(registry__model=tmp_path.name).registry)
+
+
+def add(registry, data="data", recipe="recipe", parent=None, styles=("Monet",)):
+    lineage = Lineage(
+        fingerprint=data + recipe,
+        recipe=recipe,
+        parent=parent,
+        git=git.state(registry.workspace.root),
+        overrides=(),
+        settings={},
+        data={"data": data},
+        weights="",
+        classes=styles,
+        seen=styles,
+    )
+    return registry.create_version(registry.client.create_run(registry.experiment_id()).info.run_id, lineage)
+
+
+def passing(challenger, champion):
+    return Decision(True, [f"better than {champion and champion.number}"], {}, {}, [])
+
+
+def moves(registry):
+    return [(entry.action, entry.version) for entry in ChampionHistory(registry).entries()]
+
+
+def test_a_thousand_styles_fit_in_a_versions_lineage(registry):
+    styles = tuple(f"Künstler Nummer {number}" for number in range(1119))
+    assert registry.version(add(registry, styles=styles).number).lineage.classes == styles
+
+
+@pytest.mark.parametrize("kind", ["set", "dirty", "branch", "clean"])
+def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, tmp_path, kind):
+    version, root = add(registry), registry.workspace.root
+    (tmp_path / "evaluation.html").write_text("<!-- verdict -->")
+    registry.client.log_artifact(version.run_id, str(tmp_path / "evaluation.html"))
+    for path in StyleTransfer.gate_inputs:
+        (root / path).mkdir(parents=True)
+    (root / "dvc.lock").write_text("schema: '2.0'\n")
+    scorer = SimpleNamespace(decide=passing, added_to=lambda page, verdict: page)
+    monkeypatch.setattr("txst.style.evaluation.comparison.Comparison", lambda *_: scorer)
+    if kind == "set":
+        monkeypatch.setenv(REQUEST_VARIABLE, RunRequest(overrides=("seed=1",)).model_dump_json())
+    elif kind == "dirty":
+        (root / "params.yaml").write_text((root / "params.yaml").read_text() + "# edited\n")
+    elif kind == "branch":
+        git.git(root, "switch", "-c", "idea")
+    verdict = release.promote(product_of(registry.workspace, [f"registry.model={registry.name}"]), 1)
+    expected = ("promoted", {"champion": 1, "challenger": 1}) if kind == "clean" else ("experiment", {})
+    assert (verdict.outcome, registry.aliases()) == expected
+    assert (registry.version(1).verdict is None) == (kind != "clean")
+
+
+def test_rollback_walks_back_and_refuses_the_withdrawn(registry):
+    for _ in range(4):
+        promotion.put_to_gate(registry, add(registry), passing)
+    assert [promotion.roll_back(registry, None, "").number for _ in range(2)] == [3, 2]
+    assert promotion.standing_verdict(registry, registry.version(4)).outcome == "unchanged"
+    registry.tag(1, "withdrawn", "trained on Monet")
+    with pytest.raises(UserError, match="withdrawn"):
+        promotion.roll_back(registry, None, "")
+    assert registry.aliases() == {"champion": 2}
+
+
+def test_a_former_champion_that_is_refused_keeps_its_verdict(registry):
+    for _ in range(2):
+        promotion.put_to_gate(registry, add(registry), passing)
+    served_under = registry.version(1).verdict
+    verdict = promotion.put_to_gate(registry, registry.version(1), lambda *_: Decision(False, ["worse"], {}, {}, []))
+    assert (verdict.outcome, registry.version(1).verdict) == ("rejected", served_under)
+
+
+def test_a_style_can_be_removed_after_its_collection(registry):
+    workspace = registry.workspace
+    add(Registry(workspace, params().registry), styles=("Edgar Degas",))
+    assert [version.number for version in collections.remove(product_of(workspace), "degas").withdrawn] == [1]
+    assert [style.name for style in collections.indexes(product_of(workspace))["artists"].excluded] == ["Edgar Degas"]
+
+
+def test_a_withdrawn_champion_sets_no_bar_and_approval_waits(registry):
+    promotion.put_to_gate(registry, add(registry), passing)
+    registry.tag(1, "withdrawn", "trained on Monet")
+    verdict = promotion.put_to_gate(registry, add(registry), passing, wait_for_approval=True)
+    assert (verdict.outcome, verdict.reasons[0], registry.aliases()) == (
+        "awaiting approval",
+        "better than None",
+        {"champion": 1},
+    )
+
+
+@pytest.mark.parametrize("call", ["set_model_version_tag", "log_param", "set_registered_model_alias", "set_tag"])
+def test_a_promotion_killed_at_any_write_leaves_one_entry_after_a_retry(registry, monkeypatch, call):
+    version = add(registry)
+
+    def die(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(registry.client, call, die)
+        promotion.put_to_gate(registry, version, passing)
+    version = registry.version(1)
+    assert (promotion.standing_verdict(registry, version) or promotion.put_to_gate(registry, version, passing)).promoted
+    assert (moves(registry), registry.aliases()) == ([("promote", 1)], {"champion": 1})
+
+
+def test_promotions_at_once_leave_a_champion_and_a_history_that_agree(registry):
+    versions = [add(registry) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda version: promotion.put_to_gate(registry, version, passing), versions))
+    champion, entries = registry.aliases()["champion"], ChampionHistory(registry).entries()
+    assert sorted(entry.version for entry in entries) == [1, 2, 3, 4]
+    assert entries[-1].version == champion
+    assert [entry.reason for entry in entries] == [f"better than {entry.previous}" for entry in entries]
+
+
+def test_an_alias_moved_in_mlflow_itself_is_respected_and_noted(registry):
+    promotion.put_to_gate(registry, add(registry), passing)
+    registry.set_alias("champion", add(registry).number)
+    assert (moves(registry), registry.aliases()) == ([("promote", 1), ("outside", 2)], {"champion": 2})
+
+
+def test_the_parent_is_the_champion_only_when_the_data_alone_differs(registry):
+    def parent(data, recipe="recipe", from_scratch=False):
+        return choose_parent(Identity(recipe, data + recipe, data), registry.versions(), from_scratch)[0]
+
+    promotion.force(registry, add(registry), "first")
+    assert [parent("data"), parent("more"), parent("more", "other"), parent("more", from_scratch=True)] == [
+        None,
+        1,
+        None,
+        None,
+    ]
+    promotion.force(registry, add(registry, "more", parent=1), "second")
+    assert [parent("more"), parent("most")] == [1, 2]
+    other_evaluation = Identity("recipe", "another fingerprint", "more")
+    assert choose_parent(other_evaluation, registry.versions(), from_scratch=False)[0] == 1
+    registry.tag(2, "withdrawn", "trained on Monet")
+    assert parent("most") is None
+
+
+def test_on_change_runs_once_for_each_change_and_again_after_it_failed(registry):
+    command = 'test -e ready || { echo not yet; exit 3; }; echo "$TXST_ACTION $TXST_PREVIOUS $TXST_VERSION" >> heard'
+    registry.settings, root = registry.settings.model_copy(update={"on_change": command}), registry.workspace.root
+    for _ in range(2):
+        promotion.put_to_gate(registry, add(registry), passing)
+    with pytest.raises(UserError, match=r"Version 2 is the champion, but .* status 3: not yet"):
+        on_change.announce(registry)
+    (root / "ready").touch()
+    on_change.announce(registry)
+    on_change.announce(registry)
+    promotion.roll_back(registry, None, "")
+    on_change.announce(registry)
+    assert (root / "heard").read_text().splitlines() == ["promote 1 2", "rollback 2 1"]

@@ -1,0 +1,1 @@
+"""A third product, for the tests: it learns the mean of some numbers."""

@@ -1,0 +1,204 @@
+"""Scores and pages, by the real judges. A painter that only tints stands in for a model that takes free text."""
+
+import json
+from html import escape
+from types import SimpleNamespace
+
+import numpy as np
+import open_clip
+import pytest
+import torch
+from PIL import Image, ImageColor, ImageOps, ImageStat
+
+from tests.style.models import tiny
+from tests.support import ROOT, params, picture, write_pictures
+from txst import UserError
+from txst.ops.workspace.editing import edit_settings
+from txst.ops.workspace.yaml_files import check, load, read_yaml
+from txst.pipeline.gate import Verdict
+from txst.style.config import Params
+from txst.style.data.dataset import Dataset
+from txst.style.evaluation import metrics, report
+from txst.style.evaluation.comparison import Comparison
+from txst.style.evaluation.evaluator import Evaluator
+from txst.style.evaluation.judge import Judge
+from txst.style.evaluation.paintings import OWN, choose_paintings, read_paintings, write_paintings
+from txst.style.evaluation.recognition import PromptSet, recognised
+from txst.style.evaluation.unseen import KEYS, paint_sets
+from txst.style.inference.plain import PlainEngine
+from txst.style.inference.stylizer import Stylizer
+from txst.trainer.hardware import Hardware
+
+CLIP = ["ViT-B-32-quickgelu", "openai"]
+MARKUP = "green <b>&amp; <!-- prompts -->"
+PROMPTS = ["red paint", "blue paint", MARKUP]
+PAINTINGS = PromptSet(["warm", "cold"], [picture(70, tint=(255, 120, 0)), picture(71, tint=(0, 120, 255))])
+
+
+class Tinter:
+    """Washes a photo in the colour that the prompt names or has."""
+
+    def __init__(self, dataset, *, listens=True, takes_free_text=True):
+        self.listens, styles = listens, tuple(dataset.styles)
+        self.info = SimpleNamespace(
+            styles=styles,
+            takes_free_text=takes_free_text,
+            embedding=lambda place: ImageColor.getrgb(styles[place].name),
+        )
+
+    def embed(self, style=None, style_image=None):
+        colour = ImageColor.getrgb(style.split()[0]) if style else tuple(map(int, ImageStat.Stat(style_image).mean))
+        return colour if self.listens else (90, 90, 90)
+
+    def paint(self, photo, embedding, seed):
+        return Image.blend(photo, Image.new("RGB", photo.size, embedding), 0.7)
+
+
+@pytest.fixture(scope="module")
+def judge(dataset, tmp_path_factory):
+    settings = tiny(judge__max_per_style=2)
+    return Judge.fit(dataset, settings.judge, Hardware.choose(settings.runtime), tmp_path_factory.mktemp("judge") / "m")
+
+
+@pytest.fixture(scope="module")
+def settings():
+    return tiny(
+        evaluate__clip=CLIP, evaluate__prompts=PROMPTS, evaluate__prompt_photos=1, gate__min_text_recognition=0.5
+    )
+
+
+@pytest.fixture(scope="module")
+def evaluator(judge, dataset, settings):
+    return Evaluator(judge, dataset.photos.train, settings.evaluate, PAINTINGS)
+
+
+def evaluate(trained, dataset, evaluator, **others):
+    plain = PlainEngine(trained.painter)
+    scores = metrics.score(stylizer := Stylizer(plain), plain, evaluator, dataset, trained.critic.spread)
+    scores.unseen |= others
+    summary = json.loads(json.dumps(metrics.summarise(scores, evaluator, 0)))
+    return (
+        scores,
+        summary,
+        report.evaluation_page(summary, report.Grid.paint(stylizer, evaluator, scores), scores, evaluator, {}),
+    )
+
+
+def test_what_all_prompts_share_is_not_recognition():
+    bias = np.random.default_rng(0).normal(size=(1, 3, 5)).astype(np.float32).repeat(5, 0)
+    assert recognised(bias) == pytest.approx(np.full((5, 3), 1 / 5))
+    assert recognised(bias + 0.01 * np.eye(5)[:, None]).all()
+    assert not recognised(bias + 0.01 * np.roll(np.eye(5), 1, 0)[:, None]).any()
+    # Two prompts that give the same picture share a point, and neither gets it for coming first.
+    twins = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1.0]])[:, None]
+    assert recognised(twins)[:, 0].tolist() == [0.5, 0.5, 1]
+
+
+def test_clip_scores_are_openais_on_the_whole_picture_against_the_name(trained, dataset, evaluator):
+    scores, summary, page = evaluate(trained, dataset, evaluator)
+    clip, _, preprocess = open_clip.create_model_and_transforms(*CLIP)
+    with torch.no_grad():
+        seen = torch.stack([preprocess(image) for image in (scores.shown["Red", 0], evaluator.photos[0])])
+        painted, photo = clip.eval().encode_image(seen, normalize=True)
+        name = clip.encode_text(open_clip.tokenize(["Red"]), normalize=True)[0]
+    ours = scores.model["Red"][0][1]
+    assert ours["clip_content"] == pytest.approx(float(painted @ photo), abs=0.01)
+    assert ours["clip_style"] == pytest.approx(float(painted @ name), abs=0.01)
+    assert summary["clip"] == {"space": "reference", "model": "ViT-B-32-quickgelu openai"}
+    assert "taken by ViT-B-32-quickgelu openai" in page
+    assert "unseen_paintings" in summary
+    assert "free_prompts" not in summary
+
+
+def test_a_model_without_free_text_loads_no_text_judge(dataset, judge):
+    settings = tiny(evaluate__prompts=PROMPTS, evaluate__text_judge=["ViT-B-16", "no-such-file"]).evaluate
+    evaluator = Evaluator(judge, dataset.photos.train, settings)
+    assert paint_sets(Tinter(dataset, takes_free_text=False), evaluator) == {}
+    with pytest.raises(UserError, match=r"evaluate\.text_judge"):
+        paint_sets(Tinter(dataset), evaluator)
+
+
+def test_a_released_workspace_keeps_its_scores_and_none_is_called_clip(trained, dataset, judge):
+    content = read_yaml(ROOT / "params.yaml")
+    content["evaluate"] = {"photos": 2, "max_pictures": 480, "side": 64}
+    evaluator = Evaluator(judge, dataset.photos.train, check(Params, content, "params.yaml").evaluate)
+    _, summary, page = evaluate(trained, dataset, evaluator)
+    assert {"clip_content", "clip_style", "clip_style_image", "clip_f1", "deception_by_image"} <= summary.keys()
+    assert summary["clip"]["space"] == "fitted"
+    assert summary["clip_style"] > summary["unchanged_photo"]["clip_style"]
+    assert "Prompt-space style" in page
+    assert " CLIP " not in page and ">CLIP" not in page
+
+
+def test_the_report_shows_free_prompts_as_text_with_their_scores(trained, dataset, evaluator):
+    _, summary, html = evaluate(trained, dataset, evaluator, **paint_sets(Tinter(dataset), evaluator))
+    assert [summary[key]["recognised"] for key in ("free_prompts", "unseen_paintings")] == [1, 1]
+    assert [prompt["prompt"] for prompt in summary["free_prompts"]["prompts"]] == PROMPTS
+    assert 0 < summary["free_prompts"]["content"] < 1
+    texts, paintings = (html.split(f'id="{key}"')[1].split("</table>")[0] for key in KEYS.values())
+    assert f"<th>{escape(MARKUP)}<br>" in texts
+    assert MARKUP not in html
+    assert (texts.count("<img"), paintings.count("<img")) == (1 + 3, 1 + 2 + 2)
+
+
+def test_the_gate_refuses_a_model_that_ignores_its_prompts(dataset, evaluator, settings, tmp_path):
+    models = {1: Tinter(dataset), 2: Tinter(dataset, listens=False), 3: Tinter(dataset, takes_free_text=False)}
+    comparison = Comparison(tmp_path, settings, None)
+    comparison.evaluator, comparison.models, comparison.load = evaluator, models, lambda version: models[version.number]
+    champion, deaf, closed = (SimpleNamespace(number=number) for number in models)
+
+    assert "takes no free text" in comparison.decide(closed, champion).reasons[0]
+    decision = comparison.decide(deaf, champion)
+    assert not decision.passed
+    assert "0.33 are recognised; chance is 0.33" in decision.reasons[0]
+    assert decision.scores["painting_recognised"] == 0.5
+    verdict = Verdict(version=2, champion=1, outcome="rejected", reasons=[], per_class=decision.per_class)
+    page = comparison.added_to("<!-- verdict -->", verdict)
+    assert f"{escape(MARKUP)}<br><small>1.00 → 0.33" in page
+
+
+def test_paintings_are_held_out_ones_until_a_team_gives_its_own(dataset, tmp_path):
+    held_out = choose_paintings(tmp_path, dataset, 8)
+    expected = {style.name: split.test[0].image() for style, split in dataset.styles.items()}
+    assert dict(zip(held_out.titles, held_out.paintings, strict=True)) == expected
+    assert choose_paintings(tmp_path, Dataset(dataset.photos, dict([*dataset.styles.items()][:1])), 8) is None
+
+    write_pictures(tmp_path / OWN, [1])
+    with pytest.raises(UserError, match="Add another"):
+        choose_paintings(tmp_path, dataset, 8)
+    write_pictures(tmp_path / OWN / "Miró", [1, 2])
+    write_paintings(choose_paintings(tmp_path, dataset, 2), tmp_path / "build")
+    assert read_paintings(tmp_path / "build").titles == ["1", "Miró/1", "Miró/2"]
+    write_paintings(choose_paintings(tmp_path, dataset, 0), tmp_path / "build")
+    assert read_paintings(tmp_path / "build") is None
+
+    ImageOps.fit(picture(3), (900, 100)).save(tmp_path / OWN / "frieze.png")
+    with pytest.raises(UserError, match=r"frieze\.png is over 8 times"):
+        choose_paintings(tmp_path, dataset, 8)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"evaluate__prompts": ["a blueprint"]}, "at least 2"),
+        ({"evaluate__paintings": 1}, "at least 2"),
+        ({"evaluate__prompts": ["a blueprint", "A  Blueprint"]}, "twice"),
+        ({"evaluate__prompts": ["a blueprint", " "]}, r"evaluate\.prompts\.1"),
+        ({"evaluate__text_judge": None}, "needs a text_judge"),
+        (
+            {"evaluate__text_judge": ["ViT-B-32", "openai"], "clip__name": CLIP[0], "clip__pretrained": CLIP[1]},
+            "losses",
+        ),
+    ],
+)
+def test_settings_that_could_not_give_a_fair_score_are_refused(overrides, message):
+    with pytest.raises(UserError, match=message):
+        params(**overrides)
+
+
+def test_the_list_of_prompts_can_be_replaced_in_params_yaml(tmp_path):
+    """ruamel writes broken YAML if it replaces a block list whose key has a comment beside it."""
+    for prompts in ([], PROMPTS):
+        (path := tmp_path / "params.yaml").write_bytes((ROOT / "params.yaml").read_bytes())
+        edit_settings(path, {"evaluate.prompts": prompts})
+        assert load(Params, path).evaluate.prompts == tuple(prompts)

@@ -1,0 +1,43 @@
+"""The gradients of both stages' first step. Under torchrun in a workspace, each rank saves its own."""
+
+import os
+import sys
+
+import torch
+from safetensors.torch import save_file
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from txst.ops.workspace import Workspace
+from txst.products import product_of
+from txst.style.data.dataset import read_dataset
+from txst.style.training.stage1 import learn_reconstruction
+from txst.style.training.stage2 import StyleTraining
+from txst.trainer import ranks
+
+
+def first_gradients(workspace):
+    changes = ["stage1.steps=1", "stage2.steps=1", "stage2.identity_samples=3", "stage2.losses.contrastive=3"]
+    changes += ["stage2.open.names=2", "stage2.open.paintings=3"]  # the ranks get unequal numbers of texts
+    params, dataset = product_of(workspace, [*changes, "runtime.precision=fp32"]).params, read_dataset(workspace.build)
+    weights, found = (workspace.build / "align/space.safetensors", workspace.build / "stage1/network.safetensors"), {}
+
+    stepped = set()
+
+    def keep(optimizer, *_):
+        if optimizer in stepped:  # a subclass's step calls the hook again
+            return
+        stepped.add(optimizer)
+        for group in optimizer.param_groups:
+            found[str(len(found))] = torch.cat([parameter.grad.flatten() for parameter in group["params"]])
+
+    with register_optimizer_step_pre_hook(keep):
+        training = StyleTraining.begin(dataset, params, *weights)
+        learn_reconstruction(dataset.photos.train, training.painter.encoder, params)
+        training.run()
+    return found
+
+
+if __name__ == "__main__":
+    torch.distributed.init_process_group("gloo")
+    save_file(first_gradients(Workspace.current()), os.path.join(sys.argv[1], f"{ranks.rank()}.safetensors"))
+    torch.distributed.destroy_process_group()

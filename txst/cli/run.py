@@ -1,0 +1,71 @@
+"""`txst run`, and `txst stage`, which DVC calls."""
+
+import time
+from typing import Annotated, Literal
+
+import typer
+
+from txst.cli.cluster import run_on_kubeflow
+from txst.cli.models import print_verdict
+from txst.console import console, duration, print_table
+from txst.errors import UserError
+from txst.pipeline.gate import Verdict
+from txst.pipeline.product import Product
+from txst.products import product_of
+
+
+def run(
+    until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage, such as curate.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting for this run only.")
+    ] = None,
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Do not continue from the champion.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run, and why.")] = False,
+    on: Annotated[Literal["local", "kubeflow"], typer.Option(help="Where the tasks run.")] = "local",
+    wait: Annotated[bool, typer.Option(help="With --on kubeflow, follow the run to its end.")] = True,
+) -> None:
+    """Run what is stale of the pipeline. It curates, validates, trains, evaluates, registers and promotes."""
+    from txst.cli.run_progress import show_progress
+    from txst.ops.kubeflow.local_run import new_log, run_locally
+    from txst.ops.workspace.request import RunRequest
+    from txst.pipeline import collections, planning
+
+    request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
+    product = product_of(overrides=request.overrides)
+    workspace, _ = product.workspace, product.params  # the params are checked now, before Kubeflow starts
+    if on == "kubeflow":
+        if dry_run:
+            raise UserError("--dry-run tells what would run on this machine. Leave out --on kubeflow.")
+        run_on_kubeflow(product, request, wait=wait)
+        return
+    with workspace.locked():
+        collections.indexes(product)
+    if dry_run:
+        if reasons := planning.dry_run(product, request):
+            print_table(("would run", "because"), ((stage, "; ".join(why)) for stage, why in reasons.items()))
+        else:
+            console.print("Nothing would run: everything is up to date.")
+        return
+    log = new_log(workspace)
+    finished = show_progress(run_locally(workspace, request, log))
+    console.print(f"\nFinished in {duration(time.time() - started)}. Log: {log}")
+    for line in product.run_summary(finished):
+        console.print(line)
+    if "promote" in finished:
+        _print_outcome(product)
+
+
+def _print_outcome(product: Product) -> None:
+    verdict = Verdict.model_validate_json((product.workspace.reports / "verdict.json").read_bytes())
+    print_verdict(verdict)
+    if verdict.outcome == "rejected":
+        console.print(f"  If you change the gate's rules, ask again with: txst models promote {verdict.version}")
+    for line in product.usage_hints(verdict) if verdict.promoted else ():
+        console.print(line)
+
+
+def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """What dvc.yaml runs."""
+    from txst.tasks import run_stage
+
+    run_stage(name, arguments or [])

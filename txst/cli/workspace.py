@@ -1,0 +1,73 @@
+"""`txst init` and `txst upgrade`."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from txst.console import console, print_table
+from txst.errors import UserError
+from txst.products import DEFAULT, PRODUCTS, product_named, product_of
+from txst.version import VERSION
+
+_CONFLICT = re.compile(r"^<{7} .*?^>{7} [^\n]*", re.DOTALL | re.MULTILINE)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Add generated data, and settings for a run of minutes.")
+    ] = False,
+    profile: Annotated[
+        str | None,
+        typer.Option(
+            metavar="open|compact|paper",
+            help="open (the default) takes any text; compact only its styles, and trains sooner; paper needs a GPU.",
+        ),
+    ] = None,
+    pipeline: Annotated[
+        str, typer.Option(metavar="|".join(PRODUCTS), help="The product; retrain is style transfer.")
+    ] = DEFAULT,
+) -> None:
+    """Make a workspace, with git and DVC set up."""
+    from txst.pipeline import scaffold
+
+    product_type = product_named(pipeline)
+    scaffold.init(folder, product_type, profile, sample=sample)
+    steps = [] if sample else [f"txst data add {kind} PATH" for kind in product_type.required_kinds]
+    console.print(
+        "\n  ".join([f"Made the workspace {folder}. Next:", f"cd {shlex.quote(str(folder))}", *steps, "txst run"])
+    )
+
+
+def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False) -> None:
+    """Refresh the workspace's copied files and add new settings. Your edits are kept."""
+    from txst.pipeline.upgrade import CONFLICT_SUFFIX, apply_upgrade, plan_upgrade
+
+    product = product_of()
+    with product.workspace.locked():
+        plan = plan_upgrade(product)
+        if not dry_run:
+            apply_upgrade(product, plan)
+    conflicts = [change for change in plan.changes if change.action == "conflict"]
+    if plan.changes:
+        print_table(("file", "action", ""), ((change.path, change.action, change.detail) for change in plan.changes))
+    for change in conflicts:
+        console.print(f"\n{change.path}:", *_CONFLICT.findall(change.text), "", sep="\n")
+    if not plan.changes and plan.previous_release == VERSION:
+        console.print(f"The workspace is up to date with txst {VERSION}.")
+    elif dry_run:
+        console.print(
+            f"Nothing was changed. `txst upgrade` takes the workspace from {plan.previous_release} to {VERSION}."
+        )
+    else:
+        console.print(
+            f"Upgraded from {plan.previous_release} to {VERSION}. Review with `git diff`, then add and commit."
+        )
+    if unresolved := sorted({*plan.unresolved, *(() if dry_run else (change.path for change in conflicts))}):
+        raise UserError(
+            f"Your version of {', '.join(unresolved)} is unchanged, and conflicts with the release's. "
+            f"FILE{CONFLICT_SUFFIX} has both: copy what you want into FILE, and delete FILE{CONFLICT_SUFFIX}."
+        )

@@ -1,0 +1,51 @@
+"""Printing for commands. Names come from users, so nothing is read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+UNLIMITED_WIDTH = 100_000
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*("" if value is None else str(value) for value in row))
+    if console.is_terminal:
+        console.print(table, soft_wrap=False)
+    else:  # one line for each row, so that grep finds it whole
+        lines = console.render_lines(table, console.options.update_width(UNLIMITED_WIDTH), pad=False)
+        console.print("\n".join("".join(part.text for part in line).rstrip() for line in lines))
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60} h {minutes % 60} min"
+        if minutes >= 60
+        else f"{minutes} min {seconds} s"
+        if minutes
+        else f"{seconds} s"
+    )

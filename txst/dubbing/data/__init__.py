@@ -1,0 +1,1 @@
+"""From delivered scripts to a manifest of lines with their splits."""

@@ -1,0 +1,1 @@
+"""Scores, the corpus analysis, the report and the gate."""

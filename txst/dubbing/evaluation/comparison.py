@@ -1,0 +1,84 @@
+"""The gate for translators: both versions are loaded from the registry and translate the same test lines."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from txst.dubbing.config import GateRules, Params
+from txst.dubbing.data.curation import read_lines
+from txst.dubbing.evaluation.scoring import line_chrf
+from txst.dubbing.inference.systems import Dubber
+from txst.dubbing.lengths import Fit
+from txst.dubbing.lines import Line, parse_line
+from txst.dubbing.model.card import Card
+from txst.errors import UserError
+from txst.ops.mlflow.lineage import Version
+from txst.pages import with_verdict
+from txst.pipeline.gate import Decision, Verdict, paired_change
+
+
+@dataclass(frozen=True)
+class LineScores:
+    chrf: list[float]  # of each line
+    fit: list[float]  # 100 or 0, for each line that is on screen
+
+    @classmethod
+    def of(cls, lines: Sequence[Line], outputs: Sequence[str], fit: Fit) -> "LineScores":
+        seen = [(line.source, output) for line, output in zip(lines, outputs, strict=True) if line.screen != "OFF"]
+        return cls(line_chrf([line.target for line in lines], outputs), [100.0 * fit.holds(*pair) for pair in seen])
+
+
+def decide(challenger: LineScores, champion: LineScores | None, rules: GateRules) -> Decision:
+    scores: dict[str, float] = {}
+    faults: list[str] = []
+    merits: list[str] = []
+    for name, title, floor in (
+        ("chrf", "chrF per line", rules.min_chrf),
+        ("fit", "On-screen fit in percent", rules.min_fit),
+    ):
+        if not (ours := getattr(challenger, name)):
+            continue
+        scores[name] = float(np.mean(ours))
+        (faults if scores[name] < floor else merits).append(
+            f"{title} is {scores[name]:.1f}; gate.min_{name} is {floor:g}."
+        )
+        if champion:
+            changes = [[change] for change in np.subtract(ours, getattr(champion, name))]
+            change, at_best = paired_change(changes, (1 - rules.confidence) / 2)  # the two measures share the risk
+            summary = f"Against the champion, {title} changes by {change:+.1f}"
+            (faults if at_best < 0 else merits).append(
+                summary + (", more than chance explains." if at_best < 0 else ".")
+            )
+    return Decision(not faults, faults or merits, scores, {}, [])
+
+
+class Comparison:
+    def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
+        self.build, self.params, self.download = build, params, download
+
+    def smoke_test(self, version: Version) -> None:
+        self._translate(version, [parse_line("Good morning.")])
+
+    def decide(self, challenger: Version, champion: Version | None) -> Decision:
+        lines = read_lines(self.build / "corpus" / "manifest.parquet", "test")
+        lines = lines[:: -(-len(lines) // self.params.gate.max_lines)]
+        outputs, card = self._translate(challenger, lines)
+        theirs = LineScores.of(lines, self._translate(champion, lines)[0], card.fit()) if champion else None
+        return decide(LineScores.of(lines, outputs, card.fit()), theirs, self.params.gate)
+
+    def added_to(self, page: str, verdict: Verdict) -> str:
+        return with_verdict(page, verdict)
+
+    def _translate(self, version: Version, lines: Sequence[Line]) -> tuple[list[str], Card]:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                dubber = Dubber(self.download(version, Path(folder)), self.params.runtime)
+                return dubber.translate(lines), dubber.card
+        except (UserError, OSError, ValueError, SafetensorError) as error:
+            raise UserError(
+                f"Version {version.number} does not load and translate, so nothing was promoted: {error}"
+            ) from error

@@ -1,0 +1,83 @@
+"""A Hugging Face translation model with its tokenizer."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from txst.dubbing.config import Base
+from txst.dubbing.languages import Languages, name_of
+from txst.dubbing.lines import plain
+from txst.progress import Progress, no_progress
+from txst.trainer.pretrained import loading
+
+MAX_TOKENS = 400
+TOKENS_AT_ONCE = 4000  # of input, times beams; bounds the memory of a search
+
+
+class Translator:
+    def __init__(self, model: Any, tokenizer: Any, base: Base, languages: Languages) -> None:
+        self.model, self.tokenizer, self.base = model.eval(), tokenizer, base
+        # T5 needs a task prefix, and a multilingual model needs language codes.
+        task = f"translate {name_of(languages.source)} to {name_of(languages.target)}: "
+        self.prefix = base.prefix if base.prefix is not None else task * model.config.model_type.endswith("t5")
+        if base.source_code:
+            tokenizer.src_lang = base.source_code
+        if base.target_code:
+            tokenizer.tgt_lang = base.target_code
+
+    @classmethod
+    def load(cls, base: Base, languages: Languages, folder: Path | None = None) -> Self:
+        """The base model by its name, or a stored one."""
+        from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+        with loading("base.name", name := str(folder or base.name)):
+            model = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
+            return cls(model, AutoTokenizer.from_pretrained(name), base, languages)
+
+    def save(self, folder: Path) -> None:
+        """In 16 bits, since a version holds four models."""
+        copy.deepcopy(self.model).cpu().half().save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def encode(self, texts: Sequence[str], targets: Sequence[str] | None = None) -> dict[str, Tensor]:
+        options = {"padding": True, "truncation": True, "max_length": MAX_TOKENS, "return_tensors": "pt"}
+        encoded = self.tokenizer([self.prefix + text for text in texts], **options)
+        batch = {name: encoded[name] for name in ("input_ids", "attention_mask")}
+        if targets is not None:
+            labels = self.tokenizer(text_target=list(targets), **options)
+            batch["labels"] = labels["input_ids"].masked_fill(labels["attention_mask"] == 0, -100)
+        return batch
+
+    def decode(self, tokens: Any) -> list[str]:
+        texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return [plain(text) for text in texts]
+
+    @torch.inference_mode()
+    def search(self, texts: Sequence[str], beams: int, keep: int, progress: Progress = no_progress) -> list[list[str]]:
+        """Each text's `keep` best translations, best first."""
+        lengths = {text: len(self.tokenizer(self.prefix + text)["input_ids"]) for text in texts}
+        waiting = sorted(lengths, key=lambda text: lengths[text], reverse=True)
+        found: dict[str, list[str]] = {}
+        code = self.base.target_code and self.tokenizer(text_target="")["input_ids"][0]
+        while waiting:
+            longest = lengths[waiting[0]]
+            size = max(1, TOKENS_AT_ONCE // (beams * (longest + 10)))
+            group, waiting = waiting[:size], waiting[size:]
+            tokens = self.model.generate(
+                **{name: tensor.to(self.model.device) for name, tensor in self.encode(group).items()},
+                num_beams=beams,
+                num_return_sequences=keep,
+                do_sample=False,
+                early_stopping=beams > 1,
+                min_new_tokens=1,
+                max_new_tokens=min(MAX_TOKENS, 2 * longest + 4),
+                **({"forced_bos_token_id": code} if code else {}),
+            )
+            outputs = self.decode(tokens)
+            found |= {text: outputs[place * keep : (place + 1) * keep] for place, text in enumerate(group)}
+            progress(len(found), len(lengths))
+        return [found[text] for text in texts]

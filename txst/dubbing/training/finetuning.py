@@ -1,0 +1,78 @@
+"""Fine-tuning a translator on the corpus, with OFF and MIXED lines drawn as often as ON ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from txst.dubbing.config import Params
+from txst.dubbing.data.corpus import class_counts
+from txst.dubbing.inference.systems import model_input
+from txst.dubbing.lines import Line
+from txst.dubbing.model.translator import Translator
+from txst.trainer import ranks
+from txst.trainer.curves import LossCurves
+from txst.trainer.hardware import Hardware
+from txst.trainer.loop import NO_CALLBACKS, Batch, Callbacks, train
+
+DEV_LINES = 256
+DEV_BATCH = 32
+
+
+class Translation(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        torch.manual_seed(int(batch["seed"]))  # dropout must not depend on where training resumed
+        loss = self.model(**{name: batch[name] for name in ("input_ids", "attention_mask", "labels")}).loss
+        tokens = (batch["labels"] >= 0).sum().float()
+        return {
+            "translation": loss * tokens / ranks.averaged(tokens)
+        }  # every token of the global batch has equal weight
+
+
+def oversampling(lines: Sequence[Line]) -> np.ndarray:
+    """Each line's chance of being drawn."""
+    counts = class_counts(lines)
+    weights = np.array([max(1, counts["ON"] / counts[line.screen]) for line in lines])
+    return weights / weights.sum()
+
+
+def fine_tune(
+    translator: Translator, system: str, lines: Sequence[Line], params: Params, callbacks: Callbacks = NO_CALLBACKS
+) -> LossCurves:
+    settings, bounds = params.train, oversampling(lines).cumsum()[:-1]
+
+    def batch_at(step: int) -> Batch:
+        draws = bounds.searchsorted(np.random.default_rng([params.seed, step]).random(settings.batch))
+        seed = np.random.default_rng([params.seed, step, ranks.rank()]).integers(2**31)
+        own = [lines[draws[place]] for place in ranks.own(settings.batch)]
+        return _encoded(translator, system, own) | {"seed": torch.tensor(seed)}
+
+    objective, hardware = Translation(translator.model).train(), Hardware.choose(params.runtime)
+    hardware.place(objective)
+    optimizer = torch.optim.Adam(
+        [p for p in objective.parameters() if p.requires_grad], settings.learning_rate, fused=True
+    )
+    history = train(objective, optimizer, batch_at, settings.steps, hardware, callbacks)
+    objective.eval()
+    return history
+
+
+@torch.no_grad()
+def development_loss(translator: Translator, system: str, lines: Sequence[Line]) -> float:
+    total, tokens, some = 0.0, 0, lines[:: -(-len(lines) // DEV_LINES)]
+    for start in range(0, len(some), DEV_BATCH):
+        batch = _encoded(translator, system, some[start : start + DEV_BATCH])
+        count = int((batch["labels"] >= 0).sum())
+        total += count * float(translator.model(**{k: v.to(translator.model.device) for k, v in batch.items()}).loss)
+        tokens += count
+    return total / tokens
+
+
+def _encoded(translator: Translator, system: str, lines: Sequence[Line]) -> Batch:
+    return translator.encode([model_input(line, system) for line in lines], [line.target for line in lines])

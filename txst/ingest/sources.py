@@ -1,0 +1,142 @@
+"""The files of a folder, a zip or a tar, behind one interface. Archives are read in place, never extracted."""
+
+import os
+import re
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from lzma import LZMAError
+from pathlib import Path
+from typing import IO, Any
+
+from txst.errors import UserError
+
+ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+MAX_FILES = 1_000_000
+MAX_FILE_BYTES = 2 * 2**30
+MAX_EXPANSION = 100  # images barely compress, so an archive that grows more than this is not one of images
+MIN_BOMB_BYTES = 2**30
+MAX_TAR_HEADER_BYTES = 2**20
+READ_FAULTS = (OSError, EOFError, RuntimeError, zlib.error, LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+_CLUTTER_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin"})
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    name: str  # its path inside the source, with / between parts
+    size: int
+    stamp: int  # changes when the content may have
+    open: Callable[[], IO[bytes]]
+    refusal: str | None = None  # why it must not be read
+
+    @property
+    def is_clutter(self) -> bool:
+        return any(part.lower() in _CLUTTER_NAMES or re.match(r"\.[^.]|~\$", part) for part in self.name.split("/"))
+
+
+def is_archive(path: Path) -> bool:
+    return path.is_file() and bool(ARCHIVE_SUFFIX.search(path.name))
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[list[SourceFile]]:
+    """Every file under `path`, in the order that is quickest to read."""
+    if path.is_dir():
+        yield _within_limits(_folder_entries(path, "", frozenset()), path)
+    elif not is_archive(path):
+        yield [_file_entry(str(path), path.name)]
+    else:
+        try:
+            archive = zipfile.ZipFile(path) if path.suffix.lower() == ".zip" else tarfile.open(path, tarinfo=_TarMember)  # noqa: SIM115
+            members = _zip_entries if isinstance(archive, zipfile.ZipFile) else _tar_entries
+            entries = _within_limits(members(archive, path.stat().st_mtime_ns), path)  # type: ignore[arg-type]
+        except READ_FAULTS as error:
+            cause = str(error).partition("\n")[0]
+            raise UserError(f"{path.name} is damaged or incomplete ({cause}). Download or pack it again.") from error
+        with archive:
+            yield entries
+
+
+def printable(name: str) -> str:
+    """A file name whose bytes are not UTF-8 could not be stored in a manifest."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), name)
+
+
+def _within_limits(entries: Iterator[SourceFile], path: Path) -> list[SourceFile]:
+    limit = max(MIN_BOMB_BYTES, MAX_EXPANSION * path.stat().st_size) if path.is_file() else float("inf")
+    listed: list[SourceFile] = []
+    total, seen = 0, Counter[str]()
+    for entry in entries:
+        total += entry.size
+        if total > limit:
+            raise UserError(
+                f"{path.name} would unpack to over {MAX_EXPANSION} times its size. Unpack it yourself if you trust it."
+            )
+        if len(listed) == MAX_FILES:
+            raise UserError(f"{path.name} holds over {MAX_FILES:,} files. Add it as several collections.")
+        seen[entry.name] += 1
+        if seen[entry.name] > 1:  # an archive may hold one name twice
+            entry = replace(entry, name=f"{entry.name} ({seen[entry.name]})")
+        if entry.size > MAX_FILE_BYTES:
+            entry = replace(entry, refusal=f"too large: the limit is {MAX_FILE_BYTES // 2**30} GiB a file")
+        listed.append(entry)
+    return listed
+
+
+def _file_entry(path: str, name: str) -> SourceFile:
+    opener: Callable[[], Any] = partial(open, path, "rb")
+    try:
+        status = os.stat(path)
+    except OSError:
+        return SourceFile(name, 0, 0, opener, "a link to nothing")
+    return SourceFile(
+        name, status.st_size, status.st_mtime_ns, opener, None if stat.S_ISREG(status.st_mode) else "not a file"
+    )
+
+
+def _folder_entries(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[SourceFile]:
+    if folder.resolve() in above:  # a link back to a parent
+        return
+    for child in sorted(os.scandir(folder), key=lambda child: child.name):
+        name = prefix + printable(child.name)
+        if child.is_dir():
+            yield from _folder_entries(Path(child.path), name + "/", above | {folder.resolve()})
+        else:
+            yield _file_entry(child.path, name)
+
+
+def _member(name: str, size: int, stamp: int, opener: Callable[[], IO[bytes]], is_link: bool) -> SourceFile:
+    name = printable(name).replace("\\", "/")
+    if re.match(r"/|[A-Za-z]:/", name) or ".." in name.split("/"):
+        return SourceFile(name, size, stamp, opener, "refused: it points outside the archive")
+    name = "/".join(part for part in name.split("/") if part not in ("", "."))
+    return SourceFile(name, size, stamp, opener, "refused: a link or device, not a file" if is_link else None)
+
+
+def _zip_entries(archive: zipfile.ZipFile, stamp: int) -> Iterator[SourceFile]:
+    for info in archive.infolist():
+        if not info.filename.endswith(("/", "\\")):
+            is_link = stat.S_ISLNK(info.external_attr >> 16)
+            yield _member(info.filename, info.file_size, info.CRC, partial(archive.open, info), is_link)
+
+
+def _tar_entries(archive: tarfile.TarFile, stamp: int) -> Iterator[SourceFile]:
+    for info in archive:
+        if not info.isdir():
+            yield _member(info.name, info.size, stamp, partial(archive.extractfile, info), not info.isreg())  # type: ignore[arg-type]
+
+
+class _TarMember(tarfile.TarInfo):
+    """tarfile reads a long-name or extended header whole, however large it claims to be."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if not self.isreg() and self.size > MAX_TAR_HEADER_BYTES:
+            raise tarfile.TarError("a header is too large")
+        return super()._proc_member(archive)  # type: ignore[misc]

@@ -1,1 +1,0 @@
-"""Running on Kubeflow, where tasks share no disk."""

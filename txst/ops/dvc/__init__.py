@@ -1,0 +1,1 @@
+"""DVC: the versioned data, the graph of stages, and the remote."""

@@ -1,0 +1,94 @@
+"""DVC's graph of stages: reading it, running one stage, and telling what is stale."""
+
+from collections.abc import Sequence
+from graphlib import TopologicalSorter
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops.dvc.versioning import dvc
+from txst.ops.workspace import Workspace
+from txst.ops.workspace.yaml_files import flatten, read_yaml
+
+Graph = dict[str, list[str]]  # each stage, upstream first, and the stages that it needs
+
+
+def read_graph(workspace: Workspace) -> Graph:
+    with dvc(workspace) as repo:
+        edges = repo.index.graph
+        needs = {
+            stage.addressing: [up.addressing for up in edges.successors(stage) if not up.is_data_source]
+            for stage in repo.index.stages
+            if not stage.is_data_source
+        }
+    return {name: needs[name] for name in TopologicalSorter(needs).static_order()}
+
+
+def until(graph: Graph, target: str) -> Graph:
+    """The stages that `target` needs, and itself. `curate` stands for every `curate@KIND`."""
+    wanted = {name for name in graph if target in (name, name.partition("@")[0])}
+    if not wanted:
+        names = dict.fromkeys([*(name.partition("@")[0] for name in graph), "register", "promote"])
+        raise UserError(f'There is no stage "{target}". The stages are: {", ".join(names)}.')
+    for name in reversed(graph):
+        if name in wanted:
+            wanted.update(graph[name])
+    return {name: needs for name, needs in graph.items() if name in wanted}
+
+
+def direct_needs(graph: Graph) -> Graph:
+    """Upstream first, and without the needs that another need implies."""
+    above: dict[str, set[str]] = {}
+    direct = {}
+    for name in TopologicalSorter(graph).static_order():
+        implied = {earlier for need in graph[name] for earlier in above[need]}
+        direct[name], above[name] = sorted(set(graph[name]) - implied), implied.union(graph[name])
+    return direct
+
+
+def reproduce(workspace: Workspace, stage: str) -> None:
+    with dvc(workspace) as repo:
+        repo.reproduce([stage], single_item=True)
+
+
+def locked_outputs(workspace: Workspace) -> dict[str, str]:
+    """DVC's hash of each stage output, as the last run recorded it."""
+    stages = read_yaml(workspace.root / "dvc.lock")["stages"].values()
+    return {out["path"]: out["md5"] for stage in stages for out in stage.get("outs", ())}
+
+
+def locked_hashes(workspace: Workspace, folder: str) -> dict[str, str]:
+    """DVC's hash of each dependency under `folder`, as the last run recorded it."""
+    stages = read_yaml(workspace.root / "dvc.lock")["stages"].values()
+    return {
+        dep["path"]: dep["md5"] for stage in stages for dep in stage.get("deps", ()) if dep["path"].startswith(folder)
+    }
+
+
+def staleness(
+    workspace: Workspace, graph: Graph, settings: dict[str, Any], changed: Sequence[str]
+) -> dict[str, list[str]]:
+    """Why each stage would run, given the next run's settings and the always-run stages whose output would change."""
+    flat, reasons = flatten(settings), {}
+    with dvc(workspace) as repo:
+        stages = {stage.addressing: stage for stage in repo.index.stages}
+        for name, upstream in graph.items():
+            stage = stages[name]
+            if stage.always_changed:
+                continue
+            why = _own_changes(stage, flat) if all(out.hash_info for out in stage.outs) else ["it has not run yet"]
+            why = why or [f"its input from {up} may change" for up in upstream if up in reasons or up in changed][:1]
+            if why:
+                reasons[name] = why
+    return reasons
+
+
+def _own_changes(stage: Any, settings: dict[str, Any]) -> list[str]:
+    why = []
+    for dependency in stage.deps:
+        if dependency in stage.params and dependency.params:  # named keys, not a whole file such as a contract
+            recorded = flatten(dependency.hash_info.value or {})
+            changed = [key for key, value in recorded.items() if settings.get(key) != value]
+            why += ["its code changed" if key.startswith("code.") else f"{key} changed" for key in changed]
+        elif dependency.workspace_status():
+            why.append(f"{dependency} changed")
+    return why + [f"{out} is missing or was edited" for out in stage.outs if out.workspace_status()]

@@ -1,0 +1,1 @@
+"""Kubeflow: running the pipeline on this machine or on a cluster."""

@@ -1,0 +1,85 @@
+"""From a git revision to a task's own copy of the workspace, and what must be pushed for that to work."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+from txst.errors import UserError, without_credentials
+from txst.ops.dvc import versioning
+from txst.ops.dvc.storage import with_retries
+from txst.ops.workspace import Workspace, git
+from txst.ops.workspace.config import Cluster
+from txst.ops.workspace.git import GitState
+from txst.ops.workspace.request import RunRequest
+
+SCRATCH_VARIABLE = "TXST_SCRATCH"
+# git reads the token from the environment itself, so it is in no command line and no file.
+_HELPER = '!f() { test "$1" = get && printf "username=%s\\npassword=%s\\n" "${GIT_USERNAME:-git}" "$GIT_TOKEN"; }; f'
+
+
+def resolve(repository: str, revision: str, release_branch: str) -> GitState:
+    """A commit counts as on the release branch only while it is that branch's head."""
+    names = _remote_names(Path.cwd(), repository)
+    refs = (f"refs/heads/{revision}", f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}")
+    commit = next((names[ref] for ref in refs if ref in names), revision)
+    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit):
+        raise UserError(f'{repository} has no branch or tag "{revision}". Push it, or give a whole commit hash.')
+    branch = next((name for name in (revision, release_branch) if names.get(f"refs/heads/{name}") == commit), None)
+    return GitState(commit=commit, branch=branch, uncommitted=())
+
+
+@contextmanager
+def cloned(request: RunRequest) -> Iterator[Workspace]:
+    """The run's commit in a new folder, which is the current one meanwhile."""
+    assert request.repository and request.git and request.git.commit
+    with tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH_VARIABLE) or Path.cwd()) as folder, chdir(folder):
+        root = Path.cwd()
+        git.git(root, "init", "-q")
+        _with_token(root, "fetch", "-q", "--depth=1", "--", request.repository, request.git.commit)
+        git.git(root, "checkout", "-q", "--detach", "FETCH_HEAD")
+        if Workspace.around(root) != Workspace(root):
+            raise UserError(
+                f"{request.repository} is no txst workspace: it has no dvc.yaml and params.yaml at its top."
+            )
+        yield Workspace(root)
+
+
+def repository_of(workspace: Workspace, cluster: Cluster) -> str:
+    if not (url := cluster.repository or git.git(workspace.root, "remote", "get-url", "origin", check=False)):
+        raise UserError("Tasks on a cluster clone the workspace. Add a git remote origin, or set cluster.repository.")
+    return without_credentials(url) if url.startswith("http") else url
+
+
+def require_pushed(workspace: Workspace) -> GitState:
+    """A cluster sees only what git's and DVC's remotes hold."""
+    state = git.state(workspace.root)
+    if state.uncommitted:
+        raise UserError(
+            f"{state.uncommitted[0]} has uncommitted changes, which the cluster cannot see. Commit and push."
+        )
+    versioning.require_remotes(workspace, "A run on Kubeflow")
+    git.git(workspace.root, "fetch", "-q", "--prune", "origin")
+    if not git.git(workspace.root, "branch", "--remotes", "--contains", "HEAD", "origin/*"):
+        raise UserError("This commit is not pushed, so the cluster cannot see it. Run: git push -u origin HEAD")
+    if edited := [
+        path for kind, paths in versioning.data_changes(workspace).items() if kind != "deleted" for path in paths
+    ]:
+        raise UserError(
+            f"{edited[0]} is not versioned. Run `dvc add data`, commit, `dvc push data.dvc` and `git push`."
+        )
+    data = [versioning.data_hash(workspace)]
+    if not with_retries(lambda: versioning.is_pushed(workspace, data), "reach DVC's remote", 0):
+        raise UserError("The data is not pushed, so the cluster cannot see it. Run: dvc push data.dvc")
+    return state
+
+
+def _remote_names(folder: Path, repository: str) -> dict[str, str]:
+    lines = _with_token(folder, "ls-remote", "--heads", "--tags", "--", repository).splitlines()
+    return {ref: commit for commit, ref in (line.split("\t") for line in lines)}
+
+
+def _with_token(folder: Path, *arguments: str) -> str:
+    return git.git(folder, *(("-c", f"credential.helper={_HELPER}") if "GIT_TOKEN" in os.environ else ()), *arguments)

@@ -1,0 +1,128 @@
+"""Kubeflow Pipelines' API: runs, and the recurring runs that are schedules."""
+
+import io
+import json
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops.workspace.config import PipelineParams
+
+POLL_SECONDS = 5.0
+ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
+_CRON_FIELD = re.compile(r"[\w*?/,-]+")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    id: str
+    name: str
+    cron: str
+    paused: bool
+
+
+class Kubeflow:
+    def __init__(self, client: Any, params: PipelineParams) -> None:
+        self.client, self.namespace, self.host = client, params.cluster.namespace, params.cluster.host or ""
+        self.experiment_name = params.registry.model
+
+    def submit(self, pipeline: Path, name: str, arguments: dict[str, Any]) -> str:
+        with _quietly():
+            return self.client.run_pipeline(self._experiment(), name, str(pipeline), arguments).run_id
+
+    def link(self, run_id: str) -> str:
+        return f"{self.host.rstrip('/')}/#/runs/details/{run_id}"
+
+    def wait(self, run_id: str, report: Callable[[str], None]) -> str:
+        """Reports each change of state, and returns the last."""
+        state = None
+        while state not in ENDED:
+            time.sleep(POLL_SECONDS if state else 0)
+            before, state = state, self.client.get_run(run_id).state or "PENDING"
+            if state != before:
+                report(state)
+        return state or ""
+
+    def schedules(self) -> list[Schedule]:
+        found, token, experiment = [], "", self._experiment()
+        while True:
+            page = self.client.list_recurring_runs(token, 100, experiment_id=experiment, namespace=self.namespace)
+            for run in page.recurring_runs or ():
+                cron = run.trigger.cron_schedule.cron if run.trigger and run.trigger.cron_schedule else ""
+                found.append(Schedule(run.recurring_run_id, run.display_name, cron, run.status == "DISABLED"))
+            if not (token := page.next_page_token):
+                return found
+
+    def schedule(self, name: str) -> Schedule:
+        if not (found := [schedule for schedule in self.schedules() if schedule.name == name]):
+            raise UserError(f'There is no schedule "{name}". See `txst schedule list`.')
+        return found[0]
+
+    def add_schedule(self, name: str, cron: str, pipeline: Path) -> None:
+        if any(schedule.name == name for schedule in self.schedules()):
+            raise UserError(f'There is a schedule "{name}" already. Remove it first, or choose another name.')
+        # One run at a time, and missed runs are not caught up.
+        self.client.create_recurring_run(
+            self._experiment(),
+            name,
+            cron_expression=cron,
+            max_concurrency=1,
+            no_catchup=True,
+            pipeline_package_path=str(pipeline),
+        )
+
+    def last_run(self, schedule: Schedule) -> Any:
+        only = {"predicates": [{"operation": "EQUALS", "key": "recurring_run_id", "stringValue": schedule.id}]}
+        page = self.client.list_runs("", 1, "created_at desc", self._experiment(), self.namespace, json.dumps(only))
+        return page.runs[0] if page.runs else None
+
+    def _experiment(self) -> str:
+        with _quietly():
+            return self.client.create_experiment(self.experiment_name, namespace=self.namespace).experiment_id
+
+
+@contextmanager
+def connected(params: PipelineParams) -> Iterator[Kubeflow]:
+    import kfp
+    from kfp_server_api import ApiException
+    from urllib3.exceptions import HTTPError
+
+    if not (host := params.cluster.host):
+        raise UserError("Set cluster.host in params.yaml to the address of Kubeflow Pipelines.")
+    token, cookie, ca_file = (os.environ.get(f"TXST_KFP_{name}") for name in ("TOKEN", "COOKIE", "CA_FILE"))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # Each call passes its namespace. With the default one, the client would probe the server and hide a 401.
+            client = kfp.Client(host, namespace="unused", existing_token=token, cookies=cookie, ssl_ca_cert=ca_file)
+        yield Kubeflow(client, params)
+    except ApiException as error:
+        remedy = "Check that cluster.host is Kubeflow Pipelines' address, and that it is up."
+        if error.status in (401, 403):
+            remedy = "Set TXST_KFP_TOKEN or TXST_KFP_COOKIE."
+        cause = error.reason if str(error.body).lstrip().startswith("<") else str(error.body)[:300]  # a proxy's page
+        raise UserError(f"Kubeflow at {host} answered {error.status}: {cause}\n{remedy}") from error
+    except HTTPError as error:
+        cause = str(getattr(error, "reason", error))
+        remedy = "Name its CA's file in TXST_KFP_CA_FILE." if "CERTIFICATE" in cause else "Check cluster.host."
+        raise UserError(f"Cannot reach Kubeflow at {host}: {cause}\n{remedy}") from error
+
+
+def with_seconds(cron: str) -> str:
+    """Kubeflow's first field is the second, so a usual five-field line would run 60 times as often."""
+    fields = cron.split()
+    if cron.strip() in ("@hourly", "@daily", "@weekly", "@monthly", "@yearly"):
+        return cron.strip()
+    if len(fields) not in (5, 6) or not all(map(_CRON_FIELD.fullmatch, fields)):
+        raise UserError(f'"{cron}" is not a cron line. For 03:00 UTC on Mondays, write "0 3 * * 1".')
+    return " ".join(["0"] * (6 - len(fields)) + fields)
+
+
+def _quietly() -> redirect_stdout:
+    return redirect_stdout(io.StringIO())  # the client prints links

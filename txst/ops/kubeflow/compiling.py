@@ -1,0 +1,53 @@
+"""The workspace's pipeline as the YAML that Kubeflow takes."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops.dvc import graph
+from txst.ops.kubeflow import pods
+from txst.ops.kubeflow.checkout import repository_of
+from txst.ops.workspace import Workspace
+from txst.ops.workspace.config import PipelineParams
+
+OTHER_TASKS = ("resolve", "register", "promote", "notify")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a pipeline needs to know of the cluster that it is compiled for."""
+
+    repository: str
+    params: PipelineParams
+
+    def configure(self, task: Any, name: str) -> None:
+        training = self.params.training(name)
+        pods.configure(task, self.params.cluster, name, only_watches=bool(training and training.nodes > 1))
+
+
+@contextmanager
+def compiled(workspace: Workspace, params: PipelineParams, until: str | None = None) -> Iterator[Path]:
+    from kfp.compiler import Compiler
+
+    stages = graph.read_graph(workspace)
+    known = {*stages, *(stage.partition("@")[0] for stage in stages), *OTHER_TASKS}
+    if unknown := sorted(params.cluster.stages.keys() - known):
+        raise UserError(
+            f'cluster.stages names "{unknown[0]}", which is no stage. They are: {", ".join(sorted(known))}.'
+        )
+    if until not in (None, "register", "promote"):
+        stages = graph.until(stages, until or "")
+    sys.path.insert(0, str(workspace.root))  # the pipeline and its components are the workspace's own files
+    target = Target(repository_of(workspace, params.cluster), params)
+    if not params.cluster.names_tracking_server:  # no error, because the image or the cluster may set it
+        print("Warning: tasks need an MLflow server. Put MLFLOW_TRACKING_URI in cluster.environment.", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder:
+        pipeline = import_module(f"pipelines.{workspace.pipeline}").build(stages, until, target)
+        Compiler().compile(pipeline, f"{folder}/pipeline.yaml")
+        yield Path(folder) / "pipeline.yaml"

@@ -1,0 +1,89 @@
+"""Running the workspace's Kubeflow pipeline on this machine, in a process whose output goes to a log file."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops import events
+from txst.ops.dvc import graph
+from txst.ops.dvc.versioning import settle_data
+from txst.ops.processes import stop_descendants
+from txst.ops.workspace import Workspace, git, prepare_process
+from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
+
+KEPT_LOGS = 20
+
+
+def stage_environment(request: RunRequest) -> dict[str, str]:
+    # dvc.yaml calls `txst`, which must be this one even if its environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    return {**os.environ, "PATH": path, REQUEST_VARIABLE: request.model_dump_json()}
+
+
+def new_log(workspace: Workspace) -> Path:
+    (folder := workspace.scratch / "logs").mkdir(exist_ok=True)
+    for old in sorted(folder.glob("*.log"))[:-KEPT_LOGS]:
+        old.unlink()
+    return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+
+
+def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Iterator[dict[str, Any]]:
+    """Yields the run's events as they happen, and raises the first error among them at the end."""
+    errors: list[dict[str, Any]] = []
+    with tempfile.NamedTemporaryFile(dir=workspace.scratch, suffix=".events") as channel, log.open("wb") as output:
+        environment = {**stage_environment(request), events.VARIABLE: channel.name}
+        command = [sys.executable, "-u", "-m", __name__]
+        process = subprocess.Popen(
+            command, cwd=workspace.root, env=environment, stdout=output, stderr=subprocess.STDOUT
+        )
+        try:
+            unread, running = b"", True
+            while running:
+                running = process.poll() is None
+                *lines, unread = (unread + channel.read()).split(b"\n")
+                for event in map(json.loads, lines):
+                    errors += [event] if event["event"] == "error" else []
+                    yield event
+                time.sleep(0.1 * running)
+        finally:
+            _stop(process)
+    if process.returncode:
+        first: dict[str, Any] = (
+            errors[0] if errors else {"message": "The run was stopped from outside.", "unexpected": True}
+        )
+        unexplained = first.get("unexpected") or first["message"].startswith("DVC:")
+        raise UserError(first["message"] + (f"\nThe details are in {log}" if unexplained else ""))
+
+
+def _stop(process: subprocess.Popen) -> None:
+    if process.poll() is None:
+        stop_descendants(process.pid)
+        process.kill()
+        process.wait()
+
+
+def main() -> None:
+    from kfp import local
+
+    prepare_process()
+    workspace, request = Workspace.current(), RunRequest.current()
+    with events.reporting_errors(), workspace.locked():
+        stages = graph.read_graph(workspace)
+        stages = stages if request.releases else graph.until(stages, request.until or "")
+        settle_data(workspace)
+        os.environ[REQUEST_VARIABLE] = request.model_copy(update={"git": git.state(workspace.root)}).model_dump_json()
+        with tempfile.TemporaryDirectory() as outputs:
+            local.init(local.SubprocessRunner(use_venv=False), pipeline_root=outputs)
+            import_module(f"pipelines.{workspace.pipeline}").build(stages, request.until)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""MLflow: tracking runs, the model registry, and packaged models."""

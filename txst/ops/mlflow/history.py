@@ -1,0 +1,110 @@
+"""The history of the champion alias: who moved it, when and why.
+
+MLflow's aliases have no history and no compare-and-swap. A run's parameter, though, can be written only once.
+So entry N is the parameter N of one run: of two writers exactly one gets it, and the alias then follows the last entry.
+"""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from mlflow.exceptions import MlflowException
+from pydantic import BaseModel
+
+from txst.ops.mlflow.registry import HISTORY_TAG, Registry
+from txst.ops.workspace import git
+
+MAX_REASON_CHARACTERS = 800
+
+Action = Literal["promote", "force", "rollback", "outside"]
+
+
+class ChampionChange(BaseModel):
+    format: Literal[1] = 1
+    action: Action
+    version: int
+    previous: int | None
+    who: str
+    when: str
+    reason: str
+
+
+class ChampionHistory:
+    def __init__(self, registry: Registry) -> None:
+        self.registry, self.client = registry, registry.client
+
+    def entries(self) -> list[ChampionChange]:
+        """Oldest first, after finishing any move that was interrupted and noting any made outside txst."""
+        if (model := self.registry.model()) is None or HISTORY_TAG not in model.tags:
+            return []
+        while True:
+            entries, applied = self._read()
+            champion = self.registry.aliases().get("champion")
+            if len(entries) > applied:
+                self._apply()
+            elif champion is None or (entries and entries[-1].version == champion):
+                return entries
+            elif self._read() == (entries, applied):
+                self._write(entries, "outside", champion, "unknown", "the alias was moved outside txst")
+
+    def move(self, after: list[ChampionChange], action: Action, version: int, reason: str) -> bool:
+        """Make `version` the champion, unless someone has moved it since `after` was read."""
+        if not self._write(after, action, version, git.user(self.registry.workspace.root), reason):
+            return False
+        self._apply()
+        return True
+
+    def unannounced(self) -> tuple[int, ChampionChange] | None:
+        """The last change and its number, unless `announced` has been called for it."""
+        entries = self.entries()
+        if not entries or f"announced.{len(entries)}" in self.client.get_run(self._run_id()).data.tags:
+            return None
+        return len(entries), entries[-1]
+
+    def announced(self, number: int) -> None:
+        self.client.set_tag(self._run_id(), f"announced.{number}", "yes")
+
+    def _write(self, after: list[ChampionChange], action: Action, version: int, who: str, reason: str) -> bool:
+        entry = ChampionChange(
+            action=action,
+            version=version,
+            previous=after[-1].version if after else None,
+            who=who,
+            when=datetime.now(UTC).isoformat(),
+            reason=reason[:MAX_REASON_CHARACTERS],
+        )
+        try:
+            self.client.log_param(self._run_id(), f"{len(after):06}", entry.model_dump_json())
+        except MlflowException:
+            if len(self._read()[0]) == len(after):  # nobody else wrote this entry, so the error is real
+                raise
+        return self._read()[0][len(after)] == entry
+
+    def _apply(self) -> None:
+        # Another entry may land between reading and setting, so go on until nothing has.
+        done = 0
+        while len(entries := self._read()[0]) > done:
+            self.registry.set_alias("champion", entries[-1].version)
+            done = len(entries)
+        self.client.set_tag(self._run_id(), f"applied.{done}", "yes")
+
+    def _read(self) -> tuple[list[ChampionChange], int]:
+        """The entries, and how many the alias is known to have followed."""
+        data = self.client.get_run(self._run_id()).data
+        applied = [int(key.removeprefix("applied.")) for key in data.tags if key.startswith("applied.")]
+        return [ChampionChange.model_validate_json(data.params[key]) for key in sorted(data.params)], max(
+            applied, default=0
+        )
+
+    def _run_id(self) -> str:
+        return self.client.get_registered_model(self.registry.name).tags[HISTORY_TAG]
+
+
+def champions(entries: list[ChampionChange]) -> list[int]:
+    """The stack of champions that rollback pops; the last is the present one."""
+    line: list[int] = []
+    for entry in entries:
+        if entry.action == "rollback" and entry.version in line:
+            del line[len(line) - line[::-1].index(entry.version) :]
+        else:
+            line.append(entry.version)
+    return line

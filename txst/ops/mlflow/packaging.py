@@ -1,0 +1,26 @@
+"""Wrapping a model's folder as an MLflow model that carries its own code and needs no pickle."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.models import ModelSignature
+
+PACKAGE = Path(__file__).resolve().parents[2]
+
+
+def save_with_code(out: Path, model: Path, script: str, needs: Sequence[str], signature: ModelSignature) -> None:
+    """`script` is the file in the package that sets the model, and `needs` the distributions that it imports."""
+    with tempfile.TemporaryDirectory() as folder:
+        unneeded = shutil.ignore_patterns("__pycache__", "workspace_files")
+        mlflow.pyfunc.save_model(
+            str(out),
+            python_model=str(PACKAGE / script),
+            artifacts={"model": str(model)},
+            code_paths=[str(shutil.copytree(PACKAGE, Path(folder) / "txst", ignore=unneeded))],
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
+            signature=signature,
+        )

@@ -1,0 +1,147 @@
+"""One registered model in MLflow: its versions, their lineage, and their files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count, takewhile
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.exceptions import MlflowException
+
+from txst.errors import UserError
+from txst.ops.mlflow.lineage import Lineage, Version
+from txst.ops.workspace import Workspace
+from txst.ops.workspace.config import RegistrySettings
+
+TAG_CHARACTERS = 5000  # the least that any MLflow store takes; longer text goes into several tags
+HISTORY_TAG = "txst.history_run"
+FILES_IN_ARTIFACT = "model/artifacts/model"
+
+
+@contextmanager
+def ignoring(code: str) -> Iterator[None]:
+    """Ignores MLflow errors with this code."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != code:
+            raise
+
+
+class Registry:
+    def __init__(self, workspace: Workspace, settings: RegistrySettings) -> None:
+        self.workspace, self.settings, self.name = workspace, settings, settings.model
+        self.client = MlflowClient(workspace.tracking_uri, workspace.tracking_uri)
+
+    def experiment_id(self) -> str:
+        name = self.settings.experiment
+        if self.client.get_experiment_by_name(name) is None:
+            # With SQLite, MLflow would put artifacts under whichever folder the command ran in.
+            location = None if self.workspace.has_tracking_server else (self.workspace.root / "mlruns").as_uri()
+            with ignoring("RESOURCE_ALREADY_EXISTS"):
+                self.client.create_experiment(name, location)
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment is None or experiment.lifecycle_stage != "active":
+            raise UserError(f'The MLflow experiment "{name}" was deleted. Restore it, or change registry.experiment.')
+        return experiment.experiment_id
+
+    def model(self) -> RegisteredModel | None:
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            return self.client.get_registered_model(self.name)
+        return None
+
+    def aliases(self) -> dict[str, int]:
+        model = self.model()
+        return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
+
+    def versions(self) -> list[Version]:
+        """Oldest first."""
+        aliases, found, token = self.aliases(), [], None
+        while True:
+            page = self.client.search_model_versions(f"name = '{self.name}'", max_results=1000, page_token=token)
+            found += [_version(version, aliases) for version in page]
+            if not (token := page.token):
+                return sorted(found, key=lambda version: version.number)
+
+    def version(self, reference: int | str) -> Version:
+        """By number or alias."""
+        aliases = self.aliases()
+        number = str(aliases.get(str(reference).removeprefix("@"), reference))
+        if number.isdecimal():
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                return _version(self.client.get_model_version(self.name, number), aliases)
+        raise UserError(f'The model "{self.name}" has no version or alias "{reference}". See `txst models list`.')
+
+    def ancestors(self, version: Version) -> list[int]:
+        """Its parent first."""
+        line = []
+        while version.lineage and (parent := version.lineage.parent):
+            line.append(parent)
+            try:
+                version = self.version(parent)
+            except UserError:  # deleted since
+                break
+        return line
+
+    def create_version(self, run_id: str, lineage: Lineage) -> Version:
+        """The lineage goes in with the version, in one request, so a retry always recognises it."""
+        self._create_model()
+        readable = {"git_commit": lineage.git.commit, "data_hash": lineage.data["data"], "parent": lineage.parent}
+        tags = {name: str(value) for name, value in readable.items() if value}
+        tags |= _as_tags("txst.lineage", json.dumps(lineage.model_dump(mode="json")))
+        source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
+        return _version(self.client.create_model_version(self.name, source, run_id, tags), {})
+
+    def stamp(self, version: Version) -> None:
+        """Writes the version's number into its files, because a model server gets only those."""
+        self.client.log_dict(version.run_id, {"version": version.number}, f"{FILES_IN_ARTIFACT}/version.json")
+
+    def tag(self, number: int, key: str, value: str) -> None:
+        self.client.set_model_version_tag(self.name, str(number), key, value)
+
+    def set_alias(self, alias: str, number: int) -> None:
+        self.client.set_registered_model_alias(self.name, alias, str(number))
+
+    def _create_model(self) -> None:
+        """Also creates the run that holds its history. Creating a model is atomic, so two racing runs agree on it."""
+        model = self.model()
+        if model and HISTORY_TAG in model.tags:
+            return
+        run_id = self.client.create_run(
+            self.experiment_id(), run_name=f"history of {self.name} (do not delete)"
+        ).info.run_id
+        self.client.set_terminated(run_id)
+        if model:
+            self.client.set_registered_model_tag(self.name, HISTORY_TAG, run_id)
+        with ignoring("RESOURCE_ALREADY_EXISTS"):
+            self.client.create_registered_model(self.name, {HISTORY_TAG: run_id})
+
+    def download(self, version: Version, folder: Path, artifact: str = FILES_IN_ARTIFACT) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            return Path(self.client.download_artifacts(version.run_id, artifact, str(folder)))
+        except (MlflowException, OSError) as error:
+            raise UserError(f"Cannot fetch {artifact} of version {version.number}: {error}") from error
+
+
+def _as_tags(key: str, text: str) -> dict[str, str]:
+    starts = range(0, len(text), TAG_CHARACTERS)
+    return {f"{key}.{place}": text[start : start + TAG_CHARACTERS] for place, start in enumerate(starts)}
+
+
+def _version(version: ModelVersion, aliases: dict[str, int]) -> Version:
+    lineage = "".join(
+        version.tags[key] for key in takewhile(version.tags.__contains__, (f"txst.lineage.{n}" for n in count()))
+    )
+    return Version(
+        number=int(version.version),
+        run_id=version.run_id,
+        created=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC).isoformat(timespec="seconds"),
+        aliases=tuple(sorted(alias for alias, number in aliases.items() if number == int(version.version))),
+        lineage=Lineage.model_validate_json(lineage) if lineage else None,
+        verdict=version.tags.get("txst.verdict"),
+        withdrawn=version.tags.get("withdrawn"),
+    )

@@ -1,0 +1,80 @@
+"""The MLflow run of a pipeline run. Every task finds it again by the fingerprint, so retries share it."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+from txst.errors import without_credentials
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace.yaml_files import flatten
+
+PAUSE_AFTER_FAILURE_SECONDS = 3600  # MLflow's client retries for minutes, during which nothing trains
+
+
+class TrackedRun:
+    _paused_until = 0.0
+
+    def __init__(self, registry: Registry, fingerprint: str) -> None:
+        """The run with this fingerprint that has no version yet, or a new one."""
+        self.client, experiment = registry.client, registry.experiment_id()
+        found = _open_runs(registry, fingerprint)
+        name = f"run {fingerprint[:8]}"
+        self.id: str = (
+            found[0]
+            if found
+            else self.client.create_run(experiment, tags=_tags(registry, fingerprint), run_name=name).info.run_id
+        )
+
+    @staticmethod
+    def close(registry: Registry, version: Version, fingerprint: str) -> None:
+        """End the version's run, and any that only trained the same model again."""
+        for run_id in _open_runs(registry, fingerprint):
+            if run_id == version.run_id:
+                registry.client.update_run(run_id, name=f"version {version.number}")
+            registry.client.set_terminated(run_id)
+            registry.client.set_tag(run_id, "txst.open", "no")
+
+    def log_point(self, stage: str, step: int, losses: dict[str, float]) -> None:
+        """Training goes on if the server is down, and `log_curves` fills the gap later."""
+        if time.monotonic() < self._paused_until:
+            return
+        try:
+            self._log([(f"{stage}/{name}", step, value) for name, value in losses.items()])
+        except MlflowException as error:
+            self._paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_SECONDS
+            logging.getLogger(__name__).warning("Could not log step %d: %s", step, without_credentials(str(error)))
+
+    def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None:
+        """The points not logged live, such as all those of a stage that DVC had cached."""
+        for name, points in curves.items():
+            logged = {metric.step for metric in self.client.get_metric_history(self.id, name)}
+            self._log([(name, step, value) for step, value in points if step not in logged])
+
+    def log_scores(self, scores: dict[str, float]) -> None:
+        self._log([(name, 0, value) for name, value in scores.items()])
+
+    def log_settings(self, settings: dict[str, Any]) -> None:
+        # A parameter cannot change, and the gate's rules may have since an earlier try.
+        logged = self.client.get_run(self.id).data.params
+        params = (Param(key, str(value)) for key, value in flatten(settings).items() if key not in logged)
+        while batch := list(islice(params, 100)):
+            self.client.log_batch(self.id, params=batch)
+
+    def _log(self, points: list[tuple[str, int, float]]) -> None:
+        now = int(time.time() * 1000)
+        self.client.log_batch(self.id, [Metric(key, value, now, step) for key, step, value in points])
+
+
+def _tags(registry: Registry, fingerprint: str) -> dict[str, str]:
+    return {"txst.model": registry.name, "txst.fingerprint": fingerprint, "txst.open": "yes"}
+
+
+def _open_runs(registry: Registry, fingerprint: str) -> list[str]:
+    query = " and ".join(f"tags.`{key}` = '{value}'" for key, value in _tags(registry, fingerprint).items())
+    return [run.info.run_id for run in registry.client.search_runs([registry.experiment_id()], query)]

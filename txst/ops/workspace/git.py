@@ -1,0 +1,68 @@
+"""The git commands that txst uses."""
+
+import getpass
+import subprocess
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from txst.errors import UserError
+
+
+class GitState(BaseModel):
+    commit: str | None
+    branch: str | None
+    uncommitted: tuple[str, ...]
+
+
+def git(root: Path, *arguments: str, check: bool = True) -> str:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, errors="replace")
+    except FileNotFoundError as error:
+        raise UserError("git is not installed, and a workspace needs it.") from error
+    if done.returncode and check:
+        raise UserError(f"git failed in {root}: {(done.stderr or done.stdout).strip()}")
+    return "" if done.returncode else done.stdout.rstrip("\n")
+
+
+def state(root: Path) -> GitState:
+    # dvc.lock is ignored, because a run writes it. Of untracked files, only code and contracts could affect a run.
+    changed = git(root, "status", "--porcelain", "--untracked-files=no", "--", ".", ":!dvc.lock").splitlines()
+    unknown = git(root, "ls-files", "--others", "--exclude-standard", "txst", "components", "pipelines", "contracts")
+    return GitState(
+        commit=git(root, "rev-parse", "--verify", "HEAD", check=False) or None,
+        branch=git(root, "branch", "--show-current") or None,
+        uncommitted=(*(line[3:] for line in changed), *unknown.splitlines()),
+    )
+
+
+def commit(root: Path, message: str, *paths: str) -> None:
+    """Commit `paths` alone, whatever else is staged."""
+    git(root, "add", "--", *paths)
+    if git(root, "status", "--porcelain", "--", *paths):
+        # A fresh machine or container has no identity yet.
+        missing = {"user.name": "txst", "user.email": "txst@localhost"}
+        identity = [f"{key}={value}" for key, value in missing.items() if not git(root, "config", key, check=False)]
+        git(root, *(part for pair in identity for part in ("-c", pair)), "commit", "-q", "-m", message, "--", *paths)
+
+
+def file_at(root: Path, commit: str, path: str) -> str | None:
+    """None if the commit has no such file."""
+    done = subprocess.run(["git", "show", f"{commit}:./{path}"], cwd=root, capture_output=True, encoding="utf-8")
+    return None if done.returncode else done.stdout
+
+
+def merge_texts(base: str, versions: dict[str, str]) -> tuple[str, bool]:
+    """A three-way merge of two labelled versions. Returns the text, and whether it is free of conflict markers."""
+    (our_label, ours), (their_label, theirs) = versions.items()
+    with tempfile.TemporaryDirectory() as name:
+        for file, text in (("ours", ours), ("base", base), ("theirs", theirs)):
+            (Path(name) / file).write_text(text, encoding="utf-8")
+        command = ["git", "merge-file", "-L", our_label, "-L", "base", "-L", their_label, "ours", "base", "theirs"]
+        conflicts = subprocess.run(command, cwd=name).returncode
+        return (Path(name) / "ours").read_text(encoding="utf-8"), not conflicts
+
+
+def user(root: Path) -> str:
+    return git(root, "config", "user.name", check=False) or getpass.getuser()

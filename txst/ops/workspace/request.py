@@ -1,0 +1,30 @@
+"""The options of one run, as its tasks and stages receive them."""
+
+import os
+from typing import Self
+
+from pydantic import BaseModel
+
+from txst.ops.workspace.git import GitState
+
+REQUEST_VARIABLE = "TXST_REQUEST"
+
+
+class RunRequest(BaseModel):
+    """It is passed in an environment variable, so that --set never edits params.yaml."""
+
+    overrides: tuple[str, ...] = ()
+    from_scratch: bool = False
+    until: str | None = None
+    git: GitState | None = None  # as the run began
+    repository: str | None = None  # which each task clones, on a cluster
+    run_id: str = ""  # Kubeflow's
+
+    @property
+    def releases(self) -> bool:
+        """Whether the run goes on past DVC's stages."""
+        return self.until in (None, "register", "promote")
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls.model_validate_json(os.environ.get(REQUEST_VARIABLE, "{}"))

@@ -1,0 +1,1 @@
+"""A pipeline run for any product: planning, registering, the gate, collections and upgrades."""

@@ -1,0 +1,156 @@
+"""The interface between the platform and a product."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
+
+from txst.errors import UserError
+from txst.ingest.index import Exclusion, Index, IndexEntry
+from txst.ingest.transfer import ImportRequest
+from txst.ops.mlflow.lineage import Version
+from txst.ops.workspace import Workspace
+from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.yaml_files import check, load
+from txst.pipeline.gate import Decision, Verdict
+from txst.pipeline.pinned import PinnedRun
+
+if TYPE_CHECKING:
+    from typer import Typer
+
+    from txst.ops.mlflow.registry import Registry
+
+Download = Callable[[Version, Path], Path]  # fetches a version's model into a folder, and returns where it is
+Schema = TypeVar("Schema", bound=PipelineParams)
+
+
+class Comparison(Protocol):
+    """A product's gate. It loads registered versions and scores them on the run's held-out data."""
+
+    def smoke_test(self, version: Version) -> None:
+        """Raises UserError unless the version loads and gives an output."""
+
+    def decide(self, challenger: Version, champion: Version | None) -> Decision: ...
+
+    def added_to(self, page: str, verdict: Verdict) -> str:
+        """The evaluation's HTML page, with the verdict added."""
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What `txst data remove` removed: a collection, or one class from all collections."""
+
+    collection: str | None = None
+    held: tuple[str, ...] = ()  # the classes that the collection held
+    excluded: Exclusion | None = None
+    withdrawn: tuple[Version, ...] = ()  # the versions that were trained on the excluded class
+
+
+class Product(ABC):
+    """One kind of model, in one workspace.
+
+    Its dvc.yaml starts with the stage `settings` and ends with `evaluate`. By then the stages have written build/model,
+    reports/metrics.json and build/evaluation/report.html.
+    """
+
+    name: ClassVar[str]  # `pipeline` in params.yaml, and its file in pipelines/
+    kinds: ClassVar[tuple[str, ...]]  # of data, each a folder in data/
+    required_kinds: ClassVar[tuple[str, ...]]
+    file_noun: ClassVar[str] = "file"
+
+    # `txst stage NAME [ARGUMENT]` calls the function of that name with the workspace, the params and the argument.
+    stages: ClassVar[tuple[Callable[..., None], ...]]
+    training_stages: ClassVar[tuple[str, ...]]  # those that lead to the weights, in order
+    weight_settings: ClassVar[tuple[str, ...]]  # the keys and sections of params.yaml that shape the weights
+    warm_start_settings: ClassVar[tuple[str, ...]] = ()  # those that shape them only when there is a parent
+    non_weight_modules: ClassVar[tuple[str, ...]] = ()  # used by training stages, but with no effect on the weights
+
+    # What a task on a cluster pulls before it registers a version, and before it runs the gate.
+    register_inputs: ClassVar[tuple[str, ...]]
+    gate_inputs: ClassVar[tuple[str, ...]]
+    headline_metrics: ClassVar[tuple[str, ...]]
+
+    def __init__(self, workspace: Workspace, overrides: Sequence[str] = (), *, pinned: bool = False) -> None:
+        """With `pinned`, the params are those that the current run began with, whatever has been edited since."""
+        self.workspace, self.overrides, self.pinned = workspace, tuple(overrides), pinned
+
+    @cached_property
+    @abstractmethod
+    def params(self) -> PipelineParams:
+        """A product returns `self.read_params(ItsParams)`."""
+
+    def read_params(self, schema: type[Schema]) -> Schema:
+        if self.pinned:
+            return check(schema, PinnedRun.read(self.workspace).params, str(self.workspace.run_params))
+        return load(schema, self.workspace.params, self.overrides)
+
+    @cached_property
+    def registry(self) -> "Registry":
+        from txst.ops.mlflow.registry import Registry
+
+        return Registry(self.workspace, self.params.registry)
+
+    # Starting a workspace.
+
+    @classmethod
+    @abstractmethod
+    def workspace_files(cls) -> Mapping[str, Path]:
+        """Its own files and folders for a new workspace: dvc.yaml, params.yaml, pipelines/NAME.py and any others."""
+
+    @classmethod
+    def initial_settings(cls, profile: str | None, *, sample: bool) -> Mapping[str, object]:
+        """Values for a new workspace's params.yaml, by dotted key."""
+        if profile:
+            raise UserError(f"The {cls.name} pipeline has no profiles. Leave out --profile.")
+        return {}
+
+    def write_sample(self, folder: Path) -> Mapping[str, ImportRequest]:
+        """Generates data in `folder` for `txst init --sample`, and returns each collection to add, by name."""
+        raise UserError(f"The {self.name} pipeline has no sample. Leave out --sample.")
+
+    # Data.
+
+    @abstractmethod
+    def import_collection(self, request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
+        """Fills the empty `folder` and checks its files. Returns what it holds, and remarks for the user."""
+
+    def remove_class(self, name: str, indexes: Mapping[str, Index]) -> Removal:
+        """Excludes a class from all collections, and withdraws the versions that were trained on it."""
+        raise UserError(f'No collection is named "{name}". See `txst data list`.')
+
+    # Registering and promoting.
+
+    @abstractmethod
+    def package(self, out: Path) -> None:
+        """Writes build/model to `out` as an MLflow model."""
+
+    def trained_classes(self) -> Mapping[str, Sequence[str]]:
+        """The classes of build/model, each with its aliases."""
+        return {}
+
+    def match_classes(self, text: str, names: set[str]) -> set[str]:
+        """Those of `names` that a user means by `text`."""
+        return names & {text}
+
+    @abstractmethod
+    def comparison(self, download: Download) -> Comparison: ...
+
+    def load_pretrained(self) -> list[str]:
+        """Loads, and so downloads, every pretrained model that a run needs. Returns their names."""
+        return []
+
+    # The command line.
+
+    @classmethod  # noqa: B027 (optional, so not abstract)
+    def add_commands(cls, app: "Typer") -> None:
+        """Adds the commands that use a trained model."""
+
+    def run_summary(self, finished: Sequence[str]) -> list[str]:
+        """Lines to print after a run in which these stages finished."""
+        return []
+
+    def usage_hints(self, verdict: Verdict) -> list[str]:
+        """Lines to print when the run's version is the champion."""
+        return []

@@ -1,0 +1,135 @@
+"""Moving the champion: through the gate, by force, or back. Every step is safe to repeat."""
+
+from collections.abc import Callable, Sequence
+
+from txst.errors import UserError
+from txst.ops.mlflow.history import ChampionHistory, champions
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace.git import GitState
+from txst.pipeline.gate import Decision, Outcome, Verdict
+
+Compare = Callable[[Version, Version | None], Decision]  # scores a challenger against the champion, if there is one
+
+
+def experiment_reason(overrides: Sequence[str], git: GitState, branch: str) -> str | None:
+    """Why a run against a shared registry may not move an alias, if so."""
+    if overrides:
+        return "the run used --set"
+    if git.uncommitted:
+        return f"{git.uncommitted[0]} has uncommitted changes"
+    if git.branch != branch:
+        return f"the run is on {git.branch or 'no branch'}, and registry.branch is {branch}"
+    return None
+
+
+def was_champion(registry: Registry, version: Version) -> bool:
+    return any(entry.version == version.number for entry in ChampionHistory(registry).entries())
+
+
+def standing_verdict(registry: Registry, version: Version) -> Verdict | None:
+    """The earlier verdict on `version`, if any. A rerun keeps it."""
+    has_served = was_champion(registry, version)
+    verdict = Verdict.model_validate_json(version.verdict) if version.verdict else None
+    if not has_served and (verdict is None or verdict.promoted):  # never gated, or killed before the move
+        return None
+    champion = registry.aliases().get("champion")
+    if verdict is None or (has_served and not verdict.promoted):
+        verdict = Verdict(
+            version=version.number, champion=None, outcome="promoted", reasons=["It was promoted by hand."]
+        )
+    if has_served and champion != version.number:
+        reason = f"Version {version.number} was the champion before, and version {champion} has replaced it."
+        return verdict.model_copy(update={"outcome": "unchanged", "reasons": [reason]})
+    return verdict
+
+
+def put_to_gate(
+    registry: Registry,
+    version: Version,
+    compare: Compare,
+    *,
+    wait_for_approval: bool = False,
+    experiment: str | None = None,
+    remark: str = "",
+) -> Verdict:
+    """`experiment` is why no alias may move. Such a verdict is not recorded, so a later clean run is gated again."""
+    history = ChampionHistory(registry)
+    while True:
+        refuse_withdrawn(registry.version(version.number))
+        entries = history.entries()
+        champion = registry.version("champion") if "champion" in registry.aliases() else None
+        if champion and champion.number == version.number:
+            return Verdict(
+                version=version.number, champion=None, outcome="promoted", reasons=["It is the champion already."]
+            )
+        rival = None if champion is None or champion.withdrawn else champion
+        decision = compare(version, rival)
+        outcome: Outcome = (
+            "rejected" if not decision.passed else "awaiting approval" if wait_for_approval else "promoted"
+        )
+        reasons = list(decision.reasons)
+        if champion and not rival:
+            reasons.append(f"The champion, version {champion.number}, is withdrawn, so only the floors apply.")
+        if experiment:
+            outcome = "experiment"
+            reasons.insert(
+                0, f"No alias moves, because {experiment}. The gate would {'pass' if decision.passed else 'refuse'} it:"
+            )
+        elif outcome == "awaiting approval":
+            reasons.append(f"gate.require_approval is set. Approve it with: txst models promote {version.number}")
+        verdict = Verdict(
+            version=version.number,
+            champion=rival.number if rival else None,
+            outcome=outcome,
+            reasons=reasons,
+            scores=decision.scores,
+            per_class=decision.per_class,
+            unjudged=decision.unjudged,
+        )
+        # A former champion keeps the verdict that it served under.
+        if not experiment and (verdict.promoted or not was_champion(registry, version)):
+            registry.tag(version.number, "txst.verdict", verdict.model_dump_json(exclude={"per_class", "unjudged"}))
+            registry.tag(version.number, "verdict", outcome)
+        # If the champion changed while this was scored, it has to face the new one.
+        if not verdict.promoted or history.move(
+            entries, "promote", version.number, " ".join([remark, *reasons]).strip()
+        ):
+            return verdict
+
+
+def force(registry: Registry, version: Version, reason: str) -> None:
+    refuse_withdrawn(version)
+    history = ChampionHistory(registry)
+    while True:
+        entries = history.entries()
+        if registry.aliases().get("champion") == version.number or history.move(
+            entries, "force", version.number, reason
+        ):
+            return
+
+
+def roll_back(registry: Registry, target: Version | None, reason: str) -> Version:
+    """To `target`, which must have been the champion, or else to the champion before this one."""
+    history = ChampionHistory(registry)
+    entries = history.entries()
+    line = champions(entries)
+    if target is None and len(line) < 2:
+        raise UserError("There is no earlier champion to roll back to. See `txst models history`.")
+    target = target or registry.version(line[-2])
+    if all(entry.version != target.number for entry in entries):
+        raise UserError(f"Version {target.number} has never been the champion. Use `txst models promote`.")
+    if target.number == line[-1]:
+        raise UserError(f"Version {target.number} is the champion already.")
+    refuse_withdrawn(target)
+    if not history.move(entries, "rollback", target.number, reason):
+        raise UserError("Someone moved the champion just now. See `txst models history`, then try again.")
+    return target
+
+
+def refuse_withdrawn(version: Version) -> None:
+    if version.withdrawn:
+        raise UserError(
+            f"Version {version.number} is withdrawn ({version.withdrawn}) and cannot be the champion. "
+            "`txst run` trains one without what was removed."
+        )

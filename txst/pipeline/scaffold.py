@@ -1,0 +1,49 @@
+"""`txst init`: writing a new workspace from the files that the package carries."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from txst.ops.workspace import Workspace, git, require_empty
+from txst.ops.workspace.editing import edit_settings
+from txst.pipeline import collections
+from txst.pipeline.product import Product
+from txst.pipeline.template import FIRST_COMMIT, Origin, template_of
+
+
+def init(root: Path, product_type: type[Product], profile: str | None = None, *, sample: bool = False) -> Workspace:
+    """A committed workspace. A failure leaves the folder as it was."""
+    require_empty(root)
+    settings, existed = product_type.initial_settings(profile, sample=sample), root.exists()
+    try:
+        product = product_type(scaffold(root, product_type, settings))
+        collections.write_blank_indexes(product)
+        with tempfile.TemporaryDirectory() as folder:
+            requests = product.write_sample(Path(folder)) if sample else {}
+            git.commit(root, FIRST_COMMIT, ".")
+            for name, request in requests.items():
+                collections.add(product, request, name)
+    except BaseException:
+        for made in root.iterdir() if existed else [root]:
+            shutil.rmtree(made, ignore_errors=True) if made.is_dir() else made.unlink(missing_ok=True)
+        raise
+    return product.workspace
+
+
+def scaffold(root: Path, product_type: type[Product], settings: Mapping[str, object]) -> Workspace:
+    """Writes the files, and sets up git and DVC. `settings` replaces values in params.yaml, by dotted key."""
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    workspace, template = Workspace(root.resolve()), template_of(product_type)
+    for name, text in template.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+    edit_settings(workspace.params, settings)
+    Origin.of(template).write(workspace)
+    git.git(root, "init", "-q", "-b", "main")
+    with Repo.init(str(root)) as repo, repo.config.edit() as config:
+        config["core"].update(analytics=False, check_update=False)
+    return workspace

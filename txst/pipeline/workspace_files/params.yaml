@@ -1,0 +1,33 @@
+registry:
+  model: txst
+  experiment: txst
+  branch: main # against a tracking server, only clean runs on this branch move aliases
+  on_change: null # a shell command to run after a promotion or rollback, such as one that restarts a server
+
+checkpoints:
+  every_seconds: 120 # and on SIGTERM
+  url: null # a folder or a bucket; null is .txst/ here, and the DVC remote on a cluster
+
+cluster: # for `txst compile`, `txst run --on kubeflow` and `txst schedule`
+  host: null # Kubeflow Pipelines' address, such as https://kubeflow.example.com/pipeline
+  namespace: kubeflow
+  image: txst:latest # built from the Dockerfile
+  pull_secrets: []
+  repository: null # what the tasks clone; null is git's origin
+  environment: {} # for every task, such as {MLFLOW_TRACKING_URI: "http://mlflow:5000"}; never a credential
+  secret: txst # the Kubernetes secret with the credentials
+  secret_keys: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, GIT_USERNAME, GIT_TOKEN, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, HF_TOKEN, TXST_WEBHOOK]
+  webhook: false # an exit task posts the outcome to the address in TXST_WEBHOOK
+  training_runtime: torch-distributed # the ClusterTrainingRuntime of a TrainJob
+  patience_seconds: 300 # how long a task retries storage that cannot be reached
+  default: # for each task, and each node of a TrainJob
+    cpu: 2
+    memory: 8Gi
+    gpus: 0
+    node_selector: {}
+    tolerations: [] # as in a pod: [{key: nvidia.com/gpu, operator: Exists}]
+    shared_memory: 1Gi
+    scratch: null # the size of a volume to work on, such as 200Gi; null works on the node's disk
+    timeout_minutes: 1440
+    retries: 2
+  stages: {} # what differs for a stage, such as {curate: {cpu: 16, memory: 64Gi}}

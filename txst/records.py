@@ -1,0 +1,27 @@
+"""The base of stored records that list a model's classes, and hashing of JSON content."""
+
+import hashlib
+import json
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ConfigDict
+
+# The platform speaks of classes, which in the style product are its styles. Format 1 stores them under these keys.
+STORED_KEYS = {"classes": "styles", "per_class": "per_style"}
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: STORED_KEYS.get(name, name), serialize_by_alias=True, validate_by_name=True
+    )
+
+    if not TYPE_CHECKING:  # so that mypy still reports a misspelt field
+
+        def __getattr__(self, name: str) -> object:
+            """A field can also be read under its stored key."""
+            field = next((field for field, key in STORED_KEYS.items() if key == name), None)
+            return getattr(self, field) if field else super().__getattr__(name)
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]

@@ -1,0 +1,1 @@
+"""The style transfer product: restyles a photo from a text or a painting."""

@@ -1,0 +1,157 @@
+"""Decoding a collection's files once: on every core, into a cache that lets later runs skip or resume."""
+
+import hashlib
+import io
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import IO
+
+import pic_scale
+from PIL import Image
+
+from txst.ingest.sources import READ_FAULTS, SourceFile
+from txst.ops.processes import keep_freed_memory, usable_cores
+from txst.style.config import Curate
+from txst.style.data.likeness import flags_of, sketch_of, thumbnail_of
+from txst.style.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
+
+IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
+LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
+COMMIT_EVERY = 200
+READ_AHEAD = 16  # files for each worker, so that none idles while the cache commits
+CACHE_FILE = "decoded.sqlite"
+NOT_AN_IMAGE = "not an image"
+
+_one_large_image = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    fault: str | None = None
+    digest: str = ""  # of the original file
+    width: int = 0
+    height: int = 0
+    flags: str = ""
+    sketch: bytes = b""
+    jpeg_size: int = 0
+
+
+class DecodeCache:
+    """One collection's results, by file name, size and time stamp. Deleting it changes no result."""
+
+    def __init__(self, path: Path, settings: Curate) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.settings = settings
+        self._db = sqlite3.connect(path)
+        self._db.executescript(
+            """PRAGMA page_size = 16384; PRAGMA cache_size = 64;
+            CREATE TABLE IF NOT EXISTS files
+                (name PRIMARY KEY, size, stamp, fault, digest, width, height, flags, sketch, jpeg_size);
+            CREATE TABLE IF NOT EXISTS jpegs (digest PRIMARY KEY, jpeg);"""
+        )
+
+    def decode(self, entries: Sequence[SourceFile], advance: Callable[[], None]) -> list[Decoded]:
+        """A result for each entry. Calls `advance` once for each."""
+        results = [self._cached(entry) for entry in entries]
+        missing = [place for place, result in enumerate(results) if result is None]
+        for _ in range(len(entries) - len(missing)):
+            advance()
+        try:
+            decoded = _decode_all([entries[place] for place in missing], self.settings)
+            for count, (place, (result, jpeg)) in enumerate(zip(missing, decoded, strict=True), start=1):
+                results[place], entry = result, entries[place]
+                if jpeg:
+                    self._db.execute("INSERT OR IGNORE INTO jpegs VALUES (?, ?)", (result.digest, jpeg))
+                row = (entry.name, entry.size, entry.stamp, *astuple(result))
+                self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                if count % COMMIT_EVERY == 0:
+                    self._db.commit()
+                advance()
+        finally:
+            self._db.commit()
+        return [result for result in results if result]
+
+    def jpeg(self, digest: str) -> bytes:
+        return self._db.execute("SELECT jpeg FROM jpegs WHERE digest = ?", (digest,)).fetchone()[0]
+
+    def _cached(self, entry: SourceFile) -> Decoded | None:
+        query = "SELECT * FROM files WHERE name = ? AND size = ? AND stamp = ?"
+        row = self._db.execute(query, (entry.name, entry.size, entry.stamp)).fetchone()
+        return Decoded(*row[3:]) if row else None
+
+
+def _decode_all(entries: Sequence[SourceFile], settings: Curate) -> Iterator[tuple[Decoded, bytes]]:
+    """In order. Only this thread reads, because an archive is one stream; Pillow releases the GIL."""
+    keep_freed_memory(2**26)
+    workers, held_bytes = usable_cores(), 0
+    pending: deque[tuple[Future[tuple[Decoded, bytes]], int]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for entry in entries:
+            pending.append((pool.submit(_decode, _fetch(entry), settings), entry.size))
+            held_bytes += entry.size
+            most_bytes = 0 if entry.size > IN_MEMORY_BYTES else workers * IN_MEMORY_BYTES
+            while len(pending) > workers * READ_AHEAD or held_bytes > most_bytes:
+                future, size = pending.popleft()
+                held_bytes -= size
+                yield future.result()
+        while pending:
+            yield pending.popleft()[0].result()
+
+
+def _fetch(entry: SourceFile) -> IO[bytes] | str:
+    """The content, or why there is none worth decoding."""
+    if not entry.size:
+        return "empty file"
+    try:
+        with entry.open() as file:
+            head = file.read(32)
+            if not looks_like_image(head):
+                return NOT_AN_IMAGE
+            if entry.size <= IN_MEMORY_BYTES:
+                return io.BytesIO(head + file.read(entry.size))
+            copy = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _decode)
+            copy.write(head)
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            return copy
+    except READ_FAULTS as error:
+        return f"unreadable: {error}"
+
+
+def _decode(content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]:
+    if isinstance(content, str):
+        return Decoded(content), b""
+    with content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
+        content.seek(0)
+        try:
+            image = open_image(content)
+            width, height = image.size
+            if min(width, height) < settings.min_side:
+                raise ImageError(f"too small: {width} x {height}, and curate.min_side is {settings.min_side}")
+            if max(width, height) > settings.max_aspect * min(width, height):
+                raise ImageError(f"extreme shape: {width} x {height}, and curate.max_aspect is {settings.max_aspect:g}")
+            with _one_large_image if width * height > LARGE_PIXELS else nullcontext():
+                picture = as_viewed(image, short_side=settings.short_side, resize=_resized_quickly)
+                image.close()
+        except ImageError as error:
+            return Decoded(str(error), digest), b""
+    if (picture.width > picture.height) != (width > height):  # turned upright
+        width, height = height, width
+    jpeg, thumbnail = jpeg_bytes(picture), thumbnail_of(picture)
+    return Decoded(None, digest, width, height, flags_of(thumbnail), sketch_of(thumbnail), len(jpeg)), jpeg
+
+
+def _resized_quickly(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Pillow's resizing has no SIMD, and would be a third of a JPEG's whole cost."""
+    if image.mode != "RGB":
+        return resized(image, size)
+    return pic_scale.resize(image, size, pic_scale.Resampling.CATMULL_ROM)

@@ -1,0 +1,63 @@
+"""Removing a style: it is excluded from every collection, and the versions that were trained on it are withdrawn."""
+
+from collections.abc import Mapping, Sequence
+
+from txst.errors import UserError
+from txst.ingest.index import INDEX_FILE, Exclusion, Index
+from txst.ingest.names import fold
+from txst.ops.dvc import versioning
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import Workspace
+from txst.pipeline.product import Removal
+from txst.style.data.aliases import StyleResolver
+from txst.style.data.collection import DESCRIPTION_FILE, collections_in
+from txst.style.data.dataset import STYLE_KINDS
+from txst.style.names import Style
+from txst.style.prompts import StyleFinder
+
+UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the registry still lists
+
+
+def remove_style(workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str) -> Removal:
+    versions = registry.versions()
+    removed = _find(_known_styles(workspace, indexes, versions), name)
+    # The registry goes first. If it cannot be reached, nothing has changed and the command can be run again.
+    affected = [version for version in versions if version.lineage and removed.matches(version.lineage.seen)]
+    for version in affected:
+        if not version.withdrawn:
+            registry.tag(version.number, "withdrawn", f"trained on {removed.name}, which was removed")
+    for kind in STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,):
+        index, folder, exclusion = indexes[kind], workspace.data / kind, removed.model_copy(update={"kind": kind})
+        if exclusion not in index.excluded:
+            with versioning.changing_data(workspace, f"Remove the style {removed.name}", [folder / INDEX_FILE]):
+                others = tuple(other for other in index.excluded if fold(other.name) != fold(removed.name))
+                index.model_copy(update={"excluded": (*others, exclusion)}).write(folder)
+    return Removal(excluded=removed, withdrawn=tuple(affected))
+
+
+def _known_styles(workspace: Workspace, indexes: Mapping[str, Index], versions: Sequence[Version]) -> list[Style]:
+    trained = (name for version in versions if version.lineage for name in version.lineage.classes)
+    styles = {fold(name): Style(name=name, kind=UNKNOWN_KIND) for name in trained}
+    styles |= {fold(gone.name): Style(**gone.model_dump()) for index in indexes.values() for gone in index.excluded}
+    for kind, index in indexes.items():
+        described = [workspace.data / kind / entry.name / DESCRIPTION_FILE for entry in index.collections]
+        if missing := [path for path in described if not path.exists()]:
+            versioning.pull(workspace, *missing)
+        listed = {entry.name: entry.classes for entry in index.collections}
+        spellings = [(found, listed.get(found.name, {})) for found in collections_in(workspace.data / kind)]
+        styles |= {style.key: style for style in StyleResolver(kind, spellings, ()).styles.values()}
+    return list(styles.values())
+
+
+def _find(styles: Sequence[Style], name: str) -> Exclusion:
+    try:
+        places = StyleFinder(styles).find(name)
+    except UserError as error:
+        raise UserError(f'No collection is named "{name}". {error}') from error
+    style = styles[places[0]]
+    found = Exclusion(**style.model_dump())
+    # A prompt may match loosely, as "Theo van Gogh" matches Vincent. A removal must not.
+    if len(places) > 1 or not (found.matches([name]) or f" {fold(name)} " in f" {style.key} "):
+        raise UserError(f'"{name}" is not the name of one style. Did you mean "{style.name}"?')
+    return found

@@ -1,0 +1,45 @@
+"""Which kept files are held out, and which styles have enough to learn from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from txst.style.config import Curate
+from txst.style.data.manifest import Row
+
+
+def assign_splits(kept: Sequence[Row], settings: Curate) -> None:
+    """By content hash within each collection and style, so no other delivery can move a file.
+
+    `kept` is in the order the collections were added. Above `max_per_style`, the latest are left out.
+    """
+    groups: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
+    for row in kept:
+        groups[row.collection, row.style].append(row)
+    taken: Counter[str | None] = Counter()
+    for (_, style), rows in groups.items():
+        rows.sort(key=lambda row: row.key or "")
+        held = _held_out(len(rows), settings.test_share)
+        room = len(rows)
+        if style is not None and settings.max_per_style is not None:
+            room = min(room, settings.max_per_style - taken[style])
+        taken[style] += room
+        test_room = _held_out(room, settings.test_share)
+        for place, row in enumerate(rows):
+            row.split = "test" if place < held else "train"
+            if not (place < test_room or held <= place < held + room - test_room):
+                row.reject(f"left out: over curate.max_per_style ({settings.max_per_style})")
+
+
+def leave_out_rare_styles(rows: Sequence[Row], minimum: int) -> dict[str, int]:
+    """Returns each style that is left out, with its number of usable files."""
+    counts = Counter({row.style: 0 for row in rows if row.style and (row.unusable or row.status == "duplicate")})
+    counts.update(row.style for row in rows if row.style and row.status == "kept")
+    rare = {style: count for style, count in sorted(counts.items()) if count < minimum}
+    for row in rows:
+        if row.style in rare and row.status == "kept":
+            row.reject(f"left out: its style has {rare[row.style]} usable files, and curate.min_per_style is {minimum}")
+    return rare
+
+
+def _held_out(count: int, share: float) -> int:
+    return max(1, round(count * share)) if count > 1 else 0

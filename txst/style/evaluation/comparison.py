@@ -1,0 +1,112 @@
+"""Comparing two registered versions for the gate: each is loaded from the registry and paints the same photos."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+
+from PIL import Image
+from safetensors import SafetensorError
+
+from txst.errors import UserError
+from txst.ops.mlflow.lineage import Version
+from txst.pages import render, with_verdict
+from txst.pipeline.gate import Verdict
+from txst.style.config import Params
+from txst.style.evaluation import gate, prompt_gate
+from txst.style.evaluation.evaluator import Evaluator
+from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
+from txst.style.evaluation.report import cell
+from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_set
+from txst.style.inference.stylizer import Stylizer
+
+SHOWN_STYLES = 8
+SHOWN_PHOTOS = 2
+
+
+class Comparison:
+    def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
+        self.build, self.params, self.download = build, params, download
+        self.models: dict[int, Stylizer] = {}
+        self.unseen: dict[int, dict[Kind, PaintedSet]] = {}
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator.of(self.build, self.params)
+
+    def load(self, version: Version) -> Stylizer:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                self.models[version.number] = Stylizer.load(self.download(version, Path(folder)))
+        except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise UserError(
+                f"Version {version.number} does not load from the registry, so nothing was promoted: {error}"
+            ) from error
+        return self.models[version.number]
+
+    def smoke_test(self, version: Version) -> None:
+        stylizer = self.load(version)
+        stylizer.stylize(Image.new("RGB", (64, 64), "grey"), stylizer.styles[0])
+
+    def decide(self, challenger: Version, champion: Version | None) -> gate.Decision:
+        ours = self.evaluator.candidate(self.load(challenger))
+        if not ours.styles:
+            raise UserError(
+                f"The judge knows none of version {challenger.number}'s styles, so the gate cannot score it."
+            )
+        theirs = self.evaluator.candidate(self.load(champion)) if champion else None
+        judged = self.evaluator.judge.card.judged(self.params.gate.min_judge_recall)
+        scores = gate.score_candidates(
+            ours, theirs, judged, len(self.evaluator.photos), self.params.evaluate.max_pictures
+        )
+        textures = {style.name for style in self.evaluator.judge.card.styles if style.kind == "textures"}
+        styles = gate.decide(*scores, judged, self.params.gate, textures)
+        # The champion's pictures matter only where the challenger has some to compare them with.
+        prompts = self._prompt_scores(challenger, prompt_gate.floors(self.params.gate))
+        rival = self._prompt_scores(champion, prompts.sets) if champion else None
+        return prompt_gate.decide(styles, prompts, rival, self.params.gate)
+
+    def added_to(self, page: str, verdict: Verdict) -> str:
+        if verdict.champion is None:
+            return with_verdict(page, verdict)
+        scores = verdict.per_class
+        styles = sorted(scores, key=lambda style: scores[style]["challenger"] - scores[style].get("champion", 2))[
+            :SHOWN_STYLES
+        ]
+        rows = []
+        for item in range(min(SHOWN_PHOTOS, len(self.evaluator.photos))):
+            for role, number in (("Champion", verdict.champion), ("Challenger", verdict.version)):
+                model = self.models[number]
+                places = self.evaluator.styles_of(model)
+                pictures = [
+                    cell(self.evaluator.paint(model, places[s], [item])[0]) if s in places else None for s in styles
+                ]
+                rows.append((f"{role}, version {number}", pictures))
+        tables = self._prompt_tables(verdict.champion, verdict.version)
+        details = render("style/templates/comparison.html", verdict=verdict, styles=styles, rows=rows, tables=tables)
+        return with_verdict(page, verdict, details)
+
+    def _prompt_scores(self, version: Version, kinds: Iterable[Kind]) -> prompt_gate.PromptScores:
+        """A model that takes no free text maps a painting to its trained styles, so neither set applies to it."""
+        model = self.models[version.number]
+        takes_free_text = model.info.takes_free_text
+        sets = {
+            kind: painted for kind in kinds if takes_free_text and (painted := paint_set(model, self.evaluator, kind))
+        }
+        self.unseen[version.number] = sets
+        return prompt_gate.PromptScores(takes_free_text, {kind: painted.recognition for kind, painted in sets.items()})
+
+    def _prompt_tables(self, champion: int, challenger: int) -> list[dict[str, object]]:
+        """Both models' pictures of the first photo, the prompts that fell most first."""
+        tables: list[dict[str, object]] = []
+        for kind, theirs in self.unseen.get(champion, {}).items():
+            ours = self.unseen[challenger][kind]
+            before, after = (painted.recognition.recognised.mean(1) for painted in (theirs, ours))
+            places = (after - before).argsort(kind="stable")[:SHOWN_STYLES].tolist()
+            rows = {
+                f"{role}, version {number}": [cell(painted.pictures[place][0]) for place in places]
+                for role, number, painted in (("Champion", champion, theirs), ("Challenger", challenger, ours))
+            }
+            columns = [(ours.prompts.titles[place], before[place], after[place]) for place in places]
+            tables.append({"key": KEYS[kind], "caption": CAPTIONS[kind], "columns": columns, "rows": rows})
+        return tables

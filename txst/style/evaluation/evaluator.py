@@ -1,0 +1,90 @@
+"""The held-out photos and the judge: with which both the evaluation and the gate score a model."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from txst.ingest.names import fold
+from txst.style.config import Evaluate, Params
+from txst.style.data.dataset import read_photos
+from txst.style.data.shards import Sample
+from txst.style.evaluation.gate import Candidate, Judgement
+from txst.style.evaluation.judge import Judge
+from txst.style.evaluation.paintings import read_paintings
+from txst.style.evaluation.prompt_gate import Kind
+from txst.style.evaluation.recognition import PromptSet, Recogniser
+from txst.style.evaluation.similarity import ImageTextModel
+from txst.style.inference.stylizer import Stylizer
+from txst.trainer.hardware import Hardware
+
+
+class Evaluator:
+    def __init__(
+        self, judge: Judge, held_out: Sequence[Sample], settings: Evaluate, paintings: PromptSet | None = None
+    ) -> None:
+        self.judge, self.settings, self.paintings = judge, settings, paintings
+        self.photos = [
+            ImageOps.fit(sample.image(), (settings.side, settings.side)) for sample in held_out[: settings.photos]
+        ]
+        self.prompt_photos = self.photos[: settings.prompt_photos]
+        features, self._subjects = judge.backbone.embed(self.photos)
+        self.photo_judgements = self._judgements(features, self._subjects, list(range(len(self.photos))))
+        self._recognisers: dict[Kind, Recogniser | None] = {}
+
+    @classmethod
+    def of(cls, build: Path, params: Params) -> Self:
+        judge = Judge.load(build / "judge", Hardware.choose(params.runtime))
+        paintings = read_paintings(build) if params.evaluate.paintings else None
+        return cls(judge, read_photos(build).test, params.evaluate, paintings)
+
+    @cached_property
+    def clip(self) -> ImageTextModel | None:
+        """The CLIP that takes the paper's scores."""
+        model = self.settings.clip
+        return ImageTextModel("evaluate.clip", model, self.judge.backbone.hardware) if model else None
+
+    @cached_property
+    def photos_by_clip(self) -> np.ndarray | None:
+        return self.clip.images(self.photos) if self.clip else None
+
+    def recogniser(self, kind: Kind) -> Recogniser | None:
+        """None if there are no prompts of this kind. The text judge is loaded only when this asks for it."""
+        if kind not in self._recognisers:
+            self._recognisers[kind] = self._new_recogniser(kind)
+        return self._recognisers[kind]
+
+    def classify(self, pictures: Sequence[Image.Image], items: list[int]) -> list[Judgement]:
+        """`pictures` were made from the photos numbered `items`."""
+        return self._judgements(*self.judge.backbone.embed(pictures), items)
+
+    def styles_of(self, stylizer: Stylizer) -> dict[str, int]:
+        """The model's styles that the judge knows, under the judge's names, with their places in the model."""
+        names = {fold(name): style.name for style in self.judge.card.styles for name in (*style.aliases, style.name)}
+        return {names[style.key]: place for place, style in enumerate(stylizer.info.styles) if style.key in names}
+
+    def paint(self, stylizer: Stylizer, place: int, items: list[int]) -> list[Image.Image]:
+        embedding = stylizer.info.embedding(place)
+        return [stylizer.paint(self.photos[item], embedding, seed=item) for item in items]
+
+    def candidate(self, stylizer: Stylizer) -> Candidate:
+        places = self.styles_of(stylizer)
+        return Candidate(places, lambda style, items: self.classify(self.paint(stylizer, places[style], items), items))
+
+    def _judgements(self, features: np.ndarray, subjects: np.ndarray, items: list[int]) -> list[Judgement]:
+        likeness = (subjects * self._subjects[items]).sum(1).tolist()
+        return [
+            Judgement(answer, content) for answer, content in zip(self.judge.answer(features), likeness, strict=True)
+        ]
+
+    def _new_recogniser(self, kind: Kind) -> Recogniser | None:
+        backbone, subjects, settings = self.judge.backbone, self._subjects[: len(self.prompt_photos)], self.settings
+        if kind == "painting":
+            return Recogniser(self.paintings, backbone, subjects) if self.paintings else None
+        if not (settings.prompts and settings.text_judge):
+            return None
+        text_judge = ImageTextModel("evaluate.text_judge", settings.text_judge, backbone.hardware)
+        return Recogniser(PromptSet(settings.prompts), backbone, subjects, text_judge)

@@ -1,0 +1,218 @@
+"""The paper's metrics for each picture, and their means with bootstrap intervals."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from txst.progress import Progress, no_progress
+from txst.style.data.dataset import Dataset
+from txst.style.evaluation.evaluator import Evaluator
+from txst.style.evaluation.gate import sampling_plan
+from txst.style.evaluation.judge import WEAK_BELOW
+from txst.style.evaluation.prompt_gate import Kind
+from txst.style.evaluation.similarity import ImageTextModel, harmonic_mean
+from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_sets
+from txst.style.images import crop_grid
+from txst.style.inference.plain import PlainEngine
+from txst.style.inference.stylizer import Stylizer
+from txst.style.model import losses
+from txst.style.model.encoder import FeatureMaps, statistics
+from txst.style.model.pixels import to_tensor
+
+METRICS_FORMAT = 1
+RESAMPLES = 1000
+REFERENCES = 6  # held-out paintings of each style that pictures are compared with and prompted by
+SHOWN_PHOTOS = 5  # in the report's grid
+
+Rows = list[tuple[int, dict[str, float]]]  # (photo, that picture's scores)
+
+
+@dataclass(frozen=True)
+class ImageFeatures:
+    """An image as the model's own encoder sees it, and as the CLIP scores do if there are any."""
+
+    maps: FeatureMaps
+    statistics: Tensor
+    embedding: np.ndarray | None
+
+
+@dataclass
+class Scores:
+    model: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))  # by style
+    unchanged: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))  # the photo itself, as if painted
+    answers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    shown: dict[tuple[str, int], Image.Image] = field(default_factory=dict)  # by style and photo, for the report
+    unseen: dict[Kind, PaintedSet] = field(default_factory=dict)
+    clip: dict[str, str] | None = None  # the model that took the clip_* scores
+
+
+class FeatureExtractor:
+    """Takes the CLIP scores by `evaluate.clip`. Without one, a model that is not open is scored in its own space."""
+
+    def __init__(self, plain: PlainEngine, clip: ImageTextModel | None) -> None:
+        self.plain, self.clip = plain, clip
+        self.in_own_space = clip is None and not plain.info.open
+
+    @property
+    def provenance(self) -> dict[str, str] | None:
+        if not self.in_own_space:
+            return {"space": "reference", "model": self.clip.name} if self.clip else None
+        settings = self.plain.painter.space.settings
+        if settings.pretrained:
+            return {"space": "own", "model": f"{settings.name} {settings.pretrained}"}
+        return {"space": "fitted", "model": "the model's own prompt space, which is not CLIP"}
+
+    def style(self, place: int) -> np.ndarray | None:
+        info = self.plain.info
+        if self.clip:
+            return self.clip.texts([info.styles[place].name])[0]
+        return info.embedding(place) if self.in_own_space else None
+
+    def views(self, images: Sequence[Image.Image], by_clip: np.ndarray | None = None) -> list[ImageFeatures]:
+        """`by_clip` holds the images' CLIP embeddings, if they are known already."""
+        if self.clip and images and by_clip is None:
+            by_clip = self.clip.images(images)
+        return [self._view(image, None if by_clip is None else by_clip[n]) for n, image in enumerate(images)]
+
+    @torch.no_grad()
+    def _view(self, image: Image.Image, embedding: np.ndarray | None) -> ImageFeatures:
+        plain = self.plain
+        encoder, crops, device = plain.painter.encoder, plain.painter.crops, plain.hardware.device
+        with plain.hardware.autocast():
+            maps = encoder(to_tensor([image]).to(device))
+            if self.in_own_space:
+                grid = torch.from_numpy(crop_grid(image, crops.painting_side, crops.size)).to(device)
+                embedding = plain.prompt.embed(grid)[0].float().cpu().numpy()
+        return ImageFeatures(
+            {name: maps[name] for name in encoder.settings.content_layers}, statistics(maps), embedding
+        )
+
+
+def score(
+    stylizer: Stylizer,
+    plain: PlainEngine,
+    evaluator: Evaluator,
+    dataset: Dataset,
+    spread: Tensor,
+    progress: Progress = no_progress,
+) -> Scores:
+    """`stylizer` paints, and `plain`'s encoder gives the feature scores, with `spread` as the style loss's unit."""
+    places, extractor = evaluator.styles_of(stylizer), FeatureExtractor(plain, evaluator.clip)
+    # Only an open model's export is sure to take every prompt that the model does.
+    prompter = stylizer if plain.info.open else Stylizer(plain)
+    scores, photos = Scores(clip=extractor.provenance), extractor.views(evaluator.photos, evaluator.photos_by_clip)
+    held_out = {style.name: split.test[:REFERENCES] for style, split in dataset.styles.items()}
+    plan = sampling_plan(list(places), len(evaluator.photos), evaluator.settings.max_pictures)
+    for done, (style, items) in enumerate(plan.items()):
+        progress(done, len(plan) + 1)
+        text = extractor.style(places[style])
+        works = [ImageOps.fit(sample.image(), evaluator.photos[0].size) for sample in held_out[style][: len(items)]]
+        paintings, pictures = extractor.views(works), evaluator.paint(stylizer, places[style], items)
+        judgements, views = evaluator.classify(pictures, items), extractor.views(pictures)
+        for turn, item in enumerate(items):
+            painting = paintings[turn % len(paintings)] if paintings else None
+            scores.answers[style][judgements[turn].answer] += 1
+            if item < SHOWN_PHOTOS:
+                scores.shown[style, item] = pictures[turn]
+            for rows, view, judgement in (
+                (scores.model, views[turn], judgements[turn]),
+                (scores.unchanged, photos[item], evaluator.photo_judgements[item]),
+            ):
+                judged = {"deception": float(judgement.answer == style), "content": judgement.content}
+                rows[style].append((item, judged | _paper_scores(view, photos[item], text, painting, spread)))
+        if works:
+            prompts = [prompter.embed(style_image=work) for work in works[: len(items[::2])]]
+            _score_by_image(scores, stylizer, evaluator, style, prompts, items[::2])
+    progress(len(plan), len(plan) + 1)
+    scores.unseen = paint_sets(prompter, evaluator)
+    return scores
+
+
+def summarise(scores: Scores, evaluator: Evaluator, min_judge_recall: float) -> dict[str, Any]:
+    """reports/metrics.json. Intervals and styles are lists, which keeps `dvc metrics show` to the headline figures."""
+    card, judged = evaluator.judge.card, evaluator.judge.card.judged(min_judge_recall)
+    means, intervals = _means([row for rows in scores.model.values() for row in rows])
+    photos = None if evaluator.photos_by_clip is None else evaluator.photos_by_clip[: len(evaluator.prompt_photos)]
+    styles: list[dict[str, Any]] = []
+    for style, rows in scores.model.items():
+        own, own_intervals = _means(rows)
+        about = {"style": style, "pictures": scores.answers[style].total(), "judge_recall": card.recall(style)}
+        unchanged = _means(scores.unchanged[style])[0]
+        styles.append(
+            {**about, "judged": style in judged, **own, "intervals": own_intervals, "unchanged_photo": unchanged}
+        )
+    return {
+        "format": str(METRICS_FORMAT),
+        **means,
+        "weakest_deception": min(style["deception"] for style in styles),
+        "intervals": intervals,
+        "unchanged_photo": _means([row for rows in scores.unchanged.values() for row in rows])[0],
+        "judge": {"backbone": card.backbone, "accuracy": round(card.accuracy, 4), "weak": card.accuracy < WEAK_BELOW},
+        **({"clip": scores.clip} if scores.clip else {}),
+        **{KEYS[kind]: painted.summary(evaluator.clip, photos) for kind, painted in scores.unseen.items()},
+        "styles": styles,
+    }
+
+
+def _score_by_image(
+    scores: Scores,
+    stylizer: Stylizer,
+    evaluator: Evaluator,
+    style: str,
+    prompts: Sequence[np.ndarray],
+    items: list[int],
+) -> None:
+    pictures = [
+        stylizer.paint(evaluator.photos[item], prompts[n % len(prompts)], seed=item) for n, item in enumerate(items)
+    ]
+    for rows, judgements in (
+        (scores.model, evaluator.classify(pictures, items)),
+        (scores.unchanged, [evaluator.photo_judgements[item] for item in items]),
+    ):
+        rows[style] += [
+            (item, {"deception_by_image": float(judgement.answer == style), "content_by_image": judgement.content})
+            for item, judgement in zip(items, judgements, strict=True)
+        ]
+
+
+def _paper_scores(
+    picture: ImageFeatures,
+    photo: ImageFeatures,
+    text: np.ndarray | None,
+    painting: ImageFeatures | None,
+    spread: Tensor,
+) -> dict[str, float]:
+    scores = {}
+    if picture.embedding is not None and photo.embedding is not None and text is not None:
+        content, style = float(picture.embedding @ photo.embedding), float(picture.embedding @ text)
+        scores = {"clip_content": content, "clip_style": style, "clip_f1": harmonic_mean(content, style)}
+        if painting and painting.embedding is not None:
+            scores["clip_style_image"] = float(picture.embedding @ painting.embedding)
+    scores["feature_content"] = float(losses.content(picture.maps, photo.maps, list(photo.maps)))
+    if painting:
+        scores["feature_style"] = float(losses.style(picture.statistics, painting.statistics, spread))
+    return scores
+
+
+def _means(rows: Rows) -> tuple[dict[str, float], dict[str, list[float]]]:
+    by_metric = defaultdict(list)
+    for photo, values in rows:
+        for name, value in values.items():
+            by_metric[name].append((photo, value))
+    means = {name: round(float(np.mean([value for _, value in pairs])), 4) for name, pairs in by_metric.items()}
+    return means, {name: interval(pairs) for name, pairs in by_metric.items()}
+
+
+def interval(pairs: Sequence[tuple[int, float]]) -> list[float]:
+    """95%, from (photo, value) pairs. Photos are resampled, not pictures: one photo's pictures are not independent."""
+    photos, values = zip(*pairs, strict=True)
+    groups = np.unique(photos, return_inverse=True)[1]
+    sums, counts = np.bincount(groups, values), np.bincount(groups)
+    draws = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
+    return np.quantile(sums[draws].sum(1) / counts[draws].sum(1), [0.025, 0.975]).round(4).tolist()

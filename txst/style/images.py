@@ -1,0 +1,203 @@
+"""Reading and writing images. Whatever the file, it is read as upright 8-bit sRGB, as a viewer shows it."""
+
+import io
+import struct
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from txst.errors import UserError
+from txst.files import replacing
+
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")  # Pillow opens MPO as JPEG
+SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .tif .tiff .bmp .gif .avif .heic .heif".split())
+MAX_PIXELS = 300_000_000
+MAX_PIXELS_OF = {"WEBP": 80_000_000, "AVIF": 80_000_000, "HEIF": 80_000_000}  # their decoders hold several copies
+STRIP_PIXELS = 16_000_000
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
+
+Resize = Callable[[Image.Image, tuple[int, int]], Image.Image]
+
+if "HEIF" not in Image.OPEN:  # the host program may have its own HEIF plug-in
+    pi_heif.register_heif_opener()
+
+
+class ImageError(UserError):
+    """The message is the reason alone, such as "empty file"."""
+
+
+def allow_large_images() -> None:
+    """Raises Pillow's process-wide limit to txst's. Only txst's own commands and stages call this."""
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+def looks_like_image(head: bytes) -> bool:
+    """Whether a file's first 32 bytes are those of a readable format."""
+    Image.init()
+    return any((accepts := Image.OPEN[name][1]) and accepts(head) for name in FORMATS)
+
+
+def open_image(source: Path | IO[bytes], *, max_pixels: int = MAX_PIXELS) -> Image.Image:
+    """Read the header only, and refuse what would be too large to decode."""
+    too_large = "too large: the limit is {} megapixels"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(source, formats=FORMATS)
+    except Image.DecompressionBombError as error:
+        pillows_limit = 2 * int(Image.MAX_IMAGE_PIXELS or 0)  # up to twice its limit, Pillow only warns
+        raise ImageError(too_large.format(min(max_pixels, pillows_limit) // 10**6)) from error
+    except UnidentifiedImageError as error:
+        raise ImageError("not an image, or its header is damaged") from error
+    except _DECODER_FAULTS as error:
+        raise ImageError(f"unreadable: {error}") from error
+    limit = min(max_pixels, MAX_PIXELS_OF.get(image.format or "", MAX_PIXELS))
+    if image.width * image.height > limit:
+        image.close()
+        raise ImageError(too_large.format(limit // 10**6))
+    return image
+
+
+def resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    return image.resize(size, Image.Resampling.HAMMING)
+
+
+def as_viewed(
+    image: Image.Image, *, short_side: int | None = None, keep_alpha: bool = False, resize: Resize = resized
+) -> Image.Image:
+    """RGB, with alpha over white; or RGBA, if there is alpha to keep. With `short_side`, no larger than that."""
+    size = scaled_size(image.size, short_side) if short_side and min(image.size) > short_side else None
+    try:
+        if size:
+            image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
+        image.load()
+        picture = _shrunk(image, short_side, resize) if size and short_side else _eight_bit(image)
+    except _DECODER_FAULTS as error:
+        raise ImageError(f"truncated or damaged: {error}") from error
+    except MemoryError as error:
+        raise ImageError("too large to decode in the memory at hand") from error
+    alpha = picture.getchannel("A") if picture.mode in ("RGBA", "LA") else None
+    picture = _srgb(picture.convert(picture.mode[:-1]) if alpha else picture, image.info.get("icc_profile"))
+    if alpha and keep_alpha:
+        picture.putalpha(alpha)
+    elif alpha:
+        picture = Image.composite(picture, Image.new("RGB", picture.size, "white"), alpha)
+    picture.info = {}
+    turn = _UPRIGHT.get(_orientation(image))
+    return picture if turn is None else picture.transpose(turn)
+
+
+def read_image(path: Path, *, short_side: int | None = None, keep_alpha: bool = False) -> Image.Image:
+    try:
+        with open_image(path) as image:
+            return as_viewed(image, short_side=short_side, keep_alpha=keep_alpha)
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}") from error
+
+
+def with_short_side(image: Image.Image, side: int) -> Image.Image:
+    return image.resize(scaled_size(image.size, side), Image.Resampling.BICUBIC)
+
+
+def whole_picture(image: Image.Image, side: int) -> np.ndarray:
+    """CLIP's own view of an RGB picture, uint8 [side, side, 3]: the short side resized to `side`, then the centre."""
+    width, height = (side * length // min(image.size) for length in image.size)
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    return np.array(image.resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + side, top + side)))
+
+
+def crop_grid(image: Image.Image, short_side: int, size: int) -> np.ndarray:
+    """Nine crops spread over a picture, uint8 [9, size, size, 3], which together stand for the whole."""
+    pixels = np.asarray(with_short_side(image, short_side))
+    tops, lefts = (np.linspace(0, side - size, 3).astype(int) for side in pixels.shape[:2])
+    return np.stack([pixels[top : top + size, left : left + size] for top in tops for left in lefts])
+
+
+def jpeg_bytes(image: Image.Image, quality: int = 92) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def write_image(image: Image.Image, path: Path) -> None:
+    """In the format that the suffix names. A failure leaves no partial file."""
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if path.suffix.lower() not in SUFFIXES:
+        raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
+    if image.mode == "RGBA" and kind in ("JPEG", "MPO"):
+        image = as_viewed(image)
+    with replacing(path) as partial:
+        image.save(partial, kind, **({} if kind == "TIFF" else {"quality": 95}))
+
+
+def scaled_size(size: tuple[int, int], short_side: int) -> tuple[int, int]:
+    return round(size[0] * short_side / min(size)), round(size[1] * short_side / min(size))
+
+
+def _shrunk(image: Image.Image, short_side: int, resize: Resize) -> Image.Image:
+    size, factor = scaled_size(image.size, short_side), min(image.size) // (2 * short_side)
+    if factor < 2:
+        return resize(_eight_bit(image), size)
+    # In strips, so that converting a museum scan never holds a second copy of it.
+    rows = max(1, STRIP_PIXELS // (image.width * factor)) * factor
+    strips = [
+        _eight_bit(image.crop((0, top, image.width, min(top + rows, image.height)))).reduce(factor)
+        for top in range(0, image.height, rows)
+    ]
+    reduced = Image.new(strips[0].mode, (strips[0].width, sum(strip.height for strip in strips)))
+    for index, strip in enumerate(strips):
+        reduced.paste(strip, (0, index * rows // factor))
+    return resize(reduced, size)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """L, LA, RGB, RGBA or CMYK: the modes that can be resized and given a colour profile."""
+    if image.mode[0] in "IF":
+        # Pillow's own conversion clips at 255 and would turn these white.
+        values = np.asarray(image)
+        white = 1.0 if image.mode == "F" else 65535
+        grey = Image.fromarray((np.nan_to_num(values / white).clip(0, 1) * 255).round().astype(np.uint8))
+        if "transparency" in image.info:
+            grey.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
+        return grey
+    mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if image.has_transparency_data and mode != "CMYK":
+        mode += "A"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _srgb(picture: Image.Image, profile: object) -> Image.Image:
+    transform = _transform(profile, picture.mode) if isinstance(profile, bytes) else None
+    return transform.apply(picture) if transform else picture.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is damaged or does not fit the image, which a viewer ignores too."""
+    try:
+        source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)  # shared by threads
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DECODER_FAULTS:
+        return 1

@@ -1,0 +1,85 @@
+"""What a `Stylizer` needs of a model, whichever library runs it. Arrays are NumPy's, so that torch is not imported."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel, ValidationError
+
+from txst.errors import UserError
+from txst.style.config import Crops
+from txst.style.names import Style
+
+if TYPE_CHECKING:
+    from txst.style.inference.tokenizing import ClipTokenizer
+
+EXPORT_FORMAT = 1
+OPEN_EXPORT_FORMAT = 2  # a txst that knows only format 1 would misread an open model's prompts, so it must refuse
+MARGIN = 16  # mirrored pixels around the photo, which absorb the artefacts of zero padding and are cropped off
+
+
+class ModelInfo(BaseModel):
+    """An export's styles.json."""
+
+    format: int = EXPORT_FORMAT
+    stride: int  # a tile's sides are multiples of it
+    crops: Crops
+    styles: tuple[Style, ...]
+    embeddings: dict[str, list[float]]  # by style name
+    takes_free_text: bool = False
+    open: bool = False  # whether only a prompt that is nothing but names gives trained styles
+    wordings: tuple[str, ...] = ()  # the templates that an open model puts a free text into
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            info = cls.model_validate_json((folder / "styles.json").read_bytes())
+        except ValidationError as error:
+            raise UserError(f"{folder / 'styles.json'} is damaged, or from a newer txst: {error}") from error
+        if info.format > OPEN_EXPORT_FORMAT:
+            raise UserError(f"{folder} is in export format {info.format}; upgrade txst to open it.")
+        return info
+
+    def embedding(self, place: int) -> np.ndarray:
+        return np.array(self.embeddings[self.styles[place].name], np.float32)
+
+
+class PromptTowers(Protocol):
+    """CLIP's towers, each followed by an open model's map from a CLIP embedding to a prompt."""
+
+    @property
+    def tokenizer(self) -> "ClipTokenizer": ...
+
+    def text_prompt(self, tokens: np.ndarray) -> np.ndarray:
+        """One text in each of its wordings, int64 [W, L] -> its embedding."""
+
+    def painting_prompt(self, painting: Image.Image) -> np.ndarray:
+        """An RGB picture of any size -> its embedding."""
+
+
+class Engine(Protocol):
+    info: ModelInfo
+    towers: PromptTowers | None  # an open model's, which take the place of `image_prompt` and `text_prompt`
+
+    def paint(
+        self,
+        pixels: np.ndarray,
+        embedding: np.ndarray,
+        noise: np.ndarray,
+        moments: np.ndarray | None,
+        origin: tuple[int, int] = (0, 0),
+    ) -> np.ndarray:
+        """uint8 [H, W, 3] in and out, with noise [H, W]. `moments` stand in for the tile's own.
+
+        `origin` is the row and column at which the tile starts.
+        """
+
+    def moments(self, pixels: np.ndarray) -> np.ndarray:
+        """The means and deviations of the channels that style attention normalises, [2, C]."""
+
+    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
+        """A painting's crops, uint8 [N, S, S, 3] -> its embedding."""
+
+    def text_prompt(self, text: str) -> np.ndarray | None:
+        """For text that names no style. None if the model takes no free text."""

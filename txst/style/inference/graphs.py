@@ -1,0 +1,72 @@
+"""The model behind each of its exported interfaces. The plain engine runs these same modules."""
+
+import torch
+from torch import Tensor, nn
+
+from txst.style.inference.engine import MARGIN
+from txst.style.model.encoder import moments, statistics
+from txst.style.model.painter import Painter
+
+
+def _as_floats(pixels: Tensor) -> Tensor:
+    return pixels.float().permute(0, 3, 1, 2) * (1 / 255)
+
+
+class Graph(nn.Module):
+    def __init__(self, painter: Painter) -> None:
+        super().__init__()
+        self.painter = painter
+        self.eval()
+
+
+class Whole(Graph):
+    def forward(self, photo: Tensor, embedding: Tensor, noise: Tensor) -> Tensor:
+        """photo: [B, 3, H, W] in 0..1, of any size; embedding: [B, D]; noise: [B, 1, H, W]."""
+        height, width = photo.shape[2:]
+        rows, columns = self._mirrored(height), self._mirrored(width)
+        photo, noise = (layer.index_select(2, rows).index_select(3, columns) for layer in (photo, noise))
+        return self.painter(photo, embedding, noise)[:, :, MARGIN : MARGIN + height, MARGIN : MARGIN + width]
+
+    def _mirrored(self, side: int) -> Tensor:
+        stride = self.painter.network.strides[0]
+        length = (side + 2 * MARGIN + stride - 1) // stride * stride
+        places = (torch.arange(length) + (2 * MARGIN * side - MARGIN)) % (2 * side)
+        return torch.minimum(places, 2 * side - 1 - places)
+
+
+class Tile(Graph):
+    def forward(
+        self,
+        pixels: Tensor,
+        embedding: Tensor,
+        noise: Tensor,
+        given: Tensor,
+        share: Tensor,
+        origin: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """pixels: uint8 [1, H, W, 3]; noise: [1, 1, H, W]; given: moments [2, C], which count by `share`, 0 or 1.
+
+        Returns the painted pixels and the tile's own moments.
+        """
+        painter, photo = self.painter, _as_floats(pixels)
+        layers = painter.network.layers
+        maps = painter.encoder(photo, layers)
+        own = torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1)
+        parts = (own + share * (given - own)).split([painter.encoder.channels[name] for name in layers], dim=1)
+        used = {name: (part[:1], part[1:]) for name, part in zip(layers, parts, strict=True)}
+        painted = painter.network(photo, maps, painter.code(embedding), noise, used, origin)
+        return (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8), own
+
+    def no_moments(self) -> Tensor:
+        return torch.zeros(2, sum(self.painter.encoder.channels[name] for name in self.painter.network.layers))
+
+
+class Prompt(Graph):
+    def forward(self, crops: Tensor) -> Tensor:
+        """A painting's crops, uint8 [N, S, S, 3] -> its prompt [1, D]."""
+        return self.painter.space.image_prompt(self.embed(crops))
+
+    def embed(self, crops: Tensor) -> Tensor:
+        images, space = _as_floats(crops), self.painter.space
+        features = space.image_features(images, statistics(self.painter.encoder(images)))
+        return space.project(features.mean(0, keepdim=True))

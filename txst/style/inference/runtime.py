@@ -1,0 +1,28 @@
+"""OpenVINO, as an export's graphs are run on the CPU."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from txst.errors import UserError
+
+# Importing OpenVINO sends telemetry, unless its telemetry package cannot be imported.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+import openvino as ov  # noqa: E402
+
+CONFIGURATION = {
+    "PERFORMANCE_HINT": "LATENCY",
+    "INFERENCE_PRECISION_HINT": "f32",  # of what is not int8
+    "ENABLE_CPU_PINNING": False,  # several processes would all pin the same cores
+    "ENABLE_HYPER_THREADING": True,
+    "CPU_RUNTIME_CACHE_CAPACITY": "400",  # kernels for a few sizes; by default a server keeps 5,000
+}
+
+
+def infer_request(core: ov.Core, graph: ov.Model, **settings: Any) -> ov.InferRequest:
+    return core.compile_model(graph, "CPU", CONFIGURATION | settings).create_infer_request()
+
+
+def damaged(export: Path) -> UserError:
+    return UserError(f"The export in {export} is incomplete or damaged. Export it again.")

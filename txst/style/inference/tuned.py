@@ -1,0 +1,65 @@
+"""An export, run by OpenVINO on the CPU."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from txst.errors import UserError
+from txst.style.inference.engine import ModelInfo, PromptTowers
+from txst.style.inference.exported_towers import ExportedTowers
+from txst.style.inference.runtime import damaged, infer_request, ov
+
+
+class TunedEngine:
+    def __init__(self, export: Path) -> None:
+        self.info, self._core, self._lock = ModelInfo.read(export), ov.Core(), threading.Lock()
+        self.towers: PromptTowers | None = ExportedTowers(export) if self.info.open else None
+        try:
+            tile = self._core.read_model(export / "tile.onnx")
+            self._models = {"tile": tile}
+            if not self.towers and (export / "prompt.onnx").exists():
+                self._models["prompt"] = self._core.read_model(export / "prompt.onnx")
+        except RuntimeError as error:
+            raise damaged(export) from error
+        self._no_moments = np.zeros(tile.input("given").shape, np.float32)
+        self._has_motifs = any("origin" in port.names for port in tile.inputs)
+        self._requests: dict[str, Any] = {}
+
+    def paint(
+        self,
+        pixels: np.ndarray,
+        embedding: np.ndarray,
+        noise: np.ndarray,
+        moments: np.ndarray | None,
+        origin: tuple[int, int] = (0, 0),
+    ) -> np.ndarray:
+        given = self._no_moments if moments is None else moments
+        share = np.array([moments is not None], np.float32)
+        place = [np.array(origin, np.int64)] if self._has_motifs else []
+        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share, *place)[0]
+
+    def moments(self, pixels: np.ndarray) -> np.ndarray:
+        with self._lock:
+            if "moments" not in self._models:
+                tile = self._models["tile"].clone()
+                self._models["moments"] = ov.Model([tile.get_results()[1]], tile.get_parameters()[:1])
+        return self._run("moments", pixels[None])
+
+    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
+        if "prompt" not in self._models:
+            raise UserError("This export takes its styles by name only. For a style image, load the registered model.")
+        return self._run("prompt", crops)[0]
+
+    def text_prompt(self, text: str) -> None:
+        return None
+
+    def _run(self, name: str, *inputs: np.ndarray) -> np.ndarray:
+        """One at a time: each uses all the cores, and a request owns its buffers."""
+        with self._lock:
+            if name not in self._requests:
+                # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.
+                settings = {"SNIPPETS_MODE": "DISABLE"} if name == "prompt" else {}
+                self._requests[name] = infer_request(self._core, self._models[name], **settings)
+            return self._requests[name].infer(inputs, share_inputs=True)[0]

@@ -1,0 +1,106 @@
+"""The whole model, and the folder that stores it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import torch
+from pydantic import BaseModel
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from txst.errors import UserError
+from txst.style.config import ClipSettings, Crops, EncoderSettings, NetworkSettings
+from txst.style.model.clip import ClipSpace, FittedClip, PretrainedClip
+from txst.style.model.encoder import Encoder, FeatureMaps
+from txst.style.model.network import Network, prompt_mapper
+from txst.style.model.open_space import OpenSpace
+from txst.style.names import Style
+
+MODEL_FORMAT = 2
+
+
+class ModelCard(BaseModel):
+    """model.json: all that is needed to rebuild the layers, with no model hub."""
+
+    format: int = MODEL_FORMAT
+    architecture: str
+    encoder: EncoderSettings
+    clip: ClipSettings
+    network: NetworkSettings
+    crops: Crops
+    styles: tuple[Style, ...]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (folder / "model.json").is_file():
+            raise UserError(f"{folder} holds no txst model: it has no model.json.")
+        card = cls.model_validate_json((folder / "model.json").read_bytes())
+        if card.format > MODEL_FORMAT:
+            raise UserError(f"{folder} is in model format {card.format}; upgrade txst to open it.")
+        return card
+
+
+class Painter(nn.Module):
+    def __init__(self, encoder: Encoder, space: ClipSpace, network: Network, crops: Crops) -> None:
+        super().__init__()
+        self.encoder, self.space, self.network, self.crops = encoder, space, network, crops
+        self.mapper = prompt_mapper(space.code_width, network.settings.code_width)
+
+    def forward(
+        self,
+        photos: Tensor,
+        prompts: Tensor,
+        noise: Tensor,
+        maps: FeatureMaps | None = None,
+        origin: Tensor | None = None,
+    ) -> Tensor:
+        """photos: [B, 3, H, W] in 0..1; prompts: unit embeddings [B, D]; noise: [B, 1, H, W]."""
+        maps = maps or self.encoder(photos, self.network.layers)
+        return self.network(photos, maps, self.code(prompts), noise, origin=origin)
+
+    def code(self, prompts: Tensor) -> Tensor:
+        """Unit embeddings [B, D] -> the style code [B, network.code_width]."""
+        code = self.space.code_of(prompts)
+        mapped = self.mapper(code)
+        return torch.cat([mapped, self.space.motif_scores(code).to(mapped.dtype)], 1) if self.network.guides else mapped
+
+    def save(self, folder: Path) -> None:
+        card = ModelCard(
+            architecture=self.encoder.architecture,
+            encoder=self.encoder.settings,
+            clip=self.space.settings,
+            network=self.network.settings,
+            crops=self.crops,
+            styles=self.space.styles,
+        )
+        save_weights(self, folder / "weights.safetensors")
+        (folder / "model.json").write_text(card.model_dump_json(indent=2), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        card = ModelCard.read(folder)
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+            encoder = Encoder.blank(card.architecture, card.encoder)
+            space = blank_space(card.clip, card.styles, encoder)
+            painter = cls(encoder, space, Network(encoder, card.network), card.crops)
+        load_weights(painter, folder / "weights.safetensors")
+        return painter.eval()
+
+
+def blank_space(settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> ClipSpace:
+    """A space of the right shape, to receive stored weights."""
+    if settings.open:
+        return OpenSpace(settings, styles, encoder)
+    if settings.pretrained:
+        return PretrainedClip(settings, styles, with_weights=False)
+    return FittedClip(settings, styles, encoder)
+
+
+def save_weights(module: nn.Module, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_file({name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}, path)
+
+
+def load_weights(module: nn.Module, path: Path) -> None:
+    module.load_state_dict(load_file(path))

@@ -1,0 +1,119 @@
+"""Style transfer, as the platform sees it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, final
+
+from txst.ingest.index import Index, IndexEntry
+from txst.ingest.transfer import ImportRequest
+from txst.pipeline.gate import Verdict
+from txst.pipeline.product import Comparison, Download, Product, Removal
+from txst.pipeline.template import TOP_LEVEL
+from txst.style import profiles, stages, summaries
+from txst.style.config import KINDS, Params
+
+if TYPE_CHECKING:
+    from typer import Typer
+
+
+@final
+class StyleTransfer(Product):
+    """Each method imports what it needs, because every command loads this module."""
+
+    name = "retrain"
+    kinds = KINDS
+    required_kinds = ("artists", "photos")
+    file_noun = "image"
+
+    stages = (
+        *(stages.curate, stages.validate, stages.align, stages.stage1, stages.stage2),
+        *(stages.export, stages.judge, stages.evaluate),
+    )
+    training_stages = ("curate", "align", "stage1", "stage2")
+    weight_settings = (
+        *("seed", "curate", "styles", "encoder", "clip", "network", "crops"),
+        *("align", "stage1", "stage2", "runtime"),
+    )
+    warm_start_settings = ("warm_start",)
+    non_weight_modules = ("txst.style.config", "txst.style.prompts", "txst.style.data.page", "txst.style.data.remote")
+
+    register_inputs = (
+        *(f"build/{name}" for name in ("parent", "align", "stage1", "stage2", "model", "export", "evaluation")),
+        "reports/metrics.json",
+    )
+    gate_inputs = (
+        *(f"build/{name}" for name in ("judge", "photos/manifest.parquet", "photos/shards", "evaluation")),
+        "reports/metrics.json",
+    )
+    headline_metrics = ("deception", "content")
+
+    @cached_property
+    def params(self) -> Params:
+        return self.read_params(Params)
+
+    @classmethod
+    def workspace_files(cls) -> Mapping[str, Path]:
+        names = ("dvc.yaml", "params.yaml", "pipelines/retrain.py", "contracts", "unseen-paintings")
+        return {name: TOP_LEVEL / name for name in names}
+
+    @classmethod
+    def initial_settings(cls, profile: str | None, *, sample: bool) -> Mapping[str, object]:
+        return profiles.settings_of(profile or profiles.DEFAULT, sample=sample)
+
+    def write_sample(self, folder: Path) -> Mapping[str, ImportRequest]:
+        from txst.style.data import sample
+
+        sample.source_photo(sample.SHOWCASE).save(self.workspace.root / sample.SHOWCASE)
+        sample.write_sample(folder)
+        kinds = ("photos", "artists")
+        return {f"sample-{kind}": ImportRequest(kind, str(folder / kind), license=sample.LICENSE) for kind in kinds}
+
+    def import_collection(self, request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
+        from txst.style.data.intake import import_collection
+
+        return import_collection(request, folder)
+
+    def remove_class(self, name: str, indexes: Mapping[str, Index]) -> Removal:
+        from txst.style.data.removal import remove_style
+
+        return remove_style(self.workspace, self.registry, indexes, name)
+
+    def package(self, out: Path) -> None:
+        from txst.style.inference.packaging import package
+
+        export = self.workspace.build / "export"
+        package(self.workspace.model, export, out, with_open_clip=bool(self.params.clip.pretrained))
+
+    def trained_classes(self) -> Mapping[str, Sequence[str]]:
+        card = json.loads((self.workspace.model / "model.json").read_bytes())
+        return {style["name"]: style["aliases"] for style in card["styles"]}
+
+    def match_classes(self, text: str, names: set[str]) -> set[str]:
+        from txst.style.prompts import names_meant
+
+        return names_meant(text, names)
+
+    def comparison(self, download: Download) -> Comparison:
+        from txst.style.evaluation import comparison
+
+        return comparison.Comparison(self.workspace.build, self.params, download)
+
+    def load_pretrained(self) -> list[str]:
+        from txst.style.pretrained import load_pretrained
+
+        return load_pretrained(self.params)
+
+    @classmethod
+    def add_commands(cls, app: "Typer") -> None:
+        from txst.style import commands
+
+        app.command()(commands.stylize)
+        app.command()(commands.export)
+
+    def run_summary(self, finished: Sequence[str]) -> list[str]:
+        return list(summaries.run_summary(self.workspace, finished))
+
+    def usage_hints(self, verdict: Verdict) -> list[str]:
+        return list(summaries.usage_hints(self.workspace, list(self.trained_classes()), verdict))

@@ -1,0 +1,145 @@
+"""Stage 2: the network learns every style, prompted by its name or by one of its paintings."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from txst.style.config import Params
+from txst.style.data.dataset import Dataset
+from txst.style.model.critic import Critic
+from txst.style.model.encoder import Encoder, spread_of, statistics
+from txst.style.model.network import Network
+from txst.style.model.painter import Painter, blank_space, load_weights, save_weights
+from txst.style.training.batches import StyleBatches
+from txst.style.training.muon import AdamWithMuon
+from txst.style.training.objective import Objective, StyleObjective
+from txst.style.training.open_align import TrainingPrompts
+from txst.style.training.open_batches import OpenBatches
+from txst.style.training.open_objective import OpenObjective
+from txst.trainer import ranks
+from txst.trainer.curves import LossCurves
+from txst.trainer.hardware import Hardware
+from txst.trainer.loop import NO_CALLBACKS, Callbacks, train
+
+CRITIC_FILE = "critic.safetensors"  # stored with the model, so that a later version can continue from it
+CALIBRATION_BATCHES = 16
+BETAS = (0.5, 0.99)
+AVERAGE_OVER = 0.04  # share of the steps that the moving average of the weights remembers
+
+
+class StyleTraining:
+    def __init__(
+        self, painter: Painter, dataset: Dataset, params: Params, table: TrainingPrompts | None = None
+    ) -> None:
+        """`table` is what `align` left for an open model."""
+        self.painter, self.dataset, self.params, self.table = painter, dataset, params, table
+        painter.space.requires_grad_(False)
+        self.critic = Critic(painter.encoder, painter.space.code_width)
+        self.batches, self.steps = self._batches(), params.stage2.steps
+        self.parent: Painter | None = None
+
+    @classmethod
+    def begin(cls, dataset: Dataset, params: Params, aligned: Path, reconstructing: Path) -> Self:
+        """From the weights that `align` and `stage1` left."""
+        encoder = Encoder.pretrained(params.encoder)
+        space, network = blank_space(params.clip, list(dataset.styles), encoder), Network(encoder, params.network)
+        load_weights(space, aligned)
+        load_weights(network, reconstructing)
+        torch.manual_seed(params.seed)
+        table = TrainingPrompts.load(aligned.parent) if params.clip.open else None
+        return cls(Painter(encoder, space, network, params.crops), dataset, params, table)
+
+    def continue_from(self, model: Path) -> None:
+        """Warm start from a trained model. Its styles are replayed, and new ones get their share of each batch."""
+        parent = Painter.load(model)
+        self.painter.network.load_state_dict(parent.network.state_dict())
+        self.painter.mapper.load_state_dict(parent.mapper.state_dict())
+        load_weights(self.critic, model / CRITIC_FILE)
+        self.parent = parent
+        known = {style.key for style in parent.space.styles}
+        new = [index for index, style in enumerate(self.dataset.styles) if style.key not in known]
+        self.batches = self._batches(new)
+        self.steps = math.ceil(self.steps * min(1, self.params.warm_start.step_share * math.sqrt(max(1, len(new)))))
+
+    def prepare(self, hardware: Hardware) -> tuple[Objective, torch.optim.Optimizer]:
+        settings = self.params.stage2
+        parts = self.painter, self.critic, settings
+        objective = OpenObjective(*parts, self.table) if self.table else StyleObjective(*parts)
+        if self.parent and self.batches.favoured:
+            objective.add_styles_to(self.parent, self.params.warm_start)
+        hardware.place(objective)
+        if self.parent is None:  # a parent's critic comes calibrated
+            self._calibrate(hardware)
+        groups = [
+            {"params": self._trained(), "lr": settings.learning_rate},
+            {"params": list(self.critic.parameters()), "lr": settings.critic_learning_rate},
+        ]
+        if not settings.muon_learning_rate:
+            return objective, torch.optim.Adam(groups, betas=BETAS, fused=True)
+        return objective, AdamWithMuon(groups, BETAS, self.painter.network.kernels(), settings.muon_learning_rate)
+
+    def run(self, callbacks: Callbacks = NO_CALLBACKS) -> LossCurves:
+        hardware = Hardware.choose(self.params.runtime, self.steps)
+        objective, optimizer = self.prepare(hardware)
+        average = MovingAverage(self._trained(), self.steps)
+        with hardware.frozen_weights_cast(objective):
+            history = train(
+                objective, optimizer, self.batches, self.steps, hardware, callbacks, average.update, average.average
+            )
+        average.adopt()
+        return history
+
+    def save(self, folder: Path) -> None:
+        self.painter.save(folder)
+        save_weights(self.critic, folder / CRITIC_FILE)
+
+    def _batches(self, favoured: Collection[int] = ()) -> StyleBatches:
+        if self.table:
+            return OpenBatches(self.dataset, self.params, self.table, favoured)
+        return StyleBatches(self.dataset, self.params, favoured)
+
+    def _trained(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.painter.parameters() if parameter.requires_grad]
+
+    @torch.no_grad()
+    def _calibrate(self, hardware: Hardware) -> None:
+        """Measure the encoder on the paintings, so that a loss's weight means the same for any backbone."""
+        rows, powers = [], []
+        for step in range(min(CALIBRATION_BATCHES, self.steps)):
+            maps = self.painter.encoder(self.batches(step)["paintings"].to(hardware.device))
+            rows.append(ranks.gathered(statistics(maps)))
+            powers.append(torch.stack([maps[name].square().mean() for name in self.critic.layers]))
+        self.critic.scales.copy_(ranks.averaged(torch.stack(powers).mean(0)).sqrt() + 1e-8)
+        # An open model's style loss aims at whole paintings, which vary less than crops do.
+        self.critic.spread.copy_(
+            spread_of(self.table.statistics[len(self.table.texts) :] if self.table else torch.cat(rows))
+        )
+
+
+class MovingAverage(AveragedModel):
+    """An exponential moving average of the weights, which smooths out adversarial training's oscillation."""
+
+    def __init__(self, parameters: list[nn.Parameter], steps: int) -> None:
+        super().__init__(nn.ParameterList(parameters))
+        self.trained, self.memory = parameters, max(1.0, AVERAGE_OVER * steps)
+        self.average = list(self.module.parameters())
+
+    def update(self, step: int) -> None:
+        """It is a plain mean until `memory` steps have passed. Going by `step` keeps a resumed run exact."""
+        self.n_averaged.fill_(step - 1)
+        self.multi_avg_fn = get_ema_multi_avg_fn(decay=1 - 1 / min(step, self.memory))
+        self.update_parameters(nn.ParameterList(self.trained))
+
+    def adopt(self) -> None:
+        nn.ParameterList(self.trained).load_state_dict(self.module.state_dict())
+
+
+def read_spread(model: Path) -> Tensor:
+    """The unit in which training measured the style loss."""
+    return load_file(model / CRITIC_FILE)["spread"]

@@ -1,0 +1,1 @@
+"""Training any torch model: the loop, ranks, hardware, checkpoints and launching."""

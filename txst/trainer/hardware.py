@@ -1,0 +1,56 @@
+"""Where and how a network runs: device, precision, memory layout and compilation."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from txst.errors import UserError
+from txst.ops.workspace.config import Runtime
+
+AUTOMATIC = Runtime(device="auto", precision="auto", compile="auto")
+COMPILE_FROM_STEPS = 20_000  # compiling takes minutes on a small machine, and shorter runs do not win them back
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+    compile: bool
+
+    @classmethod
+    def choose(cls, runtime: Runtime, steps: int = 0) -> "Hardware":
+        if runtime.device == "cuda" and not torch.cuda.is_available():
+            raise UserError("runtime.device is cuda, but torch finds no GPU. Set it to auto or cpu.")
+        cuda = runtime.device != "cpu" and torch.cuda.is_available()
+        # Without the instructions bf16 is emulated, and slower than fp32.
+        native = torch.cuda.is_bf16_supported(False) if cuda else torch.cpu._is_avx512_bf16_supported()
+        pays = steps >= COMPILE_FROM_STEPS and shutil.which(os.environ.get("CXX", "g++")) is not None
+        return cls(
+            torch.device("cuda" if cuda else "cpu"),
+            bf16=native if runtime.precision == "auto" else runtime.precision == "bf16",
+            compile=pays if runtime.compile == "auto" else runtime.compile,
+        )
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def frozen_weights_cast(self, module: nn.Module) -> Iterator[None]:
+        """Autocast converts a frozen weight again at each use. This does it once, and gives the exact ones back."""
+        layers = [layer for layer in module.modules() if self.bf16 and isinstance(layer, nn.Conv2d | nn.Linear)]
+        exact = {weight: weight.data for layer in layers for weight in layer.parameters() if not weight.requires_grad}
+        for weight, values in exact.items():
+            weight.data = values.bfloat16()
+        try:
+            yield
+        finally:
+            for weight, values in exact.items():
+                weight.data = values
+
+    def place(self, module: nn.Module) -> None:
+        module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
