@@ -126,9 +126,8 @@ def test_every_command_flag_and_json_field(release, monkeypatch):
 
 def test_every_name_can_be_imported(release):
     modules = release.facts["names"]
-    for module in modules.keys() - INTERNAL_MODULES:
-        if not module.endswith(SCRIPTS):
-            assert [name for name in modules[module] if not hasattr(import_module(module), name)] == [], module
+    importable = [module for module in modules.keys() - INTERNAL_MODULES if not module.endswith(SCRIPTS)]
+    assert [(m, name) for m in importable for name in modules[m] if not hasattr(import_module(m), name)] == []
 
 
 def test_the_library(release, monkeypatch):

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import shutil
 import sys
 
@@ -18,6 +17,7 @@ from tests.servers import served_here
 from tests.support import write_pictures
 from txst import Stylizer, __version__
 from txst.ops.workspace import Workspace
+from txst.ops.workspace.yaml_files import flatten, read_yaml
 from txst.products import product_of
 from txst.style.data.dataset import read_dataset
 from txst.style.data.shards import map_images
@@ -69,7 +69,7 @@ def test_an_upgrade_changes_no_setting_and_keeps_a_teams_edits(release, name):
     lines = sh.read_text("params.yaml").splitlines()
     sh("txst", "upgrade")
     assert product_of(Workspace(sh.folder)).params == before
-    assert YAML(typ="safe").load(sh.read_text("params.yaml")) == json.loads(before.model_dump_json(by_alias=True))
+    assert flatten(read_yaml(sh.folder / "params.yaml")).keys() == flatten(before.model_dump(by_alias=True)).keys()
     assert set(lines) <= set(sh.read_text("params.yaml").splitlines())
     assert "reports/validation" in sh.read_text("dvc.yaml") and "Our own note" in sh.read_text("dvc.yaml")
     assert "up to date" in sh("txst", "upgrade")

@@ -197,6 +197,7 @@ MOVED_NAMES = {
         "Verdict": "txst.pipeline.gate:Verdict",
         "has_reigned": "txst.pipeline.promotion:was_champion",
     },
+    "txst.ops.registry": {"unless": "txst.ops.mlflow.registry:ignoring"},
     "txst.ops.remote_data": {"RemoteData": "txst.ops.dvc.remote_folder:RemoteFolder"},
     "txst.ops.scaffold": {
         "edit_settings": "txst.ops.workspace.editing:edit_settings",
