@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from txst.style.inference import quantizing
 from txst.style.inference.graphs import Prompt, Tile, Whole
 from txst.style.inference.plain import model_info
+from txst.style.inference.rewrites import rewritten
 from txst.style.inference.tower_graphs import PaintingPrompt, TextPrompt, TorchTowers
 from txst.style.model.clip import FittedClip
 from txst.style.model.painter import Painter
@@ -47,6 +48,7 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
         {"photo": free, "embedding": {0: "batch"}, "noise": free, "painted": free},
     )
     tile, sides = Tile(copy.deepcopy(painter)), {1: "height", 2: "width"}
+    tile.painter.network = rewritten(painter.network)
     free_prompts = _export_towers(painter, out) if info.open else []
     if photos:
         tile = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from txst.style.inference.engine import MARGIN
+from txst.style.inference.rewrites import from_blocks
 from txst.style.model.encoder import moments, statistics
 from txst.style.model.painter import Painter
 
 
-def _as_floats(pixels: Tensor) -> Tensor:
+def as_floats(pixels: Tensor) -> Tensor:
     return pixels.float().permute(0, 3, 1, 2) * (1 / 255)
 
 
@@ -48,14 +49,15 @@ class Tile(Graph):
 
         Returns the painted pixels and the tile's own moments.
         """
-        painter, photo = self.painter, _as_floats(pixels)
+        painter, photo = self.painter, as_floats(pixels)
         layers = painter.network.layers
         maps = painter.encoder(photo, layers)
         own = torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1)
         parts = (own + share * (given - own)).split([painter.encoder.channels[name] for name in layers], dim=1)
         used = {name: (part[:1], part[1:]) for name, part in zip(layers, parts, strict=True)}
         painted = painter.network(photo, maps, painter.code(embedding), noise, used, origin)
-        return (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8), own
+        levels = (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8)
+        return levels if painter.network.to_pixels.out_channels == 3 else from_blocks(levels), own
 
     def no_moments(self) -> Tensor:
         return torch.zeros(2, sum(self.painter.encoder.channels[name] for name in self.painter.network.layers))
@@ -67,6 +69,6 @@ class Prompt(Graph):
         return self.painter.space.image_prompt(self.embed(crops))
 
     def embed(self, crops: Tensor) -> Tensor:
-        images, space = _as_floats(crops), self.painter.space
+        images, space = as_floats(crops), self.painter.space
         features = space.image_features(images, statistics(self.painter.encoder(images)))
         return space.project(features.mean(0, keepdim=True))

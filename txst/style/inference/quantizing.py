@@ -22,6 +22,7 @@ class Int8Conv(nn.Module):
     def __init__(self, conv: nn.Conv2d, low: float, high: float) -> None:
         super().__init__()
         self.conv, self.step = conv, max(high - low, 1e-6) / 255
+        self.out_channels = conv.out_channels
         self.zero = round(-low / self.step)
         self.weight_steps = conv.weight.detach().abs().amax((1, 2, 3)).clamp_min(1e-8) / WEIGHT_LEVELS
         self.weight_zeros = torch.zeros(conv.out_channels, dtype=torch.int32)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from txst.style.images import whole_picture
+from txst.style.inference.graphs import as_floats
 from txst.style.inference.tokenizing import ClipTokenizer
 from txst.style.model.encoder import statistics
 from txst.style.model.painter import Painter
@@ -33,7 +34,7 @@ class TextPrompt(TowerGraph):
 class PaintingPrompt(TowerGraph):
     def forward(self, pixels: Tensor) -> Tensor:
         """A painting as `whole_picture` gives it, uint8 [1, S, S, 3] -> its prompt [1, D]."""
-        view = pixels.float().permute(0, 3, 1, 2) * (1 / 255)
+        view = as_floats(pixels)
         features = self.towers.image(view), statistics(self.painter.encoder(view)), colour_moments(view)
         return self.painter.space.painting_prompt(*features)
 

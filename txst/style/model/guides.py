@@ -34,31 +34,33 @@ class Guides(nn.Module):
     def features(self, photos: Tensor, stride: int, origin: Tensor, code: Tensor, strengths: Tensor) -> Tensor:
         """What to add to the decoder's level at `stride`, [B, C, H, W]."""
         light = F.avg_pool2d(luminance(photos), stride)
-        contrast = (light - F.avg_pool2d(light, 5, 1, 2, count_include_pad=False)).permute(0, 2, 3, 1)
+        contrast = light - F.avg_pool2d(light, 5, 1, 2, count_include_pad=False)
         edges = 3 * (15 * contrast).tanh(), 5 * (12 * contrast.abs()).tanh() - 2
         patterns = self._window(photos, stride, origin).expand(photos.shape[0], -1, -1, -1)
         mix = self.mix[STRIDES.index(stride)](code).view(code.shape[0], MOTIFS + EDGES, -1)
         shares = 0.3 * torch.cat([strengths + RESTING, torch.ones_like(strengths[:, :EDGES])], dim=1)
-        return _mixed(torch.cat([patterns, *edges], dim=3), shares[..., None] * mix)
+        return self.mixed(torch.cat([patterns, *edges], dim=1), shares[..., None] * mix)
 
     def shading(self, photos: Tensor, origin: Tensor, strengths: Tensor) -> Tensor:
         """What to add to the picture's logits, so that a chosen motif shows from the first step."""
         colours = 5 * strengths[..., None] * self.ink  # stored small, so that Adam moves it five times as fast
-        return F.interpolate(_mixed(self._window(photos, 2, origin), colours).float(), None, 2.0, "bilinear")
+        return self.enlarged(self.mixed(self._window(photos, 2, origin), colours).float())
+
+    def mixed(self, pixels: Tensor, weights: Tensor) -> Tensor:
+        """A 1x1 convolution with each sample's own weights: [B or 1, K, H, W] and [B, K, C] -> [B, C, H, W]."""
+        mixed = pixels.flatten(2).transpose(1, 2) @ weights
+        return mixed.view(weights.shape[0], pixels.shape[2], pixels.shape[3], -1).permute(0, 3, 1, 2)
+
+    def enlarged(self, shading: Tensor) -> Tensor:
+        return F.interpolate(shading, None, 2.0, "bilinear")
 
     def _window(self, photos: Tensor, stride: int, origin: Tensor) -> Tensor:
-        """The part of the endless motifs that lies under `photos`, [1, H, W, MOTIFS]."""
+        """The part of the repeating motifs that lies under `photos`, [1, MOTIFS, H, W]."""
         window = self.bank
         if stride == 4:
             window = (window[::2, ::2] + window[::2, 1::2] + window[1::2, ::2] + window[1::2, 1::2]) / 4
-        period = 2 * len(self.bank) // stride
-        for axis in (0, 1):
+        window, period = window.permute(2, 0, 1), 2 * len(self.bank) // stride
+        for axis in (1, 0):  # columns first, because picking rows copies whole runs of memory
             places = torch.arange(photos.shape[2 + axis] // stride, device=origin.device) + origin[axis] // stride
-            window = window.index_select(axis, places % period)
+            window = window.index_select(1 + axis, places % period)
         return window[None]
-
-
-def _mixed(pixels: Tensor, weights: Tensor) -> Tensor:
-    """A 1x1 convolution with each sample's own weights: [B or 1, H, W, K] and [B, K, C] -> [B, C, H, W]."""
-    mixed = pixels.flatten(1, 2) @ weights
-    return mixed.view(weights.shape[0], pixels.shape[1], pixels.shape[2], -1).permute(0, 3, 1, 2)

@@ -21,7 +21,7 @@ COLOUR_STRIDE = 4  # with a finer view of the photo, the decoder copies it and t
 SATURATED = 6.0  # beyond this logit a pixel is within one level of black or white
 
 
-def _activate(x: Tensor) -> Tensor:
+def activate(x: Tensor) -> Tensor:
     return F.leaky_relu(x, 0.2)
 
 
@@ -77,10 +77,8 @@ class Modulation(nn.Module):
         scale, shift, grain = self.from_code(code).chunk(3, dim=1)
         if torch.jit.is_tracing():  # an ONNX export needs plain operators, not the custom backward pass
             scale, shift, grain = (factor[:, :, None, None] for factor in (1 + scale, shift, grain))
-            # Broadcasting the noise would make OpenVINO change the layout twice, which is a quarter of its time.
-            spread = F.conv2d(noise, torch.ones(self.from_code.out_features // 3, 1, 1, 1))
-            return _activate(x * scale + shift + grain * spread)
-        return _activate(_Modulate.apply(x, 1 + scale, shift, grain, noise.to(x.dtype)))
+            return activate(x * scale + shift + grain * noise)
+        return activate(_Modulate.apply(x, 1 + scale, shift, grain, noise.to(x.dtype)))
 
 
 class Block(nn.Module):
