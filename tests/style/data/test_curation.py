@@ -14,7 +14,7 @@ from PIL import Image
 
 from tests.support import ROOT, params, picture, real_data, write_pictures
 from txst.errors import UserError
-from txst.ingest.index import Index
+from txst.ingest.index import Exclusion, Index
 from txst.ingest.transfer import ImportRequest, default_name
 from txst.style.data import decoding
 from txst.style.data.curation import curate
@@ -24,7 +24,6 @@ from txst.style.data.page import curation_page
 from txst.style.data.shards import write_shard
 from txst.style.data.validation import validate
 from txst.style.images import jpeg_bytes
-from txst.style.names import Style
 
 
 class Kind:
@@ -228,7 +227,7 @@ def test_settings_aliases_and_exclusions_choose_the_styles(artists, tmp_path):
         **{(style, "train"): 6 for style in ("Claude Monet", "El Greco")},
         **{(style, "test"): 1 for style in ("Claude Monet", "El Greco")},
     }
-    Index(excluded=(Style(name="THEOTOKOPOULOS"),)).write(artists.data)
+    Index(excluded=(Exclusion(name="THEOTOKOPOULOS"),)).write(artists.data)
     assert {style for style, _ in kept(artists.curate())} == {"Claude Monet", "Titian"}
 
 
