@@ -21,8 +21,7 @@ from txst.pipeline import code_hashes, planning
 from txst.products import product_of
 
 def plan():
-    for cached in (code_hashes.function_hash, code_hashes._module, code_hashes._template, code_hashes._tree):
-        cached.cache_clear()
+    code_hashes.function_hash.cache_clear()
     hashes = {}
     for name, root in json.loads(sys.argv[1]).items():
         run = planning.plan_run(product_of(Workspace(Path(root))))

@@ -22,8 +22,9 @@ def function_hash(function: Callable[..., object], ignored: tuple[str, ...] = ()
     in `ignored` are left out, with whatever only they import.
     """
     module = function.__module__
-    functions = {node.name: node for node in _tree(module).body if isinstance(node, ast.FunctionDef)}
-    nodes: list[ast.AST] = [node for node in _tree(module).body if not isinstance(node, ast.FunctionDef)]
+    body = _parsed(_path(module).read_bytes()).body
+    functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
+    nodes: list[ast.AST] = [node for node in body if not isinstance(node, ast.FunctionDef)]
     nodes.append(functions.pop(function.__name__))
     for node in nodes:  # the list grows as helpers are found
         names = [child.id for child in ast.walk(node) if isinstance(child, ast.Name)]
@@ -42,26 +43,27 @@ def _hashes(roots: Iterable[str], ignored: tuple[str, ...]) -> dict[str, str]:
     pending, prefixes = set(roots), tuple(f"{name}." for name in ignored)
     while pending:
         if (name := pending.pop()) not in hashes and not f"{name}.".startswith(prefixes):
-            hashes[name], uses = _template(name) if name.endswith(".html") else _module(name)
+            hashes[name], uses = _analysed(name)
             pending |= uses
     return hashes
 
 
-@cache
-def _module(name: str) -> tuple[str, frozenset[str]]:
-    """Its hash, and the modules and templates that it uses."""
-    return digest(_canonical(_tree(name))), frozenset({*_uses(_tree(name), name), *_packages_above(name)})
-
-
-@cache
-def _template(name: str) -> tuple[str, frozenset[str]]:
+def _analysed(name: str) -> tuple[str, frozenset[str]]:
+    """A module's or a template's hash, and the modules and templates that it uses."""
+    if not name.endswith(".html"):
+        return _analysed_module(name, _path(name).read_bytes())
     text = _TEMPLATE_COMMENT.sub("", (PACKAGE / name).read_text(encoding="utf-8"))
     return digest(text.split()), frozenset(filter(_is_template, _TEMPLATE_NAME.findall(text)))
 
 
 @cache
-def _tree(module: str) -> ast.Module:
-    return _WithoutDocumentation().visit(ast.parse(_path(module).read_bytes()))
+def _analysed_module(name: str, source: bytes) -> tuple[str, frozenset[str]]:
+    return digest(_canonical(_parsed(source))), frozenset({*_uses(_parsed(source), name), *_packages_above(name)})
+
+
+@cache
+def _parsed(source: bytes) -> ast.Module:
+    return _WithoutDocumentation().visit(ast.parse(source))
 
 
 class _WithoutDocumentation(ast.NodeTransformer):
