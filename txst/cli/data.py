@@ -31,15 +31,13 @@ def add(
     from txst.ops.dvc import versioning
     from txst.pipeline import collections
 
-    product = product_of()
+    product, kind = product_of(), kind.lower()
     workspace = product.workspace
     with workspace.locked():
         if push:
             versioning.require_remotes(workspace)
         with console.status("Copying and versioning"):
-            entry, remarks = collections.add(
-                product, ImportRequest(kind := kind.lower(), path, style, labels, license), name
-            )
+            entry, remarks = collections.add(product, ImportRequest(kind, path, style, labels, license), name)
         files = counted(entry.files, product.file_noun)
         console.print(f"Added {kind}/{entry.name}: {files}. Layout: {entry.layout}.")
         if entry.classes:

@@ -11,7 +11,7 @@ from txst.ops.workspace import git
 from txst.ops.workspace.editing import parse_yaml, with_missing_settings, with_values
 from txst.ops.workspace.yaml_files import flatten
 from txst.pipeline.product import Product
-from txst.pipeline.template import Origin, template_of
+from txst.pipeline.template import TOP_LEVEL, Origin, template_of
 from txst.version import VERSION
 
 CONFLICT_SUFFIX = ".conflict"
@@ -40,6 +40,8 @@ class Upgrade:
 
 def plan_upgrade(product: Product) -> Upgrade:
     root, template = product.workspace.root, template_of(type(product))
+    if root == TOP_LEVEL:
+        raise UserError("This is txst's own checkout, whose files are the release's. Update it with git.")
     before, after = Origin.read(product.workspace, template), Origin.of(template)
     if Version(before.release) > Version(VERSION):
         raise UserError(f"This workspace is from txst {before.release}, and {VERSION} is installed. Install the newer.")

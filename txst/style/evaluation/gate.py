@@ -68,10 +68,8 @@ def score_candidates(
     # A new style has no champion's score. 2 is above any score, so that new styles are rechecked first.
     bar = {style: _mean(theirs.hits(style)) if style in theirs.sample else 2.0 for style in plan}
     shortfall = {style: bar[style] - _mean(ours.hits(style)) for style in plan}
-    suspects = sorted((style for style in plan if shortfall[style] > 0), key=lambda style: -shortfall[style])[
-        :MAX_RECHECKS
-    ]
-    rest = {style: [item for item in range(items) if item not in plan[style]] for style in suspects}
+    worst = sorted((style for style in plan if shortfall[style] > 0), key=lambda style: -shortfall[style])
+    rest = {style: [item for item in range(items) if item not in plan[style]] for style in worst[:MAX_RECHECKS]}
     return (
         GateScores(ours.styles, ours.sample, _judgements(challenger, rest)),
         GateScores(theirs.styles, theirs.sample, _judgements(champion, rest)),
