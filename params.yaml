@@ -95,7 +95,7 @@ stage2: # learns the styles
     adversarial: 0.7
     attribution: 0.5
     outline: 0.7
-    colour: 0.3
+    colour: 0.3 # only with clip.open
 
 warm_start: # a run whose data alone differs from the champion's continues from it
   step_share: 0.1 # of stage2.steps for one new style; times the square root of their number

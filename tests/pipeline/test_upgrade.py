@@ -51,6 +51,22 @@ def test_edits_are_kept_and_a_conflict_is_shown(workspace, monkeypatch):
     assert (again.changes, again.unresolved) == ([], ["contracts/photos.yaml"])
 
 
+def test_the_command_names_a_conflict_until_it_is_resolved_and_keeps_windows_line_ends(workspace):
+    sh, contract = Shell(workspace.root), workspace.root / "contracts" / "photos.yaml"
+    rewrite(workspace.root / ORIGIN_FILE, "name: photos", "name: earlier")
+    rewrite(contract, "name: photos", "name: ours")
+    rewrite(workspace.params, "  motif_photos: 6", "  # motif_photos: 6")
+    workspace.params.write_bytes(workspace.params.read_bytes().replace(b"\n", b"\r\n"))
+    first, second = (sh("txst", "upgrade", fails=True) for _ in range(2))
+    assert "<<<<<<< yours\nname: ours\n=======\nname: photos\n" in first
+    assert "mv contracts/photos.yaml.conflict contracts/photos.yaml" in second and "up to date" not in second
+    assert ".conflict" not in sh("git", "status", "--porcelain")
+    assert b"\r\n  motif_photos: 6 # " in (content := workspace.params.read_bytes())
+    assert content.count(b"\n") == content.count(b"\r\n")
+    contract.with_suffix(".yaml.conflict").unlink()
+    assert "up to date" in sh("txst", "upgrade")
+
+
 def test_a_workspace_from_a_newer_release_is_left_alone(workspace):
     Origin(release="99.0", files={}).write(workspace)
     with pytest.raises(UserError, match=r"from txst 99\.0"):

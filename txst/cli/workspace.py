@@ -12,7 +12,7 @@ from txst.errors import UserError
 from txst.products import DEFAULT, PRODUCTS, product_named, product_of
 from txst.version import VERSION
 
-_CONFLICT = re.compile(r"^<{7} .*?^>{7} [^\n]*", re.DOTALL | re.MULTILINE)
+_CONFLICT = re.compile(r"(?:^.*\n){0,4}^<{7} (?s:.*?)^>{7} .*\n(?:.*\n){0,4}", re.MULTILINE)  # with 4 lines around it
 
 
 def init(
@@ -55,19 +55,19 @@ def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say wh
     if plan.changes:
         print_table(("file", "action", ""), ((change.path, change.action, change.detail) for change in plan.changes))
     for change in conflicts:
-        console.print(f"\n{change.path}:", *_CONFLICT.findall(change.text), "", sep="\n")
+        for found in _CONFLICT.finditer(change.text):
+            line = change.text.count("\n", 0, found.start()) + 1
+            console.print(f"\n{change.target}, from line {line}:\n{found[0]}")
+    if unresolved := sorted({*plan.unresolved, *(() if dry_run else (change.path for change in conflicts))}):
+        moves = [f"mv {shlex.quote(path + CONFLICT_SUFFIX)} {shlex.quote(path)}" for path in unresolved]
+        raise UserError(
+            f"Not upgraded yet: {', '.join(unresolved)}. The {CONFLICT_SUFFIX} file beside each has your edits and all "
+            "the release's changes. Edit its marked lines, then run:\n  " + "\n  ".join(moves)
+        )
+    span = f"from {plan.previous_release} to {VERSION}"
     if not plan.changes and plan.previous_release == VERSION:
         console.print(f"The workspace is up to date with txst {VERSION}.")
     elif dry_run:
-        console.print(
-            f"Nothing was changed. `txst upgrade` takes the workspace from {plan.previous_release} to {VERSION}."
-        )
+        console.print(f"Nothing was changed. `txst upgrade` takes the workspace {span}.")
     else:
-        console.print(
-            f"Upgraded from {plan.previous_release} to {VERSION}. Review with `git diff`, then add and commit."
-        )
-    if unresolved := sorted({*plan.unresolved, *(() if dry_run else (change.path for change in conflicts))}):
-        raise UserError(
-            f"Your version of {', '.join(unresolved)} is unchanged, and conflicts with the release's. "
-            f"FILE{CONFLICT_SUFFIX} has both: copy what you want into FILE, and delete FILE{CONFLICT_SUFFIX}."
-        )
+        console.print(f"Upgraded {span}. Review with `git diff`, then add and commit.")

@@ -31,7 +31,7 @@ def choose_parent(identity: Identity, versions: Sequence[Version], from_scratch:
             continue
         is_same_training = (lineage.recipe, lineage.data["data"]) == (identity.recipe, identity.data)
         if is_same_training or lineage.fingerprint == identity.fingerprint:
-            return lineage.parent, f"version {number} was trained so, on the same data and settings"
+            return lineage.parent, f"this repeats the training of version {number}"
     champion = next((version for version in versions if "champion" in version.aliases), None)
     if champion is None:
         return None, "there is no champion"

@@ -5,6 +5,7 @@ from typing import Literal
 
 from packaging.version import Version
 
+from txst.console import counted, some
 from txst.errors import UserError
 from txst.files import replacing
 from txst.ops.workspace import git
@@ -21,7 +22,7 @@ CONFLICT_SUFFIX = ".conflict"
 class Change:
     path: str
     action: Literal["add", "replace", "merge", "conflict"]
-    text: str  # the file's new content; for a conflict, both versions between git's markers
+    text: str  # the file's new content; for a conflict, with git's markers around the lines at issue
     detail: str = ""
 
     @property
@@ -56,8 +57,10 @@ def plan_upgrade(product: Product) -> Upgrade:
 def apply_upgrade(product: Product, upgrade: Upgrade) -> None:
     """The record is written last, so an interrupted upgrade can simply be run again."""
     for change in upgrade.changes:
+        original = product.workspace.root / change.path
+        line_end = "\r\n" if original.exists() and b"\r\n" in original.read_bytes() else "\n"
         with replacing(product.workspace.root / change.target) as partial:
-            partial.write_text(change.text, encoding="utf-8")
+            partial.write_text(change.text, encoding="utf-8", newline=line_end)
     upgrade.origin.write(product.workspace)
 
 
@@ -84,4 +87,4 @@ def _settings_change(product: Product, template: str) -> Change | None:
         return None
     if type(product.params).model_validate(parse_yaml(text)) != product.params:
         raise UserError(f"The new settings cannot be placed in params.yaml. Add them by hand: {', '.join(added)}.")
-    return Change("params.yaml", "merge", text, f"new settings: {', '.join(added)}")
+    return Change("params.yaml", "merge", text, f"{counted(len(added), 'new setting')}: {some(added, 3)}")

@@ -75,7 +75,7 @@ def staleness(
             stage = stages[name]
             if stage.always_changed:
                 continue
-            why = _own_changes(stage, flat) if all(out.hash_info for out in stage.outs) else ["it has not run yet"]
+            why = _own_changes(stage, flat) if any(out.hash_info for out in stage.outs) else ["it has not run yet"]
             why = why or [f"its input from {up} may change" for up in upstream if up in reasons or up in changed][:1]
             if why:
                 reasons[name] = why
@@ -91,4 +91,4 @@ def _own_changes(stage: Any, settings: dict[str, Any]) -> list[str]:
             why += ["its code changed" if key.startswith("code.") else f"{key} changed" for key in changed]
         elif dependency.workspace_status():
             why.append(f"{dependency} changed")
-    return why + [f"{out} is missing or was edited" for out in stage.outs if out.workspace_status()]
+    return why + [f"{out} is new, missing or edited" for out in stage.outs if out.workspace_status()]

@@ -1,6 +1,7 @@
 """Editing params.yaml without losing its comments."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ def with_values(text: str, settings: Mapping[str, object]) -> str:
     for key, value in settings.items():
         assign(content, key, value)
     yaml.dump(content, output := io.StringIO())
-    return output.getvalue()
+    # ruamel keeps each comment in its column, which leaves a gap after a shorter value.
+    return re.sub(r"(?m)^([^#\n]*\S) {2,}#", r"\1 #", output.getvalue())
 
 
 def with_missing_settings(text: str, template: str) -> tuple[str, list[str]]:
