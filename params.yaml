@@ -83,17 +83,17 @@ stage2: # learns the styles
   critic_learning_rate: 0.001
   temperature: 0.02 # of the contrastive loss
   texture_scale: 0.625 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 1.1 # times the losses that keep the subject, for a texture
+  texture_outline: 0.75 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
     directional: 9.0
     contrastive: 1.3
     style: 1.5
-    content: 13.0
+    content: 10.0
     identity: 0.0
     # Additions; see docs/model.md.
     adversarial: 0.7
-    attribution: 0.5
+    attribution: 1.0
     outline: 0.7
     colour: 0.3 # only with clip.open
 

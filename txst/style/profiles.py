@@ -93,6 +93,7 @@ OPEN_SAMPLE: dict[str, Any] = {
     "stage2.losses.directional": 8.0,
     "stage2.losses.contrastive": 0.8,
     "stage2.losses.content": 4.5,
+    "stage2.losses.attribution": 0.5,
     "evaluate.photos": 6,
     "evaluate.side": 256,
     "evaluate.paintings": 4,
