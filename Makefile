@@ -25,7 +25,7 @@ test-cluster: $(INSTALLED) ## Needs the servers that docs/cluster.md lists
 	$(PYTEST) -m cluster
 
 test-releases: $(INSTALLED) ## Open what each earlier release stored, and use all that it promised
-	$(PYTEST) tests/releases
+	$(PYTEST) --dist worksteal tests/releases
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .
