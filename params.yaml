@@ -114,7 +114,7 @@ judge: # tells the styles apart; no loss may share its backbone
 
 evaluate:
   photos: 24 # held-out photos painted in each style
-  max_pictures: 480 # over all styles; with many styles each gets fewer photos
+  max_pictures: 480 # over all styles, each with fewer photos as they grow; beyond 240 styles the gate paints more
   side: 320 # pixels
   clip: [ViT-B-32-quickgelu, openai] # takes the paper's CLIP scores: an open_clip architecture, and a tag or weights file; null skips it
   text_judge: [ViT-B-16-SigLIP, webli] # matches pictures to the prompts; it may not be the CLIP that the model trains against

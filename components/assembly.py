@@ -6,9 +6,11 @@ from typing import Any
 from kfp import dsl
 from kfp.dsl.base_component import BaseComponent
 
-from components.tasks import dvc_stage, notify, promote, register, resolve
+from components.tasks import dvc_stage, join, notify, promote, register, resolve
 from txst.ops.dvc.graph import Graph, direct_needs
 from txst.ops.kubeflow.compiling import Target
+
+MAX_INPUTS = 4  # of `dvc_stage` and `join`
 
 
 def assemble(name: str, graph: Graph, until: str | None, target: Target | None) -> BaseComponent:
@@ -20,15 +22,25 @@ def assemble(name: str, graph: Graph, until: str | None, target: Target | None) 
         # Kubeflow's cache is keyed only by arguments, so it is off. DVC decides from data, settings and code.
         return task.set_display_name(title).set_caching_options(False)
 
+    def as_inputs(locks: list[Any], most: int = MAX_INPUTS) -> dict[str, Any]:
+        """A component's inputs are fixed, so more locks than it takes are joined first."""
+        while len(locks) > most:
+            joined = prepared(join(**as_inputs(locks[:MAX_INPUTS])), "join").outputs["lock"]
+            locks = [*locks[MAX_INPUTS:], joined]
+        return {f"after_{place}": lock for place, lock in enumerate(locks, start=1)}
+
     def add_tasks(run: Any) -> None:
         locks: dict[str, Any] = {}
         for stage, needs in direct_needs(graph).items():
-            after = {f"after_{place}": locks[need] for place, need in enumerate(needs, start=1)}
+            after = as_inputs([locks[need] for need in needs])
             locks[stage] = prepared(dvc_stage(run=run, stage=stage, **after), stage).outputs["lock"]
         if until in (None, "register", "promote"):
-            version = prepared(register(run=run, lock=locks["evaluate"]), "register").output
+            # Every stage must pass first, a team's own included.
+            last = [lock for stage, lock in locks.items() if not any(stage in needs for needs in graph.values())]
+            (lock,) = as_inputs(last, most=1).values()
+            version = prepared(register(run=run, lock=lock), "register").output
             if until != "register":
-                prepared(promote(run=run, lock=locks["evaluate"], version=version), "promote")
+                prepared(promote(run=run, lock=lock, version=version), "promote")
 
     if target is None:
 

@@ -32,6 +32,20 @@ def dvc_stage(
 
 
 @component
+def join(
+    lock: Output[Artifact],
+    after_1: Input[Artifact],
+    after_2: Input[Artifact],
+    after_3: Input[Artifact] = None,
+    after_4: Input[Artifact] = None,
+) -> None:
+    """Wait for several tasks, and merge their locks into one."""
+    from txst import tasks
+
+    tasks.join([after.path for after in (after_1, after_2, after_3, after_4) if after], lock.path)
+
+
+@component
 def register(run: str, lock: Input[Artifact]) -> int:
     """Make the trained model a version in MLflow, unless it is one already."""
     from txst import tasks

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from txst import compat
-from txst.errors import PromptRemark, UserError
+from txst.errors import PromptRemark, UserError, WithdrawnModel
 from txst.version import VERSION
 
 if TYPE_CHECKING:
     from txst.style.inference.stylizer import Stylizer
 
-__all__ = ["PromptRemark", "Stylizer", "UserError"]
+__all__ = ["PromptRemark", "Stylizer", "UserError", "WithdrawnModel"]
 __version__ = VERSION
 
 compat.install()

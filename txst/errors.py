@@ -1,11 +1,16 @@
 """The errors that commands print without a traceback."""
 
+import errno
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 DUBBING_EXTRA = ("lxml", "openpyxl", "pyphen", "sacrebleu")
+REPAIR_A_MODEL = "Restore a registered version with `txst models repair VERSION`, and make an export or a copy again."
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_ACCESS_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.ESTALE, errno.ENOENT, errno.ETIMEDOUT)
 
 
 class UserError(Exception):
@@ -17,12 +22,40 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 
+def is_shortage(error: BaseException | None) -> bool:
+    """Whether this error, or its cause, is a lack of memory, disk space or file handles."""
+    return error is not None and (
+        isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES or is_shortage(error.__cause__)
+    )
+
+
+def is_machines_fault(error: BaseException) -> bool:
+    """Such an error says nothing of the file that was being read, and another try may succeed."""
+    return is_shortage(error) or getattr(error, "errno", None) in _ACCESS_FAULTS
+
+
+@contextmanager
+def naming_damage(path: Path, remedy: str, *library_errors: type[Exception]) -> Iterator[None]:
+    """Around reading one of txst's own files."""
+    malformed: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, *library_errors)
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise UserError(f"{path} is missing. {remedy}") from error
+    except malformed as error:
+        if is_shortage(error):
+            raise
+        raise UserError(f"{path} is damaged, or from a newer txst. {remedy}") from error
+
+
 @contextmanager
 def exiting_with_the_cause() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as error:
         sys.exit(without_credentials(f"Error: {error}"))
+    except MemoryError:
+        sys.exit("Error: out of memory. Free some, or use a larger machine, and run the command again.")
     except ModuleNotFoundError as error:
         if error.name not in DUBBING_EXTRA:
             raise
@@ -35,3 +68,7 @@ def exiting_with_the_cause() -> Iterator[None]:
 
 class PromptRemark(UserWarning):
     """A prompt was painted, but perhaps not as it was meant."""
+
+
+class WithdrawnModel(UserWarning):
+    """The model that was loaded is withdrawn: it was trained on data that has since been removed."""

@@ -16,13 +16,14 @@ from txst.ops.dvc import graph
 from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import checkout, pods
 from txst.ops.kubeflow.outcome import RunOutcome
-from txst.ops.kubeflow.stage import Lock, LockEntry, RemoteStage, pull, read_locks, write_lock
+from txst.ops.kubeflow.stage import PASS, Lock, LockEntry, RemoteStage, pull, read_locks, write_dvc_lock, write_lock
 from txst.ops.kubeflow.trainjob import TrainJobs
 from txst.ops.processes import stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
 from txst.pipeline import pinned, planning
+from txst.pipeline.checks import Checks
 from txst.pipeline.product import Product
 from txst.products import product_of
 
@@ -46,22 +47,33 @@ def dvc_stage(run: str, stage: str, upstream_locks: Sequence[str], lock: str) ->
     with _task(run, stage) as product:
         workspace, params = product.workspace, product.params
         upstream = read_locks(map(Path, upstream_locks))
+        checks = Checks(product)
+        check = checks.stage(stage)
         if run:
             upstream[stage] = _bring_up_to_date(workspace, params, stage, upstream)
-        else:
-            graph.reproduce(workspace, stage)
+        elif graph.reproduce(workspace, stage) and check:
+            events.emit("working")
+        if check:
+            if run:
+                write_dvc_lock(workspace, upstream)
+                pull(workspace, check.metrics, params.cluster.patience_seconds)
+            upstream[stage] = upstream.get(stage, {}) | {PASS: checks.pass_of(check, workspace.root)}
         write_lock(Path(lock), upstream)
         pinned.discard_checkpoints(workspace, params, stage)
 
 
+def join(locks: Sequence[str], lock: str) -> None:
+    write_lock(Path(lock), read_locks(map(Path, locks)))
+
+
 def register(run: str, lock: str) -> int:
     with _task(run, "register") as product:
-        from txst.pipeline import release
+        from txst.pipeline import registration
 
-        outputs = [out["path"] for entry in read_locks([Path(lock)]).values() for out in entry["outs"]]
+        outputs = [out["path"] for entry in read_locks([Path(lock)]).values() for out in entry.get("outs", ())]
         validations = [path for path in outputs if path.startswith("reports/validation/")]
-        _pull_inputs(product, lock, [*product.register_inputs, *validations])
-        return release.register(product)
+        _pull_inputs(product, lock, [*product.register_inputs, *product.gate_inputs, *validations])
+        return registration.register(product)
 
 
 def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
@@ -70,8 +82,9 @@ def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
         from txst.pipeline import release
 
         workspace, params = product.workspace, product.params
-        _pull_inputs(product, lock, product.gate_inputs)
-        was_decided, verdict = release.is_decided(product, version), release.promote(product, version)
+        _pull_inputs(product, lock, ["build/evaluation", "reports/metrics.json"])
+        passes = {stage: entry[PASS] for stage, entry in read_locks([Path(lock)]).items() if PASS in entry}
+        was_decided, verdict = release.is_decided(product, version), release.promote(product, version, passes)
         if run:
             outcome = "nothing new" if was_decided else verdict.outcome
             run_id, store = RunRequest.current().run_id, Store.beside_data(workspace, params.cluster.patience_seconds)
@@ -165,5 +178,5 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
 
 def _pull_inputs(product: Product, lock: str, paths: Sequence[str]) -> None:
     if RunRequest.current().repository:
-        shutil.copyfile(lock, product.workspace.root / "dvc.lock")
-        pull(product.workspace, ("build/params.yaml", *paths), product.params.cluster.patience_seconds)
+        write_dvc_lock(product.workspace, read_locks([Path(lock)]))
+        pull(product.workspace, dict.fromkeys(("build/params.yaml", *paths)), product.params.cluster.patience_seconds)

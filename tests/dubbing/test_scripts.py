@@ -17,7 +17,7 @@ from txst.dubbing.config import Curate, GateRules
 from txst.dubbing.data.corpus import read_corpus
 from txst.dubbing.data.curation import splits
 from txst.dubbing.evaluation import analysis
-from txst.dubbing.evaluation.comparison import LineScores, decide
+from txst.dubbing.evaluation.comparison import LineScores, decide, rotating_sample
 from txst.dubbing.evaluation.ngrams import NgramModel
 from txst.dubbing.evaluation.scoring import aligned_lines
 from txst.dubbing.formats import read_script
@@ -256,6 +256,10 @@ def test_the_language_model_is_a_distribution_that_prefers_its_language():
     words = "el niño come pan duerme la niña </s> unknown".split()
     assert math.fsum(model.probability(("<s>", "<s>", "el", "niño", word)) for word in words) == pytest.approx(1)
     assert model.perplexity(["la niña duerme"]) < model.perplexity(["duerme niña la"])
+
+
+def test_the_gates_sample_moves_on_with_each_version():
+    assert sorted(line for version in (7, 8, 9) for line in rotating_sample(range(250), 100, version)) == [*range(250)]
 
 
 def test_the_gate_refuses_a_sure_drop_and_a_missed_floor():

@@ -13,7 +13,8 @@ import pytest
 from tests.support import Shell, write_pictures
 from txst.errors import UserError
 from txst.ingest.transfer import ImportRequest
-from txst.ops.dvc import versioning
+from txst.ops.dvc import graph, versioning, working_copy
+from txst.ops.dvc.objects import md5_of
 from txst.ops.workspace import Workspace, git
 from txst.pipeline import collections, planning
 from txst.products import product_of
@@ -77,8 +78,74 @@ def test_an_add_killed_before_its_commit_is_undone_by_the_next_command(workspace
         subprocess.run([sys.executable, "-c", script, "data", "add", "artists", art], cwd=workspace.root).returncode
         == -9
     )
-    assert names(workspace) == []
+    shutil.rmtree(workspace.scratch)
+    killed = snapshot(workspace)
+    assert (names(workspace), snapshot(workspace)) == ([], killed)
+    collections.check_out_indexes(product_of(workspace))
     assert snapshot(workspace) == before
+    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    assert names(workspace) == ["art"]
+
+
+def test_commands_that_read_change_nothing_during_an_add(workspace, art, monkeypatch):
+    sh, commit, seen = Shell(workspace.root), git.commit, []
+
+    def read_first(*arguments):
+        before = snapshot(workspace)
+        seen.extend([sh.json("data", "list"), sh.json("models", "history"), snapshot(workspace) == before])
+        commit(*arguments)
+
+    monkeypatch.setattr(git, "commit", read_first)
+    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    assert (seen, names(workspace), versioning.data_changes(workspace)) == ([[], [], True], ["art"], {})
+    assert not (workspace.root / "mlflow.db").exists()
+
+
+def damage_cached(workspace, file, store=".dvc/cache"):
+    md5 = md5_of(file)
+    (cached := workspace.root / store / "files" / "md5" / md5[:2] / md5[2:]).chmod(0o644)
+    cached.write_bytes(b"0" * cached.stat().st_size)
+    cached.chmod(0o444)
+
+
+def test_a_damaged_copy_in_dvcs_cache_is_neither_restored_nor_pushed(workspace, art, tmp_path):
+    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    original, file = art / "Claude_Monet" / "0.jpg", workspace.data / "artists/art/Claude_Monet/0.jpg"
+    damage_cached(workspace, original)
+    file.unlink()
+    with pytest.raises(UserError, match=r"copy of data/artists/art/Claude_Monet/0\.jpg .* is damaged"):
+        working_copy.settle_data(workspace)
+    assert not file.exists()
+
+    shutil.copy(original, file)
+    working_copy.settle_data(workspace)
+    git.git(tmp_path, "init", "--bare", "-b", "main", "origin.git")
+    git.git(workspace.root, "remote", "add", "origin", str(tmp_path / "origin.git"))
+    Shell(workspace.root)("dvc", "remote", "add", "-d", "storage", tmp_path / "storage")
+    damage_cached(workspace, art / "Claude_Monet" / "1.jpg")
+    versioning.push(workspace)
+    damage_cached(workspace, original)
+    for name in ("0.jpg", "1.jpg"):
+        file.with_name(name).unlink()
+    working_copy.settle_data(workspace)
+    assert [md5_of(file.with_name(name)) for name in ("0.jpg", "1.jpg")] == [
+        md5_of(original.with_name(name)) for name in ("0.jpg", "1.jpg")
+    ]
+
+    for store in (".dvc/cache", tmp_path / "storage"):
+        damage_cached(workspace, original, store)
+    file.unlink()
+    with pytest.raises(UserError, match="no remote has an intact one"):
+        working_copy.settle_data(workspace)
+
+
+def test_a_stage_runs_again_if_its_cached_output_is_damaged(workspace):
+    (workspace.root / "dvc.yaml").write_text("stages: {make: {cmd: echo good > out, deps: [params.yaml], outs: [out]}}")
+    graph.reproduce(workspace, "make")
+    damage_cached(workspace, out := workspace.root / "out")
+    out.unlink()
+    graph.reproduce(workspace, "make")
+    assert out.read_text() == "good\n"
 
 
 def test_an_archive_is_downloaded_and_stays_one_file(workspace, art, tmp_path):
@@ -111,7 +178,7 @@ def test_push_works_from_a_clone_with_no_data(workspace, art, tmp_path):
 
     git.git(tmp_path, "clone", "origin.git", "third")
     third = Workspace(tmp_path / "third")
-    versioning.settle_data(third)
+    working_copy.settle_data(third)
     assert (names(third), len(list(third.data.rglob("*.jpg")))) == (["art", "late"], 4)
     assert [style.name for style in collections.indexes(product_of(third))["artists"].excluded] == ["Claude Monet"]
 
@@ -120,10 +187,10 @@ def test_a_run_versions_edits_and_restores_what_is_missing(workspace, art):
     collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
     folder, recorded = workspace.data / "artists" / "art" / "Claude_Monet", versioning.data_hash(workspace)
     (folder / "0.jpg").unlink()
-    versioning.settle_data(workspace)
+    working_copy.settle_data(workspace)
     assert (folder / "0.jpg").exists()
     write_pictures(folder, [9])
-    versioning.settle_data(workspace)
+    working_copy.settle_data(workspace)
     assert versioning.data_hash(workspace) != recorded
 
 
@@ -152,5 +219,7 @@ def test_a_failed_contracts_report_is_kept_and_is_in_mlflow(workspace, tmp_path)
 @pytest.mark.parametrize("original", ["blank_workspace", "blank_dubbing_workspace"])
 def test_a_clone_with_no_collections_needs_no_remote(original, request, tmp_path):
     git.git(tmp_path, "clone", str(request.getfixturevalue(original).root), "clone")
-    assert names(clone := Workspace(tmp_path / "clone")) == []
+    clone = Workspace(tmp_path / "clone")
+    assert (names(clone), clone.data.exists()) == ([], False)
+    collections.check_out_indexes(product_of(clone))
     assert (versioning.data_changes(clone), git.state(clone.root).uncommitted) == ({}, ())

@@ -1,22 +1,14 @@
 """A third product needs its own folder and one line."""
 
 import re
-import shutil
-from pathlib import Path
 
-from tests.support import ROOT, Shell, copy_of_txst
+from tests.support import ROOT, Shell
 
 
-def test_a_toy_product_runs_to_a_promotion(tmp_path):
-    package = copy_of_txst(tmp_path / "code")
-    shutil.copytree(Path(__file__).with_name("toy"), package / "toy")
-    products = (package / "products.py").read_text()
-    (package / "products.py").write_text(
-        products.replace("\n\nPRODUCTS", "\nfrom txst.toy.product import Toy\n\nPRODUCTS")
-    )
+def test_a_toy_product_runs_to_a_promotion(code, tmp_path):
     (tmp_path / "numbers.txt").write_text("1 2 3")
 
-    sh = Shell(tmp_path, {"PYTHONPATH": str(package.parent)})
+    sh = Shell(tmp_path, {"PYTHONPATH": str(code)})
     sh("txst", "init", "ws", "--pipeline", "toy")
     sh.folder = tmp_path / "ws"
     sh("txst", "data", "add", "numbers", tmp_path / "numbers.txt")

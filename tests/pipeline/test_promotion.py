@@ -1,11 +1,11 @@
 """Promotion, rollback and history, against a real MLflow server."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
-from tests.servers import mlflow_server
 from tests.support import params
 from txst.errors import UserError
 from txst.ops.mlflow.history import ChampionHistory
@@ -17,13 +17,6 @@ from txst.pipeline import collections, on_change, promotion, release
 from txst.pipeline.gate import Decision
 from txst.pipeline.identity import Identity, choose_parent
 from txst.products import product_of
-from txst.style.product import StyleTransfer
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with mlflow_server(tmp_path_factory.mktemp("mlflow")) as port:
-        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.fixture
@@ -62,15 +55,12 @@ def test_a_thousand_styles_fit_in_a_versions_lineage(registry):
 
 
 @pytest.mark.parametrize("kind", ["set", "dirty", "branch", "clean"])
-def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, tmp_path, kind):
-    version, root = add(registry), registry.workspace.root
-    (tmp_path / "evaluation.html").write_text("<!-- verdict -->")
-    registry.client.log_artifact(version.run_id, str(tmp_path / "evaluation.html"))
-    for path in StyleTransfer.gate_inputs:
-        (root / path).mkdir(parents=True)
-    (root / "dvc.lock").write_text("schema: '2.0'\n")
-    scorer = SimpleNamespace(decide=passing, added_to=lambda page, verdict: page)
-    monkeypatch.setattr("txst.style.evaluation.comparison.Comparison", lambda *_: scorer)
+def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, kind):
+    add(registry)
+    root = registry.workspace.root
+    scorer = SimpleNamespace(decide=lambda *given: passing(*given[:2]), added_to=lambda page, _: page, smoke_test=id)
+    monkeypatch.setattr(release, "_comparison", lambda *_: nullcontext(scorer))
+    monkeypatch.setattr(release, "_repair", lambda *_: [])
     if kind == "set":
         monkeypatch.setenv(REQUEST_VARIABLE, RunRequest(overrides=("seed=1",)).model_dump_json())
     elif kind == "dirty":
@@ -148,7 +138,20 @@ def test_promotions_at_once_leave_a_champion_and_a_history_that_agree(registry):
 def test_an_alias_moved_in_mlflow_itself_is_respected_and_noted(registry):
     promotion.put_to_gate(registry, add(registry), passing)
     registry.set_alias("champion", add(registry).number)
+    history = ChampionHistory(registry)
+    assert [event.action for event in history.timeline()] == ["promote", "outside"]
+    assert len(history._read()[0]) == 1  # showing it wrote nothing
     assert (moves(registry), registry.aliases()) == ([("promote", 1), ("outside", 2)], {"champion": 2})
+
+
+def test_a_version_withdrawn_while_it_is_scored_is_not_promoted(registry):
+    def withdrawing(challenger, champion):
+        registry.tag(challenger.number, "withdrawn", "trained on Monet")
+        return passing(challenger, champion)
+
+    with pytest.raises(UserError, match="withdrawn"):
+        promotion.put_to_gate(registry, add(registry), withdrawing)
+    assert registry.aliases() == {}
 
 
 def test_the_parent_is_the_champion_only_when_the_data_alone_differs(registry):

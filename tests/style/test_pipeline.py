@@ -12,6 +12,7 @@ from PIL import Image
 
 from tests.servers import served
 from tests.support import ROOT, TINY, Shell, params, picture, write_pictures
+from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.editing import edit_settings
 
@@ -168,6 +169,23 @@ def test_a_rerun_trains_nothing_registers_nothing_and_keeps_a_rollback(sh):
     ]
 
 
+def test_a_damaged_champion_paints_nothing_and_a_run_repairs_it(sh, tmp_path):
+    client = MlflowClient(*[Workspace(sh.folder).tracking_uri] * 2)
+    (folder,) = sh.folder.glob(
+        f"mlruns/**/{client.get_model_version('txst', '1').run_id}/artifacts/model/artifacts/model"
+    )
+    intact = {path: path.read_bytes() for path in (folder / "export/tile.onnx", folder / "weights.safetensors")}
+    with (folder / "export/tile.onnx").open("r+b") as file:
+        file.seek(100_000)
+        file.write(bytes(65_536))
+    (folder / "weights.safetensors").unlink()
+    picture(1).save(photo := tmp_path / "photo.png")
+    refusal = sh("txst", "stylize", photo, "-o", tmp_path / "out.png", "--style", "Van Gogh", fails=True)
+    assert "export/tile.onnx" in refusal and "txst models repair 1" in refusal
+    assert "repaired version 1" in sh("txst", "run")
+    assert {path: path.read_bytes() for path in intact} == intact
+
+
 def test_a_stage2_setting_reruns_only_what_it_reaches(sh):
     before = (sh.folder / "params.yaml").read_bytes()
     # A changed setting also ends the warm start, which `align` depends on.
@@ -185,7 +203,10 @@ def test_a_stage2_setting_reruns_only_what_it_reaches(sh):
     ]
 
 
-def test_removing_a_style_withdraws_the_versions_that_saw_it(sh):
+def test_removing_a_style_withdraws_the_versions_that_saw_it(sh, tmp_path):
     assert "Withdrawn versions: 2, 3" in sh("txst", "data", "remove", "degas")
     assert [version["version"] for version in sh.json("models", "list", "--trained-on", "Degas")] == [2, 3]
     assert "withdrawn" in sh("txst", "models", "promote", "2", "--force", "--reason", "x", fails=True)
+    assert "Version 2 is withdrawn" in sh("sh", "-c", f"txst export --model models:/txst/2 -o {tmp_path}/export 2>&1")
+    with pytest.warns(WithdrawnModel, match="Edgar Degas"):
+        Stylizer.load(tmp_path / "export")

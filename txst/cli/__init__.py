@@ -2,12 +2,13 @@
 
 import signal
 import sys
-from typing import Annotated
+import warnings
+from typing import Annotated, Any
 
 import typer
 
 from txst.cli import cluster, data, models, run, workspace
-from txst.errors import exiting_with_the_cause
+from txst.errors import WithdrawnModel, exiting_with_the_cause
 from txst.ops.workspace import prepare_process
 from txst.products import PRODUCTS
 from txst.version import VERSION
@@ -48,8 +49,19 @@ def options(
     pass
 
 
+def _show_withdrawals_plainly() -> None:
+    usual = warnings.formatwarning
+
+    def formatted(message: Any, category: type[Warning], *place: Any, **options: Any) -> str:
+        return f"Warning: {message}\n" if category is WithdrawnModel else usual(message, category, *place, **options)
+
+    warnings.formatwarning = formatted
+    warnings.simplefilter("default", WithdrawnModel)  # whatever PYTHONWARNINGS says
+
+
 def main() -> None:
     prepare_process()
+    _show_withdrawals_plainly()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack some characters
     # SIGTERM raises SystemExit, so that a terminated command cleans up like an interrupted one.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -29,7 +29,7 @@ def add(
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
     from txst.ingest.transfer import ImportRequest
     from txst.ops.dvc import versioning
-    from txst.pipeline import collections
+    from txst.pipeline import collections, sharing
 
     product, kind = product_of(), kind.lower()
     workspace = product.workspace
@@ -46,7 +46,7 @@ def add(
         for remark in remarks:
             console.print(remark)
         if push:
-            versioning.push(workspace)
+            sharing.push(workspace)
             console.print("Pushed.")
 
 
@@ -84,7 +84,7 @@ def remove(
 ) -> None:
     """Take a collection away, or exclude a style for good. Versions that saw the style are withdrawn."""
     from txst.ops.dvc import versioning
-    from txst.pipeline import collections
+    from txst.pipeline import collections, sharing
 
     product = product_of()
     workspace = product.workspace
@@ -106,5 +106,5 @@ def remove(
         if any("champion" in version.aliases for version in removal.withdrawn):
             console.print("The champion is one of them, and stays in service until a run or a rollback replaces it.")
         if push:
-            versioning.push(workspace)
+            sharing.push(workspace)
             console.print("Pushed.")

@@ -1,6 +1,8 @@
 """`txst models`."""
 
 import json
+import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,6 +61,7 @@ def list_versions(
 def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> None:
     """Trace a version to its commit, settings, data and ancestors."""
     from txst.ops.workspace.yaml_files import flatten
+    from txst.pipeline import verdicts
 
     product = product_of()
     registry, params = product.registry, product.params
@@ -67,13 +70,19 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
     scores = {
         name: value for name, value in registry.client.get_run(found.run_id).data.metrics.items() if "/" not in name
     }
+    record = verdicts.on_record(found)
     if as_json:
         lineage = found.lineage.model_dump(mode="json") if found.lineage else {}
-        print_json({**lineage, **_brief(found), "ancestors": ancestors, "metrics": scores, "run_id": found.run_id})
+        traced = {"ancestors": ancestors, "metrics": scores, "run_id": found.run_id}
+        given = [verdict.model_dump(exclude={"per_class", "unjudged", "last_checked"}) for verdict in record]
+        print_json({**lineage, **_brief(found), **traced, "verdicts": given})
         return
     brief = _brief(found)
     facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _status(brief)}
     facts |= {"why": found.withdrawn or " ".join(brief["reasons"])}
+    for place, verdict in enumerate(record if len(record) > 1 else (), start=1):
+        given_by = f" for {verdict.who} at {verdict.when[:19]}" if verdict.when else ""
+        facts[f"verdict {place}"] = f"{verdict.outcome}{given_by}: {verdict.reasons[0] if verdict.reasons else ''}"
     facts["scores"] = ", ".join(f"{name} {scores[name]:.2f}" for name in product.headline_metrics if name in scores)
     if origin := found.lineage:
         current = flatten(params.model_dump(mode="json", by_alias=True))
@@ -101,7 +110,7 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
 @app.command()
 def promote(
     version: VersionArgument,
-    force: Annotated[bool, typer.Option("--force", help="Skip the gate. Needs --reason.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Skip the gate and your own checks. Needs --reason.")] = False,
     reason: ReasonOption = "",
 ) -> None:
     """Make a version the champion, if it passes the gate."""
@@ -114,13 +123,13 @@ def promote(
     found = registry.version(version)
     promotion.refuse_withdrawn(found)
     if "champion" in found.aliases:
+        release.require_working(product, found)
         console.print(f"Version {found.number} is the champion already.")
     elif force:
-        release.require_working(product, found)
-        promotion.force(registry, found, reason)
+        promotion.force(registry, found, reason, partial(release.require_working, product))
         console.print(f"Version {found.number} is the champion.")
     else:
-        with registry.workspace.locked(), console.status("Scoring both models"):
+        with console.status("Checking and scoring"):
             verdict = release.run_gate(product, found, remark=reason)
         print_verdict(verdict)
         if not verdict.promoted:
@@ -137,25 +146,42 @@ def rollback(
     reason: ReasonOption = "",
 ) -> None:
     """Make an earlier champion the champion again. The next run does not undo this."""
-    from txst.pipeline import on_change, promotion
+    from txst.pipeline import on_change, promotion, release
 
-    registry = product_of().registry
+    product = product_of()
+    registry, smoke_test = product.registry, partial(release.require_working, product)
     target = registry.version(version) if version else None
     if target and "champion" in target.aliases:  # so that a script may repeat the command
         promotion.refuse_withdrawn(target)
+        smoke_test(target)
         console.print(f"Version {target.number} is the champion already.")
     else:
-        restored = promotion.roll_back(registry, target, reason or "no reason given")
+        restored = promotion.roll_back(registry, target, reason or "no reason given", smoke_test)
         console.print(f"Version {restored.number} is the champion again.")
     on_change.announce(registry)
 
 
 @app.command()
+def repair(version: VersionArgument = "champion") -> None:
+    """Check a version's files against their hashes. Damaged ones are restored from build/ or from DVC."""
+    from txst.ops import checksums
+    from txst.pipeline import integrity
+
+    product = product_of()
+    found = product.registry.version(version)
+    _warn_if_withdrawn(found)
+    if names := integrity.repair(product, found):
+        console.print(f"Version {found.number} was damaged ({checksums.describe(names)}), and is repaired.")
+    else:
+        console.print(f"Version {found.number} is intact.")
+
+
+@app.command()
 def history(as_json: JsonFlag = False) -> None:
-    """Every change of champion: who, when and why."""
+    """Every change of champion, and every withdrawal: who, when and why."""
     from txst.ops.mlflow.history import ChampionHistory
 
-    entries = ChampionHistory(product_of().registry).entries()
+    entries = ChampionHistory(product_of().registry).timeline()
     if as_json:
         print_json([entry.model_dump() for entry in entries])
     elif entries:
@@ -177,6 +203,7 @@ def reproduce(
 
     product = product_of()
     found = product.registry.version(version)
+    _warn_if_withdrawn(found)
     with tempfile.TemporaryDirectory() as folder:
         same = reproduction.reproduce(product, found, out or Path(folder) / "model", console.print)
     if not same:
@@ -189,15 +216,18 @@ def reproduce(
 
 @app.command()
 def fetch(version: VersionArgument = "challenger") -> None:
-    """Get the dvc.lock of a version trained elsewhere. With it comes what `promote` needs to score it here."""
+    """Get the dvc.lock of a version trained elsewhere, and with it that run's held-out data and scores."""
     from txst.ops.dvc import versioning
     from txst.pipeline import release
 
     product = product_of()
     registry = product.registry
     workspace, found = registry.workspace, registry.version(version)
-    release.fetch_lock(registry, found)
-    versioning.pull(workspace, *(workspace.root / path for path in product.gate_inputs))
+    _warn_if_withdrawn(found)
+    paths = {*product.gate_inputs, "build/evaluation", "reports/metrics.json"}
+    with workspace.locked():
+        release.fetch_lock(registry, found)
+        versioning.pull(workspace, *(workspace.root / path for path in paths))
     console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
 
 
@@ -207,6 +237,11 @@ def print_verdict(verdict: Verdict) -> None:
         console.print(f"  {reason}")
     if verdict.unjudged:
         console.print(f"  Unjudged, because the judge does not recognise their real works: {some(verdict.unjudged)}")
+
+
+def _warn_if_withdrawn(version: "Version") -> None:
+    if version.withdrawn:
+        print(f"Warning: Version {version.number} is withdrawn ({version.withdrawn}).", file=sys.stderr)
 
 
 def _brief(version: "Version") -> dict[str, Any]:

@@ -38,14 +38,13 @@ def run(
             raise UserError("--dry-run tells what would run on this machine. Leave out --on kubeflow.")
         run_on_kubeflow(product, request, wait=wait)
         return
-    with workspace.locked():
-        collections.indexes(product)
     if dry_run:
         if reasons := planning.dry_run(product, request):
             print_table(("would run", "because"), ((stage, "; ".join(why)) for stage, why in reasons.items()))
         else:
             console.print("Nothing would run: everything is up to date.")
         return
+    collections.check_out_indexes(product)
     log = new_log(workspace)
     finished = show_progress(run_locally(workspace, request, log))
     console.print(f"\nFinished in {duration(time.time() - started)}. Log: {log}")

@@ -161,6 +161,7 @@ MOVED_NAMES = {
         "Marks": "txst.style.evaluation.gate:Judgements",
         "Trial": "txst.style.evaluation.gate:GateScores",
         "at_most": "txst.compat.adapters:at_most",
+        "sampling_plan": "txst.style.evaluation.sampling:sampling_plan",
         "hold_trials": "txst.style.evaluation.gate:score_candidates",
     },
     "txst.evaluation.judge": {"Eyes": "txst.style.evaluation.judge:JudgeBackbone"},
@@ -204,6 +205,11 @@ MOVED_NAMES = {
         "scaffold": "txst.compat.adapters:scaffold",
     },
     "txst.ops.storage": {"patiently": "txst.ops.dvc.storage:with_retries"},
+    "txst.ops.versioning": {
+        "changing_data": "txst.ops.dvc.transaction:changing_data",
+        "recover": "txst.ops.dvc.transaction:recover",
+        "settle_data": "txst.ops.dvc.working_copy:settle_data",
+    },
     "txst.planning": {
         "checkpoints_of": "txst.pipeline.pinned:checkpoints_of",
         "discard_checkpoints": "txst.pipeline.pinned:discard_checkpoints",
@@ -221,6 +227,7 @@ MOVED_NAMES = {
         "promote": "txst.compat.adapters:promote",
         "register": "txst.compat.adapters:register",
         "require_working": "txst.compat.adapters:require_working",
+        "weights_hash": "txst.pipeline.integrity:weights_hash",
     },
     "txst.reproduction": {"reproduce": "txst.compat.adapters:reproduce"},
     "txst.training.loop": {

@@ -41,7 +41,7 @@ class Dubbing(Product):
         *(f"build/{name}" for name in (*TRAINED_SYSTEMS, "evaluation")),
         "reports/metrics.json",
     )
-    gate_inputs = ("build/corpus/manifest.parquet", "build/evaluation", "reports/metrics.json")
+    gate_inputs = ("build/corpus/manifest.parquet",)
     headline_metrics = ("bleu", "chrf", "fit")
 
     @cached_property
@@ -79,10 +79,16 @@ class Dubbing(Product):
 
         package(self.workspace.model, out)
 
-    def comparison(self, download: Download) -> Comparison:
+    def write_test_set(self, out: Path) -> None:
+        from txst.dubbing.data.curation import copy_test_lines
+
+        (manifest,) = self.gate_inputs
+        copy_test_lines(self.workspace.root / manifest, out / manifest)
+
+    def comparison(self, test_set: Path, download: Download) -> Comparison:
         from txst.dubbing.evaluation import comparison
 
-        return comparison.Comparison(self.workspace.build, self.params, download)
+        return comparison.Comparison(test_set / "build", self.params, download)
 
     def load_pretrained(self) -> list[str]:
         from txst.dubbing.model.translator import Translator

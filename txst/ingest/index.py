@@ -44,6 +44,10 @@ class Index(Section):
         path = kind_folder / INDEX_FILE
         return check(cls, read_yaml(path), str(path)) if path.exists() else cls()
 
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        return check(cls, YAML(typ="safe").load(content), INDEX_FILE)
+
     def as_bytes(self) -> bytes:
         YAML().dump(self.model_dump(mode="json"), buffer := io.BytesIO())
         return buffer.getvalue()

@@ -15,7 +15,7 @@ from lzma import LZMAError
 from pathlib import Path
 from typing import IO, Any
 
-from txst.errors import UserError
+from txst.errors import UserError, is_machines_fault
 
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 MAX_FILES = 1_000_000
@@ -58,6 +58,8 @@ def open_source(path: Path) -> Iterator[list[SourceFile]]:
             members = _zip_entries if isinstance(archive, zipfile.ZipFile) else _tar_entries
             entries = _within_limits(members(archive, path.stat().st_mtime_ns), path)  # type: ignore[arg-type]
         except READ_FAULTS as error:
+            if is_machines_fault(error):
+                raise
             cause = str(error).partition("\n")[0]
             raise UserError(f"{path.name} is damaged or incomplete ({cause}). Download or pack it again.") from error
         with archive:

@@ -8,22 +8,40 @@ from txst.errors import UserError
 from txst.ingest.index import INDEX_FILE, Index, IndexEntry
 from txst.ingest.names import fold
 from txst.ingest.transfer import ImportRequest, default_name
-from txst.ops.dvc import versioning
+from txst.ops.dvc import transaction, versioning, working_copy
+from txst.ops.dvc.objects import MissingObject, Objects
 from txst.pipeline.product import Product, Removal
 
 
 def indexes(product: Product) -> dict[str, Index]:
-    """Each kind's index. A fresh clone fetches these files, and none of the data."""
+    """Each kind's index. This changes nothing and takes no lock. An unfinished change is not shown."""
     workspace = product.workspace
-    versioning.recover(workspace)
-    if missing := [path for kind in product.kinds if not (path := workspace.data / kind / INDEX_FILE).exists()]:
-        # A workspace with no collections yet can be cloned before it has a DVC remote.
-        blank = {f"{kind}/{INDEX_FILE}": Index().as_bytes() for kind in product.kinds}
-        if versioning.data_hash(workspace) == versioning.folder_hash(blank):
-            write_blank_indexes(product)
-        else:
-            versioning.pull(workspace, *missing)
-    return {kind: Index.read(workspace.data / kind) for kind in product.kinds}
+    try:
+        outdated = working_copy.outdated_files(workspace)
+        files = {kind: workspace.data / kind / INDEX_FILE for kind in product.kinds}
+        at_hand = {
+            kind: Index.read(file.parent) for kind, file in files.items() if file.exists() and file not in outdated
+        }
+        found = at_hand if len(at_hand) == len(files) else _stored(product, versioning.data_hash(workspace)) | at_hand
+    except (UserError, FileNotFoundError):  # a change may have been writing these files
+        if not transaction.is_unfinished(workspace):
+            raise
+        found = {}
+    is_settled = found and not transaction.is_unfinished(workspace)
+    return found if is_settled else _stored(product, versioning.data_hash(workspace, "HEAD"))
+
+
+def check_out_indexes(product: Product) -> dict[str, Index]:
+    """Puts each kind's index into data/, ready for a change. A fresh clone fetches none of the other files."""
+    workspace = product.workspace
+    with workspace.locked():
+        working_copy.catch_up(workspace)
+        if missing := [path for kind in product.kinds if not (path := workspace.data / kind / INDEX_FILE).exists()]:
+            if _is_blank(product, versioning.data_hash(workspace)):
+                write_blank_indexes(product)
+            else:
+                versioning.pull(workspace, *missing)
+        return {kind: Index.read(workspace.data / kind) for kind in product.kinds}
 
 
 def write_blank_indexes(product: Product) -> None:
@@ -34,6 +52,17 @@ def write_blank_indexes(product: Product) -> None:
 
 def add(product: Product, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
     """Returns what the collection holds, and remarks for the user."""
+    with product.workspace.locked():
+        return _add(product, request, name)
+
+
+def remove(product: Product, name: str) -> Removal:
+    """`name` is a collection, as NAME or KIND/NAME, or else a class."""
+    with product.workspace.locked():
+        return _remove(product, name)
+
+
+def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
     workspace, name = product.workspace, default_name(request.source) if name is None else name
     if (
         not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)
@@ -41,7 +70,7 @@ def add(product: Product, request: ImportRequest, name: str | None) -> tuple[Ind
         or len(os.fsencode(name)) > 200
     ):
         raise UserError(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
-    if request.kind not in (known := indexes(product)):
+    if request.kind not in (known := check_out_indexes(product)):
         raise UserError(f"A workspace of the {product.name} pipeline takes {', '.join(known)}; not {request.kind}.")
     index, folder = known[request.kind], workspace.data / request.kind
     if (folder / name).exists() or name.casefold() in {entry.name.casefold() for entry in index.collections}:
@@ -53,7 +82,7 @@ def add(product: Product, request: ImportRequest, name: str | None) -> tuple[Ind
     (incoming / name).mkdir(parents=True)
     try:
         entry, remarks = product.import_collection(request, incoming / name)
-        with versioning.changing_data(workspace, f"Add {request.kind}: {name}", [folder / name, folder / INDEX_FILE]):
+        with transaction.changing_data(workspace, f"Add {request.kind}: {name}", [folder / name, folder / INDEX_FILE]):
             (incoming / name).rename(folder / name)
             index.model_copy(update={"collections": (*index.collections, entry)}).write(folder)
     finally:
@@ -66,9 +95,8 @@ def add(product: Product, request: ImportRequest, name: str | None) -> tuple[Ind
     return entry, remarks
 
 
-def remove(product: Product, name: str) -> Removal:
-    """`name` is a collection, as NAME or KIND/NAME, or else a class."""
-    workspace, known = product.workspace, indexes(product)
+def _remove(product: Product, name: str) -> Removal:
+    workspace, known = product.workspace, check_out_indexes(product)
     found = [
         (kind, entry)
         for kind, index in known.items()
@@ -84,9 +112,32 @@ def remove(product: Product, name: str) -> Removal:
     if "/" not in name and any(fold(held) == fold(name) for other in index.collections for held in other.classes):
         # The name is a class's too. Removing only the files would leave models that learnt it in service.
         return product.remove_class(name, known)
-    with versioning.changing_data(
+    with transaction.changing_data(
         workspace, f"Remove {kind}: {entry.name}", [folder / entry.name, folder / INDEX_FILE]
     ):
         remaining = tuple(other for other in index.collections if other.name != entry.name)
         index.model_copy(update={"collections": remaining}).write(folder)
     return Removal(collection=f"{kind}/{entry.name}", held=tuple(entry.classes))
+
+
+def _is_blank(product: Product, data_hash: str) -> bool:
+    """A workspace with no collections yet can be cloned before it has a DVC remote."""
+    return data_hash == versioning.folder_hash({f"{kind}/{INDEX_FILE}": Index().as_bytes() for kind in product.kinds})
+
+
+def _stored(product: Product, data_hash: str) -> dict[str, Index]:
+    """The indexes as DVC's cache or remote holds them."""
+    if _is_blank(product, data_hash):
+        return {kind: Index() for kind in product.kinds}
+    with versioning.dvc(product.workspace) as repo:
+        objects = Objects(repo)
+        try:
+            listing = objects.listing(data_hash)
+            return {
+                kind: Index.parse(objects.read(md5, INDEX_FILE))
+                if (md5 := listing.get(f"{kind}/{INDEX_FILE}"))
+                else Index()
+                for kind in product.kinds
+            }
+        except MissingObject as error:
+            raise UserError(f"{error} Where the data was added, run: dvc push data.dvc") from error

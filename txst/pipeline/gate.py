@@ -1,7 +1,7 @@
 """What every product's gate shares: its decision, the recorded verdict, and the test for a drop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import computed_field
@@ -20,6 +20,7 @@ class Decision:
     scores: dict[str, float]
     per_class: dict[str, dict[str, float]]  # each class's score for the challenger and the champion
     unjudged: list[str]  # classes that the gate cannot score
+    last_checked: dict[str, int] = field(default_factory=dict)  # for each class, the last version scored on it
 
 
 class Verdict(Record):
@@ -33,6 +34,12 @@ class Verdict(Record):
     scores: dict[str, float] = {}
     per_class: dict[str, dict[str, float]] = {}
     unjudged: list[str] = []
+    checked: int | None = None  # how many classes were scored
+    last_checked: dict[str, int] = {}
+    # Release 0.1 did not record these three.
+    when: str | None = None
+    who: str | None = None
+    commit: str | None = None  # of the rules
 
     @computed_field  # type: ignore[prop-decorator]
     @property

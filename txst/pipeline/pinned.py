@@ -1,8 +1,8 @@
 """What the stages `settings` and `parent` pin for the rest of a run, and the checkpoint folder that follows from it."""
 
 import json
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 from txst.ops.dvc.storage import Store
 from txst.ops.dvc.versioning import data_hash
@@ -25,19 +25,24 @@ class PinnedRun:
     code: dict[str, str]  # a hash of each stage's code
     recipe: str  # a hash of the settings and code that shape the weights
     checkpoint_key: str  # a hash of the recipe and the warm start's settings
+    team_sections: dict[str, Any] = field(default_factory=dict)  # of a team's own stages; no part of a version
+
+    RESERVED: ClassVar = {"code", "training", "team_sections"}  # the file's own keys
 
     @classmethod
     def read(cls, workspace: Workspace) -> Self:
         params = read_yaml(workspace.run_params)
         code, training = params.pop("code"), params.pop("training", None)
+        team_sections = {name: params.pop(name) for name in params.pop("team_sections", ())}
         if training is None:  # release 0.1 had one hash for everything
             training = dict.fromkeys(("recipe", "checkpoint_key"), digest(cls(params, code, "", "").versioned))
-        return cls(params, code, **training)
+        return cls(params, code, **training, team_sections=team_sections)
 
     @property
     def content(self) -> dict[str, Any]:
         training = {"recipe": self.recipe, "checkpoint_key": self.checkpoint_key}
-        return {**self.params, "code": self.code, "training": training}
+        own = {**self.team_sections, "team_sections": list(self.team_sections)} if self.team_sections else {}
+        return {**self.params, **own, "code": self.code, "training": training}
 
     @property
     def versioned(self) -> dict[str, Any]:

@@ -2,18 +2,17 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from txst.ops import events
+from txst.ops import checksums, events
 from txst.ops.dvc import graph
-from txst.ops.dvc.versioning import data_changes, data_hash
+from txst.ops.dvc.versioning import data_hash
+from txst.ops.dvc.working_copy import unversioned_files
 from txst.ops.mlflow.lineage import Version
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
@@ -45,6 +44,7 @@ def plan_run(product: Product) -> PinnedRun:
         code={stage.__name__: function_hash(stage) for stage in product.stages},
         recipe=recipe,
         checkpoint_key=digest([recipe, _selected(product.params, product.warm_start_settings)]),
+        team_sections=product.team_sections,
     )
 
 
@@ -55,6 +55,11 @@ def pin_settings(product: Product) -> None:
 def pin_parent(product: Product) -> None:
     identity, from_scratch = pinned_identity(product.workspace), RunRequest.current().from_scratch
     number, why = choose_parent(identity, _comparable_versions(product), from_scratch)
+    if number is not None:
+        from txst.pipeline import integrity
+
+        if repaired := integrity.repair(product, product.registry.version(number)):
+            why += f"; repaired it: {checksums.describe(repaired)}"
     write_parent(product.workspace, product.registry, number)
     events.emit("note", text=f"continues from version {number}: {why}" if number else f"from scratch: {why}")
 
@@ -63,8 +68,10 @@ def write_parent(workspace: Workspace, registry: "Registry", number: int | None)
     shutil.rmtree(workspace.parent, ignore_errors=True)
     workspace.parent.mkdir(parents=True)
     if number is not None:
-        with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
-            shutil.copytree(registry.download(registry.version(number), Path(folder)), workspace.parent / "model")
+        from txst.pipeline.integrity import version_files
+
+        with version_files(registry) as files:
+            shutil.copytree(files.download(registry.version(number)), workspace.parent / "model")
     (workspace.parent / "parent.json").write_text(json.dumps({"version": number}))
 
 
@@ -72,7 +79,7 @@ def dry_run(product: Product, request: RunRequest) -> dict[str, list[str]]:
     """Each stage that would run, and why. Changes nothing."""
     workspace, run, versions = product.workspace, plan_run(product), _comparable_versions(product)
     stages = graph.read_graph(workspace)
-    identity = run.identity("edited by hand" if data_changes(workspace) else data_hash(workspace))
+    identity = run.identity("edited by hand" if unversioned_files(workspace) else data_hash(workspace))
     parent, why = choose_parent(identity, versions, request.from_scratch) if "parent" in stages else (None, "")
     stages = stages if request.releases else graph.until(stages, request.until or "")
     reasons = graph.staleness(workspace, stages, run.content, ["parent"] if parent != pinned_parent(workspace) else [])

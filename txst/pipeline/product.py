@@ -1,19 +1,21 @@
 """The interface between the platform and a product."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 from txst.errors import UserError
 from txst.ingest.index import Exclusion, Index, IndexEntry
 from txst.ingest.transfer import ImportRequest
+from txst.ops.dvc.team_stages import sections_in_use
 from txst.ops.mlflow.lineage import Version
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
-from txst.ops.workspace.yaml_files import check, load
+from txst.ops.workspace.yaml_files import check, read_overridden
 from txst.pipeline.gate import Decision, Verdict
 from txst.pipeline.pinned import PinnedRun
 
@@ -27,12 +29,13 @@ Schema = TypeVar("Schema", bound=PipelineParams)
 
 
 class Comparison(Protocol):
-    """A product's gate. It loads registered versions and scores them on the run's held-out data."""
+    """A product's gate. It loads registered versions and scores them on a test set."""
 
     def smoke_test(self, version: Version) -> None:
         """Raises UserError unless the version loads and gives an output."""
 
-    def decide(self, challenger: Version, champion: Version | None) -> Decision: ...
+    def decide(self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int]) -> Decision:
+        """`last_checked` has the last version that was scored on each class, for a gate that scores a sample."""
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         """The evaluation's HTML page, with the verdict added."""
@@ -67,14 +70,15 @@ class Product(ABC):
     warm_start_settings: ClassVar[tuple[str, ...]] = ()  # those that shape them only when there is a parent
     non_weight_modules: ClassVar[tuple[str, ...]] = ()  # used by training stages, but with no effect on the weights
 
-    # What a task on a cluster pulls before it registers a version, and before it runs the gate.
-    register_inputs: ClassVar[tuple[str, ...]]
-    gate_inputs: ClassVar[tuple[str, ...]]
+    register_inputs: ClassVar[tuple[str, ...]]  # the stages' outputs that make a version, apart from its test set
+    gate_inputs: ClassVar[tuple[str, ...]]  # those that hold the test set
+    packaged_outputs: ClassVar[Mapping[str, str]] = {}  # those that `package` puts beside the weights, and where
     headline_metrics: ClassVar[tuple[str, ...]]
 
     def __init__(self, workspace: Workspace, overrides: Sequence[str] = (), *, pinned: bool = False) -> None:
         """With `pinned`, the params are those that the current run began with, whatever has been edited since."""
         self.workspace, self.overrides, self.pinned = workspace, tuple(overrides), pinned
+        self._team_sections: dict[str, Any] = {}
 
     @cached_property
     @abstractmethod
@@ -84,7 +88,22 @@ class Product(ABC):
     def read_params(self, schema: type[Schema]) -> Schema:
         if self.pinned:
             return check(schema, PinnedRun.read(self.workspace).params, str(self.workspace.run_params))
-        return load(schema, self.workspace.params, self.overrides)
+        content = read_overridden(self.workspace.params, self.overrides)
+        known = {field.alias or name for name, field in schema.model_fields.items()}
+        if unknown := content.keys() - known:  # only a key that a stage names is the team's; any other is a typo
+            names = unknown & sections_in_use(self.workspace, self.built_in_stages())
+            self._team_sections = {name: content.pop(name) for name in sorted(names - PinnedRun.RESERVED)}
+        return check(schema, content, "params.yaml or --set" if self.overrides else "params.yaml")
+
+    @property
+    def team_sections(self) -> dict[str, Any]:
+        """The sections of params.yaml that belong to a team's own stages."""
+        _ = self.params  # reading them finds the sections
+        return PinnedRun.read(self.workspace).team_sections if self.pinned else self._team_sections
+
+    @classmethod
+    def built_in_stages(cls) -> set[str]:
+        return {"settings", "parent", *(stage.__name__ for stage in cls.stages)}
 
     @cached_property
     def registry(self) -> "Registry":
@@ -134,8 +153,16 @@ class Product(ABC):
         """Those of `names` that a user means by `text`."""
         return names & {text}
 
+    def write_test_set(self, out: Path) -> None:
+        """Writes what the gate scores a version on, laid out as in a workspace. It is stored with the version."""
+        for name in self.gate_inputs:
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            source = self.workspace.root / name
+            shutil.copytree(source, out / name) if source.is_dir() else shutil.copyfile(source, out / name)
+
     @abstractmethod
-    def comparison(self, download: Download) -> Comparison: ...
+    def comparison(self, test_set: Path, download: Download) -> Comparison:
+        """`test_set` is what `write_test_set` wrote, or a folder with the `gate_inputs`. Read nothing from build/."""
 
     def load_pretrained(self) -> list[str]:
         """Loads, and so downloads, every pretrained model that a run needs. Returns their names."""

@@ -1,15 +1,38 @@
 """Moving the champion: through the gate, by force, or back. Every step is safe to repeat."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
 from txst.errors import UserError
-from txst.ops.mlflow.history import ChampionHistory, champions
+from txst.ops.mlflow.history import Action, ChampionChange, ChampionHistory, champions
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
-from txst.ops.workspace.git import GitState
+from txst.ops.workspace.git import GitState, state, user
+from txst.pipeline import integrity, verdicts
 from txst.pipeline.gate import Decision, Outcome, Verdict
 
 Compare = Callable[[Version, Version | None], Decision]  # scores a challenger against the champion, if there is one
+SmokeTest = Callable[[Version], None]  # raises UserError unless the version is intact, loads and gives an output
+
+
+class Admission:
+    """The one way to the champion alias. It exists only for a version that has passed the smoke test.
+
+    With no `smoke_test`, as in a program that has only a registry, only the hashes of its files are checked.
+    """
+
+    def __init__(self, registry: Registry, version: Version, smoke_test: SmokeTest | None) -> None:
+        self.registry, self.number = registry, version.number
+        refuse_withdrawn(version)
+        if smoke_test:
+            smoke_test(version)
+        else:
+            integrity.require_intact(registry, version)
+
+    def move(self, after: list[ChampionChange], action: Action, reason: str) -> bool:
+        """False if someone has moved the champion since `after` was read."""
+        refuse_withdrawn(self.registry.version(self.number))  # scoring may have taken minutes
+        return ChampionHistory(self.registry).move(after, action, self.number, reason)
 
 
 def experiment_reason(overrides: Sequence[str], git: GitState, branch: str) -> str | None:
@@ -52,9 +75,11 @@ def put_to_gate(
     wait_for_approval: bool = False,
     experiment: str | None = None,
     remark: str = "",
+    smoke_test: SmokeTest | None = None,
 ) -> Verdict:
-    """`experiment` is why no alias may move. Such a verdict is not recorded, so a later clean run is gated again."""
-    history = ChampionHistory(registry)
+    """`experiment` is why no alias may move. Such a verdict does not stand, so a later clean run is gated again."""
+    history, admission = ChampionHistory(registry), Admission(registry, version, smoke_test)
+    root = registry.workspace.root
     while True:
         refuse_withdrawn(registry.version(version.number))
         entries = history.entries()
@@ -86,33 +111,31 @@ def put_to_gate(
             scores=decision.scores,
             per_class=decision.per_class,
             unjudged=decision.unjudged,
+            checked=len(decision.per_class) or None,
+            last_checked=decision.last_checked,
+            when=datetime.now(UTC).isoformat(timespec="microseconds"),
+            who=user(root),
+            commit=state(root).commit,
         )
         # A former champion keeps the verdict that it served under.
-        if not experiment and (verdict.promoted or not was_champion(registry, version)):
-            registry.tag(version.number, "txst.verdict", verdict.model_dump_json(exclude={"per_class", "unjudged"}))
-            registry.tag(version.number, "verdict", outcome)
+        stands = not experiment and (verdict.promoted or not was_champion(registry, version))
+        verdicts.add(registry, verdict, stands=stands)
         # If the champion changed while this was scored, it has to face the new one.
-        if not verdict.promoted or history.move(
-            entries, "promote", version.number, " ".join([remark, *reasons]).strip()
-        ):
+        if not verdict.promoted or admission.move(entries, "promote", " ".join([remark, *reasons]).strip()):
             return verdict
 
 
-def force(registry: Registry, version: Version, reason: str) -> None:
-    refuse_withdrawn(version)
-    history = ChampionHistory(registry)
+def force(registry: Registry, version: Version, reason: str, smoke_test: SmokeTest | None = None) -> None:
+    history, admission = ChampionHistory(registry), Admission(registry, version, smoke_test)
     while True:
         entries = history.entries()
-        if registry.aliases().get("champion") == version.number or history.move(
-            entries, "force", version.number, reason
-        ):
+        if registry.aliases().get("champion") == version.number or admission.move(entries, "force", reason):
             return
 
 
-def roll_back(registry: Registry, target: Version | None, reason: str) -> Version:
+def roll_back(registry: Registry, target: Version | None, reason: str, smoke_test: SmokeTest | None = None) -> Version:
     """To `target`, which must have been the champion, or else to the champion before this one."""
-    history = ChampionHistory(registry)
-    entries = history.entries()
+    entries = ChampionHistory(registry).entries()
     line = champions(entries)
     if target is None and len(line) < 2:
         raise UserError("There is no earlier champion to roll back to. See `txst models history`.")
@@ -121,8 +144,7 @@ def roll_back(registry: Registry, target: Version | None, reason: str) -> Versio
         raise UserError(f"Version {target.number} has never been the champion. Use `txst models promote`.")
     if target.number == line[-1]:
         raise UserError(f"Version {target.number} is the champion already.")
-    refuse_withdrawn(target)
-    if not history.move(entries, "rollback", target.number, reason):
+    if not Admission(registry, target, smoke_test).move(entries, "rollback", reason):
         raise UserError("Someone moved the champion just now. See `txst models history`, then try again.")
     return target
 

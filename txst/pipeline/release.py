@@ -1,56 +1,50 @@
-"""What follows the DVC stages: registering the model, and running the gate on it."""
+"""Putting a registered version to the gate. The outcome depends on no file that a run left on this machine."""
 
-import hashlib
-import json
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from txst.errors import UserError
-from txst.ops import events
-from txst.ops.dvc import graph
-from txst.ops.dvc.versioning import data_hash
-from txst.ops.mlflow.lineage import Lineage, Version
+from txst.files import replacing
+from txst.ops import checksums, events
+from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
-from txst.ops.mlflow.tracking import TrackedRun
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.request import RunRequest
-from txst.ops.workspace.yaml_files import flatten
-from txst.pipeline import on_change, promotion, validation
-from txst.pipeline.gate import Verdict
-from txst.pipeline.identity import same_as
-from txst.pipeline.pinned import PinnedRun, pinned_identity, pinned_parent
-from txst.pipeline.product import Product
-from txst.trainer.curves import read_curves
-from txst.version import VERSION
+from txst.pipeline import integrity, on_change, promotion, verdicts
+from txst.pipeline.checks import Checks, Pass
+from txst.pipeline.gate import Decision, Verdict
+from txst.pipeline.product import Comparison, Product
+from txst.pipeline.registration import TEST_SET
+from txst.pipeline.version_outputs import restore_outputs
 
 
-def register(product: Product) -> int:
-    """The version for this run's data, settings, code and parent: the existing one, or else a new one."""
-    registry, identity, parent = product.registry, pinned_identity(product.workspace), pinned_parent(product.workspace)
-    known = [v for v in same_as(identity, registry.versions()) if v.lineage and v.lineage.parent == parent]
-    version = known[0] if known else _new_version(product, parent)
-    registry.stamp(version)
-    TrackedRun.close(registry, version, identity.fingerprint)
-    events.emit("note", text=f"version {version.number}" + (" is this model already" if known else ""))
-    return version.number
+def promote(product: Product, number: int, passes: Mapping[str, Pass] | None = None) -> Verdict:
+    """The pipeline's last task. A version is gated only once, so a rerun never undoes a rollback.
 
-
-def promote(product: Product, number: int) -> Verdict:
-    """The pipeline's last task. A version is gated only once, so a rerun never undoes a rollback."""
+    `passes` has the team's own stages that have passed in this run.
+    """
     workspace, params, registry, request = product.workspace, product.params, product.registry, RunRequest.current()
     version, experiment = registry.version(number), None
     if workspace.has_tracking_server:
         state = request.git or git.state(workspace.root)
         experiment = promotion.experiment_reason(request.overrides, state, params.registry.branch)
+    if verdict := promotion.standing_verdict(registry, version):
+        Checks(product).record(version, passes or {})  # for a later `txst models promote`
+    else:
+        Checks(product).require(version, passes)
     if not experiment and number > registry.aliases().get("challenger", 0):
         registry.set_alias("challenger", number)
-    if verdict := promotion.standing_verdict(registry, version):
-        events.emit("note", text="decided before")
+    repaired = _repair(product, [*([] if verdict else [version]), *_champion_in_good_standing(registry)])
+    if notes := [*repaired, *(["decided before"] if verdict else [])]:
+        events.emit("note", text="; ".join(notes))
+    if verdict:
         _restore_reports(workspace, registry, version, verdict)
     else:
-        verdict = run_gate(product, version, wait_for_approval=params.gate.require_approval, experiment=experiment)
+        verdict = _decide(product, version, params.gate.require_approval, experiment, "")
     if not experiment:
         on_change.announce(registry)
     return verdict
@@ -64,22 +58,12 @@ def run_gate(
     experiment: str | None = None,
     remark: str = "",
 ) -> Verdict:
-    """Compares `version` with the champion, and publishes the verdict with its report."""
-    workspace, registry = product.workspace, product.registry
-    if not all((workspace.root / path).exists() for path in product.gate_inputs):
-        raise UserError(f"The gate needs a run's held-out data. Get it with: txst models fetch {version.number}")
-    comparison = product.comparison(registry.download)
-    verdict = promotion.put_to_gate(
-        registry, version, comparison.decide, wait_for_approval=wait_for_approval, experiment=experiment, remark=remark
-    )
-    if not verdict.promoted and promotion.was_champion(registry, version):
-        return verdict  # a former champion keeps the reports from its promotion
-    with tempfile.TemporaryDirectory() as folder:
-        page = registry.download(version, Path(folder), "evaluation.html").read_text(encoding="utf-8")
-    _write_reports(workspace, verdict, comparison.added_to(page, verdict))
-    for name in ("verdict.json", "report.html"):
-        registry.client.log_artifact(version.run_id, str(workspace.reports / name))
-    return verdict
+    """Has `version` pass the team's own stages, compares it with the champion, and publishes the verdict."""
+    checks = Checks(product)
+    if product.workspace.has_tracking_server and not experiment:
+        _require_committed_rules(product, checks)
+    checks.require(version)
+    return _decide(product, version, wait_for_approval, experiment, remark)
 
 
 def is_decided(product: Product, number: int) -> bool:
@@ -87,8 +71,10 @@ def is_decided(product: Product, number: int) -> bool:
 
 
 def require_working(product: Product, version: Version) -> None:
-    """Even by force, a model that cannot load and work must not become the champion."""
-    product.comparison(product.registry.download).smoke_test(version)
+    """Its files must match their hashes, and it must load and give an output. No version serves without this."""
+    with integrity.version_files(product.registry, product.packaged_outputs) as files:
+        files.download(version)
+        product.comparison(files.folder, files.download).smoke_test(version)
 
 
 def fetch_lock(registry: Registry, version: Version) -> None:
@@ -97,59 +83,78 @@ def fetch_lock(registry: Registry, version: Version) -> None:
         shutil.copyfile(registry.download(version, Path(folder), "dvc.lock"), registry.workspace.root / "dvc.lock")
 
 
-def weights_hash(model: Path) -> str:
-    total = hashlib.sha256()
-    for path in sorted(model.rglob("*.safetensors")):
-        with path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()
+def _decide(product: Product, version: Version, waits: bool, experiment: str | None, remark: str) -> Verdict:
+    registry = product.registry
+    with _comparison(product, version) as comparison:
+
+        def compare(challenger: Version, champion: Version | None) -> Decision:
+            checked = verdicts.last_checked(registry, champion) if champion else {}
+            decision = comparison.decide(challenger, champion, checked)
+            return replace(decision, last_checked=checked | dict.fromkeys(decision.per_class, challenger.number))
+
+        verdict = promotion.put_to_gate(
+            registry,
+            version,
+            compare,
+            wait_for_approval=waits,
+            experiment=experiment,
+            remark=remark,
+            smoke_test=comparison.smoke_test,
+        )
+        page = comparison.added_to(_evaluation_page(registry, version), verdict)
+    if verdict.when:  # it has none if the version had become the champion meanwhile
+        verdicts.add_report(registry, version, verdict, page)
+    _write_reports(product.workspace, verdict, page)
+    return verdict
 
 
-def _new_version(product: Product, parent: int | None) -> Version:
-    workspace, registry, lineage = product.workspace, product.registry, _lineage(product, parent)
-    run = TrackedRun(registry, lineage.fingerprint)
-    metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
-    run.log_settings(lineage.settings)
-    run.log_curves(read_curves(workspace.build))
-    run.log_scores({name: value for name, value in flatten(metrics).items() if isinstance(value, float)})
-    registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
-    with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
-        folder = Path(name)
-        product.package(folder / "model")
-        if (results := workspace.reports / validation.FOLDER).is_dir():
-            shutil.copytree(results, folder / validation.FOLDER)
-        shutil.copytree(workspace.build / "evaluation", folder, dirs_exist_ok=True, ignore=lambda *_: ["report.html"])
-        files = {
-            "evaluation.html": workspace.build / "evaluation" / "report.html",
-            "metrics.json": workspace.reports / "metrics.json",
-            "dvc.lock": workspace.root / "dvc.lock",
-        }
-        for artifact, path in files.items():
-            (folder / artifact).write_bytes(path.read_bytes())
-        registry.client.log_artifacts(run.id, name)
-    return registry.create_version(run.id, lineage)
+@contextmanager
+def _comparison(product: Product, version: Version) -> Iterator[Comparison]:
+    """On the version's own test set. Release 0.1 stored none, so that one's is fetched by hash, like a damaged one."""
+    registry, recorded = product.registry, version.lineage.test_set if version.lineage else None
+    with integrity.version_files(registry, product.packaged_outputs) as files:
+        files.download(version)
+        folder = files.folder / TEST_SET
+        if recorded and registry.has_artifact(version, TEST_SET):
+            registry.download(version, files.folder, TEST_SET)
+        if not recorded or checksums.damaged(folder, recorded):
+            restore_outputs(registry, version, product.gate_inputs, folder := files.folder / "restored")
+        yield product.comparison(folder, files.download)
 
 
-def _lineage(product: Product, parent: int | None) -> Lineage:
-    workspace, registry, classes = product.workspace, product.registry, product.trained_classes()
-    request, identity = RunRequest.current(), pinned_identity(workspace)
-    ancestry = registry.version(parent) if parent else None
-    if ancestry and ancestry.withdrawn:
-        raise UserError(f"Version {parent}, which this model continues from, was withdrawn meanwhile. Run again.")
-    seen = {name for trained, aliases in classes.items() for name in (trained, *aliases)}
-    return Lineage(
-        release=VERSION,
-        fingerprint=identity.fingerprint,
-        recipe=identity.recipe,
-        parent=parent,
-        git=request.git or git.state(workspace.root),
-        overrides=request.overrides,
-        settings={**PinnedRun.read(workspace).versioned, "gate": product.params.gate.model_dump(mode="json")},
-        data={"data": data_hash(workspace), **graph.locked_hashes(workspace, "data/")},
-        weights=weights_hash(workspace.model),
-        classes=tuple(classes),
-        seen=tuple(sorted(seen.union(ancestry.lineage.seen if ancestry and ancestry.lineage else ()))),
-    )
+def _require_committed_rules(product: Product, checks: Checks) -> None:
+    """A shared registry is decided by the rules on the release branch, as in a run."""
+    root, branch = product.workspace.root, product.params.registry.branch
+    names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", "HEAD")
+    revision = next(name for name in names if git.git(root, "rev-parse", "--verify", name, check=False))
+    scripts = [path for stage in checks.stages for path in stage.sources if not path.startswith("..")]
+    if changed := git.git(
+        root, "diff", "--name-only", "--relative", revision, "--", "params.yaml", "dvc.yaml", *scripts
+    ):
+        raise UserError(
+            f"{changed.splitlines()[0]} differs from what is committed on {branch}, whose rules decide for a shared "
+            "registry. Commit it there, or undo the change."
+        )
+
+
+def _champion_in_good_standing(registry: Registry) -> list[Version]:
+    """A withdrawn champion sets no bar, and must not keep its successor waiting for a repair."""
+    champion = registry.version("champion") if "champion" in registry.aliases() else None
+    return [champion] if champion and not champion.withdrawn else []
+
+
+def _repair(product: Product, versions: list[Version]) -> list[str]:
+    found = {version.number: integrity.repair(product, version) for version in versions}
+    return [f"repaired version {number}: {checksums.describe(names)}" for number, names in found.items() if names]
+
+
+def _evaluation_page(registry: Registry, version: Version) -> str:
+    from txst.pages import slot
+
+    if not registry.has_artifact(version, "evaluation.html"):
+        return str(slot("verdict"))
+    with tempfile.TemporaryDirectory() as folder:
+        return registry.download(version, Path(folder), "evaluation.html").read_text(encoding="utf-8", errors="replace")
 
 
 def _restore_reports(workspace: Workspace, registry: Registry, version: Version, verdict: Verdict) -> None:
@@ -157,17 +162,14 @@ def _restore_reports(workspace: Workspace, registry: Registry, version: Version,
     from txst.pages import with_verdict
 
     page = with_verdict((workspace.build / "evaluation" / "report.html").read_text(encoding="utf-8"), verdict)
-    with tempfile.TemporaryDirectory() as folder, suppress(UserError):
-        published = Verdict.model_validate_json(registry.download(version, Path(folder), "verdict.json").read_bytes())
+    with suppress(ValueError):  # the stored verdict is missing or damaged
+        published = Verdict.model_validate_json(verdicts.read_file(registry, version, verdict, verdicts.VERDICT) or "")
         if published.outcome == verdict.outcome:
-            page, verdict = (
-                registry.download(version, Path(folder), "report.html").read_text(encoding="utf-8"),
-                published,
-            )
+            page, verdict = verdicts.read_file(registry, version, verdict, verdicts.REPORT) or page, published
     _write_reports(workspace, verdict, page)
 
 
 def _write_reports(workspace: Workspace, verdict: Verdict, page: str) -> None:
-    workspace.reports.mkdir(exist_ok=True)
-    (workspace.reports / "verdict.json").write_text(verdict.model_dump_json(indent=1), encoding="utf-8")
-    (workspace.reports / "report.html").write_text(page, encoding="utf-8")
+    for name, text in ((verdicts.VERDICT, verdict.model_dump_json(indent=1)), (verdicts.REPORT, page)):
+        with replacing(workspace.reports / name) as partial:
+            partial.write_text(text, encoding="utf-8")

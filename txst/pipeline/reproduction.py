@@ -16,8 +16,8 @@ from txst.ops.workspace import Workspace
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import check, write_yaml
 from txst.pipeline import planning
+from txst.pipeline.integrity import weights_hash
 from txst.pipeline.product import Product
-from txst.pipeline.release import weights_hash
 from txst.pipeline.scaffold import scaffold
 
 

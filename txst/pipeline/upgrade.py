@@ -85,6 +85,7 @@ def _settings_change(product: Product, template: str) -> Change | None:
     text, added = with_missing_settings(current, with_values(template, values))
     if not added:
         return None
-    if type(product.params).model_validate(parse_yaml(text)) != product.params:
+    settings = {key: value for key, value in parse_yaml(text).items() if key not in product.team_sections}
+    if type(product.params).model_validate(settings) != product.params:
         raise UserError(f"The new settings cannot be placed in params.yaml. Add them by hand: {', '.join(added)}.")
     return Change("params.yaml", "merge", text, f"{counted(len(added), 'new setting')}: {some(added, 3)}")

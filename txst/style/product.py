@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, final
 
 from txst.ingest.index import Index, IndexEntry
@@ -43,10 +44,8 @@ class StyleTransfer(Product):
         *(f"build/{name}" for name in ("parent", "align", "stage1", "stage2", "model", "export", "evaluation")),
         "reports/metrics.json",
     )
-    gate_inputs = (
-        *(f"build/{name}" for name in ("judge", "photos/manifest.parquet", "photos/shards", "evaluation")),
-        "reports/metrics.json",
-    )
+    gate_inputs = ("build/judge", "build/photos/manifest.parquet", "build/photos/shards", "build/evaluation")
+    packaged_outputs = MappingProxyType({"build/export": "export"})
     headline_metrics = ("deception", "content")
 
     @cached_property
@@ -95,10 +94,15 @@ class StyleTransfer(Product):
 
         return names_meant(text, names)
 
-    def comparison(self, download: Download) -> Comparison:
+    def write_test_set(self, out: Path) -> None:
+        from txst.style.evaluation.held_out import write_test_set
+
+        write_test_set(self.workspace.build, out / "build", self.params.evaluate.photos)
+
+    def comparison(self, test_set: Path, download: Download) -> Comparison:
         from txst.style.evaluation import comparison
 
-        return comparison.Comparison(self.workspace.build, self.params, download)
+        return comparison.Comparison(test_set / "build", self.params, download)
 
     def load_pretrained(self) -> list[str]:
         from txst.style.pretrained import load_pretrained

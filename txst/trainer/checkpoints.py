@@ -1,5 +1,6 @@
 """All that a training needs to go on exactly where it stopped, in one file."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ class Position(BaseModel):
     step: int = 0
     curves: dict[str, list[tuple[int, float]]] = {}
     recent: list[list[float]] = []  # each step's losses since the curves' last point
+    checksum: str | None = None  # of the tensors; release 0.1 had none
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,11 @@ class Checkpoint:
             for place, parameter in enumerate(state.parameters)
             for key, value in state.optimizer.state.get(parameter, {}).items()
         }
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        position = position.model_copy(update={"checksum": _checksum(tensors)})
         tensors["position"] = torch.frombuffer(bytearray(position.model_dump_json(), "utf-8"), dtype=torch.uint8)
         try:
-            self.store.write(self.name, save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}))
+            self.store.write(self.name, save(tensors))
         except UserError as error:
             logging.getLogger(__name__).warning("No checkpoint at step %d. %s", position.step, error)
         self.written = time.monotonic()
@@ -70,7 +74,9 @@ class Checkpoint:
             return Position()
         try:
             saved = load(content)
-            position = Position.model_validate_json(saved["position"].numpy().tobytes())
+            position = Position.model_validate_json(saved.pop("position").numpy().tobytes())
+            if position.checksum not in (None, _checksum(saved)):
+                raise ValueError("its tensors do not match their checksum")
             for name, tensor in state.changing().items():
                 tensor.copy_(saved[name])
         except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
@@ -82,4 +88,11 @@ class Checkpoint:
             # A fused optimizer walks memory in order, so its moments need the parameter's own layout.
             like = torch.empty_like(parameter) if key != "step" else torch.empty_like(value, device=parameter.device)
             state.optimizer.state[parameter][key] = like.copy_(value)
-        return position
+        return position.model_copy(update={"checksum": None})
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    total = hashlib.sha256()
+    for _, tensor in sorted(tensors.items()):
+        total.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return total.hexdigest()

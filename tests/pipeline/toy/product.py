@@ -1,13 +1,15 @@
+import shutil
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from txst.ingest.index import IndexEntry
+from txst.ingest.index import INDEX_FILE, Exclusion, Index, IndexEntry
 from txst.ingest.transfer import copy_source
+from txst.ops.workspace import Workspace
 from txst.pages import with_verdict
 from txst.pipeline.gate import Decision
-from txst.pipeline.product import Download, Product
+from txst.pipeline.product import Download, Product, Removal
 
 from . import stages
 from .config import Params
@@ -22,7 +24,7 @@ class Toy(Product):
     training_stages = ("train",)
     weight_settings = ("shrinkage",)
     register_inputs = ("build/model", "build/evaluation", "reports/metrics.json")
-    gate_inputs = ("data/numbers", "build/evaluation", "reports/metrics.json")
+    gate_inputs = ("data/numbers",)
     headline_metrics = ("error",)
 
     @cached_property
@@ -35,27 +37,49 @@ class Toy(Product):
         return {name: FILES / source for name, source in names.items()}
 
     def import_collection(self, request, folder):
-        remarks = copy_source(request.source, folder)[1]
-        return IndexEntry(name=folder.name, layout="numbers", files=len(list(folder.rglob("*.txt")))), remarks
+        """Each collection is one class."""
+        remarks, files = copy_source(request.source, folder)[1], len(list(folder.rglob("*.txt")))
+        classes = {f"class-{folder.name}": files}
+        return IndexEntry(name=folder.name, layout="numbers", files=files, classes=classes), remarks
+
+    def remove_class(self, name, indexes):
+        from txst.ops.dvc.transaction import changing_data
+        from txst.pipeline.withdrawal import withdraw_versions
+
+        if name not in self.trained_classes():
+            return super().remove_class(name, indexes)
+        index, folder, removed = indexes["numbers"], self.workspace.data / "numbers", Exclusion(name=name)
+        withdrawn = withdraw_versions(self.registry, removed, message := f"Remove {name}")
+        with changing_data(self.workspace, message, [folder / INDEX_FILE]):
+            index.model_copy(update={"excluded": (*index.excluded, removed)}).write(folder)
+        return Removal(excluded=removed, withdrawn=tuple(withdrawn))
+
+    def trained_classes(self):
+        index = Index.read(self.workspace.data / "numbers")
+        names = (name for entry in index.collections for name in entry.classes)
+        return {name: () for name in names if Exclusion(name=name) not in index.excluded}
 
     def package(self, out):
-        from txst.ops.mlflow.packaging import save_with_code
+        from mlflow.models import Model
 
-        save_with_code(out, self.workspace.model, "toy/mlflow_model.py", ["mlflow"], None)
+        shutil.copytree(self.workspace.model, out / "artifacts" / "model")
+        Model().save(out / "MLmodel")
 
-    def comparison(self, download):
-        return ErrorComparison(self, download)
+    def comparison(self, test_set, download):
+        return ErrorComparison(self, Workspace(test_set), download)
 
 
 @dataclass
 class ErrorComparison:
     product: Toy
+    test_set: Workspace
     download: Download
 
     def smoke_test(self, version):
-        self.error(version)
+        with tempfile.TemporaryDirectory() as folder:
+            float((self.download(version, Path(folder)) / "mean.json").read_text())
 
-    def decide(self, challenger, champion):
+    def decide(self, challenger, champion, last_checked):
         error, most = self.error(challenger), self.error(champion) if champion else self.product.params.gate.max_error
         return Decision(error <= most, [f"The error is {error:g}, and may be {most:g}."], {"error": error}, {}, [])
 
@@ -64,4 +88,4 @@ class ErrorComparison:
 
     def error(self, version):
         with tempfile.TemporaryDirectory() as folder:
-            return stages.error_of(self.download(version, Path(folder)), self.product.workspace)
+            return stages.error_of(self.download(version, Path(folder)), self.test_set)

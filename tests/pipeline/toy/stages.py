@@ -1,8 +1,12 @@
 import json
 from statistics import fmean
 
+from txst.errors import UserError
+
 
 def train(workspace, params):
+    if not numbers_in(workspace):
+        raise UserError("There are no numbers.")
     _write(workspace.model / "mean.json", json.dumps(fmean(numbers_in(workspace)) * (1 - params.shrinkage)))
 
 

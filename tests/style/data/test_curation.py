@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import io
 import json
@@ -266,3 +267,31 @@ def test_flat_and_dark_pictures_are_kept_flagged_and_not_merged(artists, tmp_pat
     manifest = artists.curate()
     assert set(manifest.status) == {"kept"}
     assert manifest["flags"]["artists/art/Malevich/0.png"] == "dark grey flat"
+
+
+@pytest.mark.parametrize("shortage", ["disk", "memory", "memory, reported as a broken file"])
+def test_a_passing_shortage_fails_the_stage_and_rejects_no_file(artists, tmp_path, monkeypatch, shortage):
+    def fail(*_, **__):
+        raise {"disk": OSError(errno.ENOSPC, "No space left"), "memory": MemoryError()}.get(shortage, OSError("broken"))
+
+    artists.add(write_pictures(tmp_path / "art" / "Monet", range(3)).parent)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"Monet/0\.jpg.*(No space left|out of memory)"):
+        if shortage == "disk":
+            patch.setattr(decoding, "IN_MEMORY_BYTES", 1)
+            patch.setattr(decoding.shutil, "copyfileobj", fail)
+        else:
+            patch.setattr("PIL.ImageFile.ImageFile.load", fail)
+            patch.setattr(decoding, "DECODER_BYTES", 2**60 if "broken" in shortage else 0)
+        artists.curate()
+    assert list(artists.curate().status) == ["kept"] * 3
+
+
+@pytest.mark.parametrize("place", [0, 0.2, 0.5, 0.9])
+def test_damaged_caches_change_no_result(artists, tmp_path, place):
+    artists.add(write_pictures(tmp_path / "art" / "Monet", range(12)).parent)
+    manifest, shards = artists.curate(), artists.shards()
+    for path in (path for path in (artists.root / "cache").rglob("*") if path.is_file()):
+        with path.open("r+b") as file:
+            file.seek(int(place * path.stat().st_size))
+            file.write(b"\xff" * 3000)
+    assert (artists.curate().equals(manifest), artists.shards()) == (True, shards)

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from benchmarks.gate import CASES, refusals
 from tests.support import params
 from txst.pipeline.gate import Decision
 from txst.style.config import GateRules
 from txst.style.evaluation import prompt_gate
 from txst.style.evaluation.gate import Candidate, Judgement, decide, score_candidates
 from txst.style.evaluation.prompt_gate import PromptScores, Recognition
+from txst.style.evaluation.sampling import Rotation, gate_plan
 
 RULES, PHOTOS, BUDGET = params().gate, params().evaluate.photos, params().evaluate.max_pictures
 # A workspace from the first release has only the keys that have no default.
@@ -40,16 +42,30 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("count", [8, 200])
-def test_an_equally_good_model_is_seldom_blocked(count, rng):
-    blocked = 0
-    for _ in range(150):
-        rates, hardness = (
-            dict(zip(names(count), rng.uniform(0.4, 0.95, count), strict=True)),
-            rng.normal(0, 0.1, PHOTOS),
-        )
-        blocked += not verdict(model(rates, rng, hardness), model(rates, rng, hardness)).passed
-    assert blocked / 150 < 0.1
+@pytest.mark.parametrize(("count", "trials"), [(8, 60), (100, 30), (1119, 10)])
+@pytest.mark.parametrize("case", CASES)
+def test_worse_models_are_refused_and_equal_ones_seldom(case, count, trials):
+    share = refusals(CASES[case], count, trials)
+    assert share <= 0.1 if "equally good" in case else share >= 0.95
+
+
+def test_among_many_new_styles_one_at_zero_fails_and_so_do_all_together(rng):
+    old, new = dict.fromkeys(names(200), 0.8), {f"new {number}": 0.9 for number in range(100)}
+    assert (
+        "The new style new 7 scores 0.00" in verdict(model(old | new | {"new 7": 0}, rng), model(old, rng)).reasons[0]
+    )
+    weak = dict.fromkeys(new, 0.1)
+    assert "100 new styles score 0.1" in verdict(model(old | weak, rng), model(old, rng)).reasons[0]
+
+
+def test_the_sample_grows_and_reaches_every_style_within_three_versions():
+    sizes = [len(gate_plan(names(count), (), PHOTOS, BUDGET, Rotation())) for count in (8, 240, 500, 1119)]
+    assert sizes == [8, 240, 327, 533]
+    last_checked = {}
+    for version in range(1, 10):
+        plan = gate_plan(names(1119), (), PHOTOS, BUDGET, Rotation(version, last_checked))
+        last_checked |= dict.fromkeys(plan, version)
+        assert version < 3 or min(last_checked.get(style, 0) for style in names(1119)) > version - 3
 
 
 @pytest.mark.parametrize("count", [8, 200])
@@ -84,14 +100,14 @@ def test_new_missing_and_unjudged_styles(rng):
     assert (decision.passed, decision.unjudged) == (True, ["new"])
 
 
-def test_a_good_first_model_with_a_long_tail_is_promoted_within_the_budget(rng):
+def test_a_good_first_model_with_a_long_tail_is_promoted(rng):
     recall = dict(
         zip(names(1119), np.clip(3 / np.arange(1, 1120) ** 0.35 + rng.normal(0, 0.2, 1119), 0, 0.9), strict=True)
     )
     challenger = model({style: 0.85 * rate for style, rate in recall.items()}, rng)
     judged = {style for style, rate in recall.items() if rng.binomial(3, rate) / 3 >= RULES.min_judge_recall}
     trial, _ = score_candidates(challenger, None, judged, PHOTOS, BUDGET)
-    assert sum(map(len, trial.sample.values())) <= BUDGET
+    assert len(trial.sample) < len(judged)
     assert decide(trial, None, judged, RULES).passed
 
 

@@ -73,6 +73,11 @@ def split_column(round_number: int) -> str:
     return "split" if round_number == 1 else f"split_{round_number}"
 
 
+def copy_test_lines(manifest: Path, out: Path) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pq.read_table(manifest, filters=[(split_column(1), "=", "test")]), out)
+
+
 def read_lines(manifest: Path, split: str | None = None, round_number: int = 1) -> list[Line]:
     """The kept lines, or those of one split."""
     chosen = (split_column(round_number), "=", split) if split else ("status", "=", "kept")

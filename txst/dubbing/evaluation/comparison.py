@@ -1,8 +1,8 @@
 """The gate for translators: both versions are loaded from the registry and translate the same test lines."""
 
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +56,12 @@ def decide(challenger: LineScores, champion: LineScores | None, rules: GateRules
     return Decision(not faults, faults or merits, scores, {}, [])
 
 
+def rotating_sample(lines: Sequence[Line], most: int, version: int) -> Sequence[Line]:
+    """Every n-th line, from a start that moves on with each version. So n versions in a row cover all the lines."""
+    stride = -(-len(lines) // most)
+    return lines[version % stride :: stride]
+
+
 class Comparison:
     def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
         self.build, self.params, self.download = build, params, download
@@ -63,22 +69,28 @@ class Comparison:
     def smoke_test(self, version: Version) -> None:
         self._translate(version, [parse_line("Good morning.")])
 
-    def decide(self, challenger: Version, champion: Version | None) -> Decision:
-        lines = read_lines(self.build / "corpus" / "manifest.parquet", "test")
-        lines = lines[:: -(-len(lines) // self.params.gate.max_lines)]
+    def decide(
+        self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int] | None = None
+    ) -> Decision:
+        held_out = read_lines(self.build / "corpus" / "manifest.parquet", "test")
+        lines = rotating_sample(held_out, self.params.gate.max_lines, challenger.number)
         outputs, card = self._translate(challenger, lines)
         theirs = LineScores.of(lines, self._translate(champion, lines)[0], card.fit()) if champion else None
-        return decide(LineScores.of(lines, outputs, card.fit()), theirs, self.params.gate)
+        decision = decide(LineScores.of(lines, outputs, card.fit()), theirs, self.params.gate)
+        return replace(
+            decision, reasons=[*decision.reasons, f"Checked {len(lines):,} of {len(held_out):,} test lines."]
+        )
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         return with_verdict(page, verdict)
 
     def _translate(self, version: Version, lines: Sequence[Line]) -> tuple[list[str], Card]:
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                dubber = Dubber(self.download(version, Path(folder)), self.params.runtime)
+        with tempfile.TemporaryDirectory() as name:
+            folder = self.download(version, Path(name))
+            try:
+                dubber = Dubber(folder, self.params.runtime)
                 return dubber.translate(lines), dubber.card
-        except (UserError, OSError, ValueError, SafetensorError) as error:
-            raise UserError(
-                f"Version {version.number} does not load and translate, so nothing was promoted: {error}"
-            ) from error
+            except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+                raise UserError(
+                    f"Version {version.number} does not load and translate, so no alias moved: {error}"
+                ) from error

@@ -1,7 +1,6 @@
 """The model as MLflow loads and serves it. MLflow runs this file as a script, beside a copy of the package."""
 
 import threading
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,15 +11,15 @@ from mlflow.pyfunc import PythonModel
 from txst.dubbing.inference.systems import Dubber
 from txst.dubbing.lines import parse_line
 from txst.errors import UserError
-from txst.ops.mlflow.locating import version_in
+from txst.ops.mlflow.locating import locate
 
 MAX_ROWS = 256
 
 
 class DubbingModel(PythonModel):
     def load_context(self, context: Any) -> None:
-        folder = Path(context.artifacts["model"])
-        self.dubber, self.version, self.lock = Dubber(folder), version_in(folder) or 0, threading.Lock()
+        with locate(context.artifacts["model"]) as stored:  # a folder, which stays
+            self.dubber, self.version, self.lock = Dubber(stored.folder), stored.version or 0, threading.Lock()
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow would read hints as a schema
         """Rows of `source` and `screen` give rows of `target`, `fits` and `version`."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from txst.dubbing.config import Base, Decoding
 from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import Fit, Unit
-from txst.errors import UserError
+from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
 
 
 class Card(BaseModel):
@@ -24,7 +24,8 @@ class Card(BaseModel):
     def read(cls, folder: Path) -> Self:
         if not (folder / "dubbing.json").is_file():
             raise UserError(f"{folder} holds no dubbing model: it has no dubbing.json.")
-        return cls.model_validate_json((folder / "dubbing.json").read_bytes())
+        with naming_damage(path := folder / "dubbing.json", REPAIR_A_MODEL):
+            return cls.model_validate_json(path.read_bytes())
 
     def fit(self, unit: Unit | None = None, ratio: float | None = None) -> Fit:
         unit = unit or self.decoding.fit_by

@@ -48,7 +48,7 @@ runtime:
 gate:
   min_chrf: 20 # the mean over lines
   min_fit: 40 # percent of the ON and MIXED lines
-  max_lines: 300 # test lines that each version translates
+  max_lines: 300 # test lines that each version translates; the sample moves on with each version
   confidence: 0.95 # how sure a drop from the champion must be to block
   require_approval: false # a passing version waits for `txst models promote`
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
+from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
+from txst.ops.dvc.objects import Objects, matches
 from txst.ops.dvc.versioning import dvc
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import flatten, read_yaml
@@ -45,9 +47,23 @@ def direct_needs(graph: Graph) -> Graph:
     return direct
 
 
-def reproduce(workspace: Workspace, stage: str) -> None:
+def reproduce(workspace: Workspace, stage: str) -> bool:
+    """Says whether the stage was stale. If DVC restores damaged outputs from its cache, the stage runs again."""
     with dvc(workspace) as repo:
-        repo.reproduce([stage], single_item=True)
+        stale = repo.reproduce([stage], single_item=True)
+        if stale and not _has_intact_outputs(Objects(repo), stale[0]):
+            repo.reproduce([stage], single_item=True, force=True, run_cache=False)
+    return bool(stale)
+
+
+def _has_intact_outputs(objects: Objects, stage: Any) -> bool:
+    """Also drops the damaged objects from the cache, so that the next results replace them."""
+    outputs = {Path(out.fs_path): out.hash_info.value for out in stage.outs if out.use_cache and out.hash_info}
+    if objects.drop_damaged(outputs):
+        return False
+    damaged = {file: md5 for file, md5 in objects.files(outputs, outputs).items() if not matches(file, md5)}
+    objects.drop_damaged(damaged)
+    return not damaged
 
 
 def locked_outputs(workspace: Workspace) -> dict[str, str]:
@@ -75,17 +91,18 @@ def staleness(
             stage = stages[name]
             if stage.always_changed:
                 continue
-            why = _own_changes(stage, flat) if any(out.hash_info for out in stage.outs) else ["it has not run yet"]
+            has_run = any(path.hash_info for path in stage.outs or stage.deps)
+            why = _own_changes(stage, workspace, flat) if has_run else ["it has not run yet"]
             why = why or [f"its input from {up} may change" for up in upstream if up in reasons or up in changed][:1]
             if why:
                 reasons[name] = why
     return reasons
 
 
-def _own_changes(stage: Any, settings: dict[str, Any]) -> list[str]:
+def _own_changes(stage: Any, workspace: Workspace, settings: dict[str, Any]) -> list[str]:
     why = []
     for dependency in stage.deps:
-        if dependency in stage.params and dependency.params:  # named keys, not a whole file such as a contract
+        if dependency in stage.params and dependency.params and Path(dependency.fs_path) == workspace.run_params:
             recorded = flatten(dependency.hash_info.value or {})
             changed = [key for key, value in recorded.items() if settings.get(key) != value]
             why += ["its code changed" if key.startswith("code.") else f"{key} changed" for key in changed]

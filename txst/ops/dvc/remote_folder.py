@@ -6,6 +6,7 @@ from typing import IO
 
 from txst.errors import UserError
 from txst.ops.dvc.graph import locked_outputs
+from txst.ops.dvc.objects import matches
 from txst.ops.dvc.storage import with_retries
 from txst.ops.dvc.versioning import data_hash, dvc
 from txst.ops.workspace import Workspace
@@ -49,6 +50,13 @@ class RemoteFolder:
             folder.mkdir(parents=True, exist_ok=True)
         sources, targets = list(map(self._remote_path, files)), list(map(str, files))
         with_retries(lambda: self._objects.fs.get(sources, targets), "fetch data from DVC's remote", self.patience)
+        for file, source in zip(files, sources, strict=True):
+            if not matches(file, self._tree.get(self._key(file))[1].value):
+                file.unlink()
+                raise UserError(
+                    f"DVC's remote has a damaged copy of {file.relative_to(self.workspace.root)}. "
+                    f"Delete {source} there, and run `dvc push data.dvc` where the file is intact."
+                )
 
     def open(self, file: Path) -> IO[bytes]:
         """Streams one file, and writes nothing to the disk."""

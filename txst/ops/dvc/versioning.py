@@ -1,16 +1,14 @@
-"""data/ under DVC. A change to it either completes and is committed, or leaves no trace."""
+"""data/ under DVC: its hash, and tracking, pulling and pushing it."""
 
-import hashlib
-import json
 import logging
-import shutil
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
-from txst.errors import UserError
-from txst.files import replacing
+from txst.errors import UserError, naming_damage
+from txst.ops.dvc.objects import Hashes, MissingObject, Objects, listing_of, matches, md5_of
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.yaml_files import read_yaml
 
@@ -31,20 +29,17 @@ def dvc(workspace: Workspace) -> Iterator[Any]:
         raise UserError(f"DVC: {error}" + (f": {error.__cause__}" if error.__cause__ else "")) from error
 
 
-def data_hash(workspace: Workspace) -> str:
-    return read_yaml(workspace.root / "data.dvc")["outs"][0]["md5"]
+def data_hash(workspace: Workspace, commit: str | None = None) -> str:
+    path = workspace.root / "data.dvc"
+    with naming_damage(path, "Restore it with: git checkout HEAD data.dvc"):
+        if commit:
+            return re.findall(r"md5: (\S+)", git.file_at(workspace.root, commit, path.name) or "")[0]
+        return read_yaml(path)["outs"][0]["md5"]
 
 
 def folder_hash(files: Mapping[str, bytes]) -> str:
     """The hash that DVC would give a folder of these files, by relative path."""
-    from dvc_data.hashfile.hash_info import HashInfo
-    from dvc_data.hashfile.tree import Tree
-
-    tree = Tree()
-    for path, content in files.items():
-        tree.add(tuple(path.split("/")), None, HashInfo("md5", hashlib.md5(content, usedforsecurity=False).hexdigest()))
-    tree.digest()
-    return tree.hash_info.value
+    return listing_of({path: md5_of(content) for path, content in files.items()})[0]
 
 
 def track(workspace: Workspace, *paths: Path) -> None:
@@ -54,9 +49,30 @@ def track(workspace: Workspace, *paths: Path) -> None:
 
 
 def pull(workspace: Workspace, *paths: Path) -> None:
+    """Each file is verified before it is put in place. One that is damaged in the cache is fetched again."""
     with dvc(workspace) as repo:
-        targets = [str(path.relative_to(workspace.root)) for path in paths]
-        (repo.pull if repo.config["core"].get("remote") else repo.checkout)(targets)
+        objects, targets = Objects(repo), [str(path.relative_to(workspace.root)) for path in paths]
+        found = (out for target in targets for out in repo.find_outs_by_path(target, recursive=True, strict=False))
+        outputs = {Path(out.fs_path): out.hash_info.value for out in found if out.hash_info}
+        try:
+            files = objects.files(outputs, paths)
+        except MissingObject as error:
+            raise UserError(f"{error} Where it was made, run: dvc push") from error
+        # Data that is at hand stays as it is, and may be far more than what is missing.
+        wanted = outputs | {f: md5 for f, md5 in files.items() if not (f.is_relative_to(workspace.data) and f.exists())}
+        damaged = objects.drop_damaged(wanted)
+        absent = {path: md5 for path, md5 in wanted.items() if not objects.cached(md5).exists()}
+        objects.fetch(absent.values())
+        damaged += objects.drop_damaged(absent)
+        if lost := [path for path, md5 in absent.items() if not objects.cached(md5).exists()]:
+            name = f"{lost[0].relative_to(workspace.root)} ({absent[lost[0]]})"
+            raise UserError(
+                f"DVC's copy of {name} is damaged, and no remote has an intact one. "
+                "Put the file back from its source if you can, and then run: dvc add data"
+                if lost[0] in damaged
+                else f"DVC's cache and remote lack {name}. Where it was made, run: dvc push"
+            )
+        repo.checkout(targets)
 
 
 def has_remote(workspace: Workspace) -> bool:
@@ -83,28 +99,12 @@ def push(workspace: Workspace) -> None:
     """The data goes first, so that no commit ever names files that others cannot get."""
     try:
         with dvc(workspace) as repo:
+            objects = Objects(repo)
+            _mend_unpushed(repo, objects.files({workspace.data: data_hash(workspace)}, [workspace.data]))
             repo.push(["data.dvc"])
         git.git(workspace.root, "-c", "push.autoSetupRemote=true", "push", "-q")
     except UserError as error:
         raise UserError(f"{error}\nThe change is committed here. Finish with: dvc push data.dvc && git push") from error
-
-
-def settle_data(workspace: Workspace) -> None:
-    """Make data/ and data.dvc agree before a run, so that no model is trained on unversioned files."""
-    recover(workspace)
-    changes = data_changes(workspace)
-    if changes.get("deleted") and not changes.get("added") and not changes.get("modified"):
-        try:
-            pull(workspace, workspace.data)
-        except UserError as error:
-            raise UserError(f"Some of data/ is missing and could not be fetched. {error}") from error
-    elif changes.get("deleted"):
-        raise UserError(
-            f"data/ was edited by hand and lacks {changes['deleted'][0]}. "
-            "Keep it so with `dvc add data`, or undo the edits with `dvc pull --force data.dvc`."
-        )
-    elif changes:
-        track(workspace, workspace.data)
 
 
 def data_changes(workspace: Workspace) -> dict[str, list[str]]:
@@ -123,44 +123,14 @@ def data_changes(workspace: Workspace) -> dict[str, list[str]]:
     return {kind: paths for kind, paths in files.items() if paths}
 
 
-@contextmanager
-def changing_data(workspace: Workspace, message: str, paths: Sequence[Path]) -> Iterator[None]:
-    """A transaction in which to create, replace or delete `paths`. Those that are folders are removed on entry."""
-    journal = workspace.scratch / "undo"
-    shutil.rmtree(journal, ignore_errors=True)
-    journal.mkdir()
-    touched = [workspace.root / "data.dvc", *paths]
-    record = {
-        "head": git.state(workspace.root).commit,
-        "paths": {str(p.relative_to(workspace.root)): p.exists() for p in touched},
-    }
-    for place, path in enumerate(touched):
-        if path.is_file():
-            shutil.copyfile(path, journal / str(place))
-    with replacing(journal / "record.json") as partial:
-        partial.write_text(json.dumps(record))
-    try:
-        for place, path in enumerate(touched):
-            if path.is_dir():
-                path.rename(journal / str(place))
-        yield
-        track(workspace, *paths)
-        git.commit(workspace.root, message, "data.dvc")
-        (journal / "record.json").unlink()
-    finally:
-        recover(workspace)
+def _mend_unpushed(repo: Any, files: Hashes) -> None:
+    """A damaged or missing object would reach the whole team, so it is cached again from its file first."""
+    from dvc_data.hashfile.hash_info import HashInfo
 
-
-def recover(workspace: Workspace) -> None:
-    """Undo a change that did not reach its commit, also one whose process was killed."""
-    journal = workspace.scratch / "undo"
-    if (journal / "record.json").exists():
-        record = json.loads((journal / "record.json").read_text())
-        if not git.git(workspace.root, "diff", "--name-only", record["head"], "HEAD", "--", "data.dvc"):
-            for place, (name, existed) in enumerate(record["paths"].items()):
-                if (journal / str(place)).exists():
-                    (journal / str(place)).replace(workspace.root / name)
-                elif not existed:
-                    shutil.rmtree(workspace.root / name, ignore_errors=True)
-            git.git(workspace.root, "reset", "-q", "--", "data.dvc")
-    shutil.rmtree(journal, ignore_errors=True)
+    objects, status = Objects(repo), repo.cloud.status([HashInfo("md5", md5) for md5 in files.values()])
+    unpushed = {info.value for info in (*status.new, *status.missing)}
+    for file, md5 in files.items():
+        if md5 in unpushed and not matches(objects.cached(md5), md5):
+            if not matches(file, md5):
+                raise UserError(f"DVC has no intact copy of {file} to push. Put the file back, and run: dvc add data")
+            objects.store(md5, file.read_bytes())

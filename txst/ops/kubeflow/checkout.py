@@ -8,7 +8,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from txst.errors import UserError, without_credentials
-from txst.ops.dvc import versioning
+from txst.ops.dvc import versioning, working_copy
 from txst.ops.dvc.storage import with_retries
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.config import Cluster
@@ -64,9 +64,7 @@ def require_pushed(workspace: Workspace) -> GitState:
     git.git(workspace.root, "fetch", "-q", "--prune", "origin")
     if not git.git(workspace.root, "branch", "--remotes", "--contains", "HEAD", "origin/*"):
         raise UserError("This commit is not pushed, so the cluster cannot see it. Run: git push -u origin HEAD")
-    if edited := [
-        path for kind, paths in versioning.data_changes(workspace).items() if kind != "deleted" for path in paths
-    ]:
+    if edited := working_copy.unversioned_files(workspace):
         raise UserError(
             f"{edited[0]} is not versioned. Run `dvc add data`, commit, `dvc push data.dvc` and `git push`."
         )

@@ -16,7 +16,7 @@ from txst.ops.kubeflow.checkout import repository_of
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
 
-OTHER_TASKS = ("resolve", "register", "promote", "notify")
+OTHER_TASKS = ("resolve", "join", "register", "promote", "notify")
 
 
 @dataclass(frozen=True)

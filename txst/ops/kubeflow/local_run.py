@@ -14,7 +14,7 @@ from typing import Any
 from txst.errors import UserError
 from txst.ops import events
 from txst.ops.dvc import graph
-from txst.ops.dvc.versioning import settle_data
+from txst.ops.dvc.working_copy import settle_data
 from txst.ops.processes import stop_descendants
 from txst.ops.workspace import Workspace, git, prepare_process
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest

@@ -7,6 +7,7 @@ dvc.lock entry is kept beside the remote, under a hash of its inputs, and a task
 import json
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from txst.records import digest
 
 LockEntry = dict[str, Any]
 Lock = dict[str, LockEntry]  # dvc.lock's entries, by stage
+PASS = "pass"  # between tasks, the entry of a team's own stage has this key too, which DVC does not know
 
 
 def read_locks(paths: Iterable[Path]) -> Lock:
@@ -29,6 +31,11 @@ def read_locks(paths: Iterable[Path]) -> Lock:
 
 def write_lock(path: Path, lock: Lock) -> None:
     write_yaml(path, {"schema": "2.0", "stages": lock})
+
+
+def write_dvc_lock(workspace: Workspace, lock: Lock) -> None:
+    entries = {stage: {key: value for key, value in entry.items() if key != PASS} for stage, entry in lock.items()}
+    write_lock(workspace.root / "dvc.lock", {stage: entry for stage, entry in entries.items() if entry})
 
 
 def pull(workspace: Workspace, paths: Iterable[str], patience: float) -> None:
@@ -41,11 +48,11 @@ class RemoteStage:
         self.workspace, self.name, self.upstream, self.patience = workspace, name, upstream, patience
         self.store, self._lock_file = Store.beside_data(workspace, patience), workspace.root / "dvc.lock"
         self._committed = read_locks([self._lock_file]).get(name) if self._lock_file.exists() else None
-        write_lock(self._lock_file, upstream)  # a committed entry may be stale, and DVC would trust it
-        self._made = {out["path"]: out["md5"] for entry in upstream.values() for out in entry["outs"]}
+        write_dvc_lock(workspace, upstream)  # a committed entry may be stale, and DVC would trust it
+        self._made = {out["path"]: out["md5"] for entry in upstream.values() for out in entry.get("outs", ())}
         with versioning.dvc(workspace) as repo:
             stage = next(stage for stage in repo.index.stages if stage.addressing == name)
-            self._command, self._always_runs = stage.cmd, stage.always_changed
+            self._command, self._always_runs = stage.cmd, stage.always_changed or stage.is_callback
             self._fetches_its_data = bool((stage.meta or {}).get("fetches_its_data"))
             self._streamed = tuple((stage.meta or {}).get("streams", ()))
             self._outs = [out.def_path for out in stage.outs]
@@ -66,8 +73,10 @@ class RemoteStage:
         """Its dvc.lock entry, if it has run anywhere on these inputs and the remote still has the results."""
         if self._always_runs:
             return None
-        stored = self.store.read(f"stages/{self.key}.json")
-        for entry in (self._committed, stored and json.loads(stored)):
+        entries = [self._committed]
+        with suppress(ValueError):  # the record is missing or damaged, so the stage runs and writes it again
+            entries.append(json.loads(self.store.read(f"stages/{self.key}.json") or b""))
+        for entry in entries:
             if entry and _key(entry) == self.key and self._is_pushed(entry):
                 return entry
         return None
@@ -96,7 +105,7 @@ class RemoteStage:
             repo.push([self.name])
 
     def _is_pushed(self, entry: LockEntry) -> bool:
-        hashes = [out["md5"] for out in entry["outs"]]
+        hashes = [out["md5"] for out in entry.get("outs", ())]
         return with_retries(lambda: versioning.is_pushed(self.workspace, hashes), "reach DVC's remote", self.patience)
 
     @cached_property
@@ -124,4 +133,4 @@ class RemoteStage:
 
 def _key(entry: LockEntry) -> str:
     deps = {dep["path"]: dep["md5"] for dep in entry.get("deps", ())}
-    return digest([entry["cmd"], deps, entry.get("params", {}), sorted(out["path"] for out in entry["outs"])])
+    return digest([entry["cmd"], deps, entry.get("params", {}), sorted(out["path"] for out in entry.get("outs", ()))])

@@ -7,6 +7,7 @@ So entry N is the parameter N of one run: of two writers exactly one gets it, an
 from datetime import UTC, datetime
 from typing import Literal
 
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
@@ -14,8 +15,10 @@ from txst.ops.mlflow.registry import HISTORY_TAG, Registry
 from txst.ops.workspace import git
 
 MAX_REASON_CHARACTERS = 800
+UNKNOWN = "unknown"
+MOVED_OUTSIDE = "the alias was moved outside txst"
 
-Action = Literal["promote", "force", "rollback", "outside"]
+Action = Literal["promote", "force", "rollback", "outside", "withdraw"]
 
 
 class ChampionChange(BaseModel):
@@ -30,7 +33,11 @@ class ChampionChange(BaseModel):
 
 class ChampionHistory:
     def __init__(self, registry: Registry) -> None:
-        self.registry, self.client = registry, registry.client
+        self.registry = registry
+
+    @property
+    def client(self) -> MlflowClient:
+        return self.registry.client
 
     def entries(self) -> list[ChampionChange]:
         """Oldest first, after finishing any move that was interrupted and noting any made outside txst."""
@@ -44,7 +51,36 @@ class ChampionHistory:
             elif champion is None or (entries and entries[-1].version == champion):
                 return entries
             elif self._read() == (entries, applied):
-                self._write(entries, "outside", champion, "unknown", "the alias was moved outside txst")
+                self._write(entries, "outside", champion, UNKNOWN, MOVED_OUTSIDE)
+
+    def timeline(self) -> list[ChampionChange]:
+        """The changes of champion and the withdrawals, for showing. Unlike `entries`, this writes nothing."""
+        if (model := self.registry.model()) is None:
+            return []
+        events, applied = self._read() if HISTORY_TAG in model.tags else ([], 0)
+        champion, last = self.registry.aliases().get("champion"), events[-1].version if events else None
+        if champion and champion != last and applied == len(events) and (not events or self._read()[0] == events):
+            when = datetime.fromtimestamp(model.last_updated_timestamp / 1000, UTC).isoformat()
+            events.append(
+                ChampionChange(
+                    action="outside", version=champion, previous=last, who=UNKNOWN, when=when, reason=MOVED_OUTSIDE
+                )
+            )
+        for version in self.registry.versions():
+            if version.withdrawn:
+                # Release 0.1 recorded neither who nor when. Such a withdrawal comes last, with the version's own time.
+                by = version.withdrawn_by
+                who, when = (by.who, by.when) if by else (UNKNOWN, version.created)
+                withdrawal = ChampionChange(
+                    action="withdraw",
+                    version=version.number,
+                    previous=None,
+                    who=who,
+                    when=when,
+                    reason=version.withdrawn,
+                )
+                events.insert(sum(not by or event.when <= when for event in events), withdrawal)
+        return events
 
     def move(self, after: list[ChampionChange], action: Action, version: int, reason: str) -> bool:
         """Make `version` the champion, unless someone has moved it since `after` was read."""

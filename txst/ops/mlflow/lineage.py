@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from txst.ops.workspace.git import GitState
 from txst.records import Record
 
@@ -20,6 +22,20 @@ class Lineage(Record):
     weights: str  # SHA-256
     classes: tuple[str, ...]
     seen: tuple[str, ...]  # the classes that it or an ancestor was trained on, by name and alias
+    # The SHA-256 of checksums.json in the model's folder, and in the test set's. Release 0.1 stored neither.
+    checksums: str | None = None
+    test_set: str | None = None
+
+
+class ClassRemoval(BaseModel):
+    """Kept on the registered model, and on each version that it withdrew."""
+
+    format: Literal[1] = 1
+    name: str
+    aliases: tuple[str, ...]
+    who: str
+    when: str
+    commit_message: str
 
 
 @dataclass(frozen=True)
@@ -29,5 +45,8 @@ class Version:
     created: str
     aliases: tuple[str, ...]
     lineage: Lineage | None  # None if something other than txst registered it
-    verdict: str | None  # JSON
+    verdict: str | None  # the one that stands, as JSON
     withdrawn: str | None  # why
+    verdicts: tuple[str, ...] = ()  # all of them, oldest first
+    withdrawn_by: ClassRemoval | None = None
+    passed_checks: tuple[str, ...] = ()  # the hash of each set of a team's own stages that it has passed

@@ -1,9 +1,11 @@
 """One registered model in MLflow: its versions, their lineage, and their files."""
 
 import json
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -12,12 +14,17 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from txst.errors import UserError
-from txst.ops.mlflow.lineage import Lineage, Version
+from txst.ops.checksums import STAMP
+from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import RegistrySettings
+from txst.records import digest
 
 TAG_CHARACTERS = 5000  # the least that any MLflow store takes; longer text goes into several tags
 HISTORY_TAG = "txst.history_run"
+VERDICT_TAG = "txst.verdict"
+_REMOVAL_TAG = "txst.removal"
+_CHECKS_TAG = "txst.checks"
 FILES_IN_ARTIFACT = "model/artifacts/model"
 
 
@@ -34,7 +41,11 @@ def ignoring(code: str) -> Iterator[None]:
 class Registry:
     def __init__(self, workspace: Workspace, settings: RegistrySettings) -> None:
         self.workspace, self.settings, self.name = workspace, settings, settings.model
-        self.client = MlflowClient(workspace.tracking_uri, workspace.tracking_uri)
+        self._uri = workspace.tracking_uri
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        return MlflowClient(self._uri, self._uri)
 
     def experiment_id(self) -> str:
         name = self.settings.experiment
@@ -49,6 +60,8 @@ class Registry:
         return experiment.experiment_id
 
     def model(self) -> RegisteredModel | None:
+        if self._uri == self.workspace.local_tracking_uri and not (self.workspace.root / "mlflow.db").exists():
+            return None  # asking MLflow would create the database
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
             return self.client.get_registered_model(self.name)
         return None
@@ -59,6 +72,8 @@ class Registry:
 
     def versions(self) -> list[Version]:
         """Oldest first."""
+        if self.model() is None:
+            return []
         aliases, found, token = self.aliases(), [], None
         while True:
             page = self.client.search_model_versions(f"name = '{self.name}'", max_results=1000, page_token=token)
@@ -70,7 +85,7 @@ class Registry:
         """By number or alias."""
         aliases = self.aliases()
         number = str(aliases.get(str(reference).removeprefix("@"), reference))
-        if number.isdecimal():
+        if number.isdecimal() and (aliases or self.model()):
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
                 return _version(self.client.get_model_version(self.name, number), aliases)
         raise UserError(f'The model "{self.name}" has no version or alias "{reference}". See `txst models list`.')
@@ -96,8 +111,34 @@ class Registry:
         return _version(self.client.create_model_version(self.name, source, run_id, tags), {})
 
     def stamp(self, version: Version) -> None:
-        """Writes the version's number into its files, because a model server gets only those."""
-        self.client.log_dict(version.run_id, {"version": version.number}, f"{FILES_IN_ARTIFACT}/version.json")
+        """Writes the version's number and any withdrawal into its files, because a model server gets only those."""
+        withdrawn, path = self.version(version.number).withdrawn, f"{FILES_IN_ARTIFACT}/{STAMP}"
+        content = {"version": version.number} | ({"withdrawn": withdrawn} if withdrawn else {})
+        if self.has_artifact(version, path):  # a file that is right is left alone, because a server may be reading it
+            with tempfile.TemporaryDirectory() as folder, suppress(ValueError):
+                if json.loads(self.download(version, Path(folder), path).read_bytes()) == content:
+                    return
+        self.client.log_dict(version.run_id, content, path)
+
+    def withdraw(self, version: Version, removal: ClassRemoval) -> None:
+        if not version.withdrawn:
+            self.tag(version.number, _REMOVAL_TAG, removal.model_dump_json())
+            self.tag(version.number, "withdrawn", f"trained on {removal.name}, which was removed")
+        self.stamp(version)
+
+    def record_removal(self, removal: ClassRemoval) -> None:
+        if self.workspace.has_tracking_server:  # a colleague's first run may be under way
+            self._create_model()
+        if self.model():
+            key = f"{_REMOVAL_TAG}.{digest(removal.name)}"
+            self.client.set_registered_model_tag(self.name, key, removal.model_dump_json())
+
+    def removals(self) -> list[ClassRemoval]:
+        model = self.model()
+        return list(map(ClassRemoval.model_validate_json, _under(model.tags if model else {}, _REMOVAL_TAG).values()))
+
+    def record_checks(self, version: Version, key: str, names: list[str]) -> None:
+        self.tag(version.number, f"{_CHECKS_TAG}.{key}", ", ".join(names)[:TAG_CHARACTERS])
 
     def tag(self, number: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(number), key, value)
@@ -119,6 +160,10 @@ class Registry:
         with ignoring("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(self.name, {HISTORY_TAG: run_id})
 
+    def has_artifact(self, version: Version, artifact: str) -> bool:
+        folder = artifact.rpartition("/")[0] or None
+        return any(entry.path == artifact for entry in self.client.list_artifacts(version.run_id, folder))
+
     def download(self, version: Version, folder: Path, artifact: str = FILES_IN_ARTIFACT) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -132,6 +177,11 @@ def _as_tags(key: str, text: str) -> dict[str, str]:
     return {f"{key}.{place}": text[start : start + TAG_CHARACTERS] for place, start in enumerate(starts)}
 
 
+def _under(tags: dict[str, str], prefix: str) -> dict[str, str]:
+    """The tags PREFIX.KEY, in the order of their keys."""
+    return {key.removeprefix(f"{prefix}."): tags[key] for key in sorted(tags) if key.startswith(f"{prefix}.")}
+
+
 def _version(version: ModelVersion, aliases: dict[str, int]) -> Version:
     lineage = "".join(
         version.tags[key] for key in takewhile(version.tags.__contains__, (f"txst.lineage.{n}" for n in count()))
@@ -142,6 +192,9 @@ def _version(version: ModelVersion, aliases: dict[str, int]) -> Version:
         created=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC).isoformat(timespec="seconds"),
         aliases=tuple(sorted(alias for alias, number in aliases.items() if number == int(version.version))),
         lineage=Lineage.model_validate_json(lineage) if lineage else None,
-        verdict=version.tags.get("txst.verdict"),
+        verdict=version.tags.get(VERDICT_TAG),
         withdrawn=version.tags.get("withdrawn"),
+        verdicts=tuple(_under(version.tags, VERDICT_TAG).values()),
+        withdrawn_by=ClassRemoval.model_validate_json(text) if (text := version.tags.get(_REMOVAL_TAG)) else None,
+        passed_checks=tuple(_under(version.tags, _CHECKS_TAG)),
     )

@@ -2,16 +2,18 @@
 
 import logging
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
+from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from txst.errors import without_credentials
 from txst.ops.mlflow.lineage import Version
-from txst.ops.mlflow.registry import Registry
+from txst.ops.mlflow.registry import Registry, ignoring
 from txst.ops.workspace.yaml_files import flatten
 
 PAUSE_AFTER_FAILURE_SECONDS = 3600  # MLflow's client retries for minutes, during which nothing trains
@@ -22,14 +24,21 @@ class TrackedRun:
 
     def __init__(self, registry: Registry, fingerprint: str) -> None:
         """The run with this fingerprint that has no version yet, or a new one."""
-        self.client, experiment = registry.client, registry.experiment_id()
-        found = _open_runs(registry, fingerprint)
-        name = f"run {fingerprint[:8]}"
-        self.id: str = (
-            found[0]
-            if found
-            else self.client.create_run(experiment, tags=_tags(registry, fingerprint), run_name=name).info.run_id
-        )
+        self.client, self._registry, self._fingerprint = registry.client, registry, fingerprint
+        self.id: str = next(iter(_open_runs(registry, fingerprint)), None) or self._new_run()
+
+    def claimed(self) -> Self:
+        """Takes the run for one upload of a model. Two clones that trained the same model must not mix their files.
+
+        A parameter can be written only once, so one caller gets the run, and any other a new one.
+        """
+        claim = uuid.uuid4().hex
+        while True:
+            with ignoring("INVALID_PARAMETER_VALUE"), ignoring("BAD_REQUEST"):
+                self.client.log_param(self.id, "txst.upload", claim)
+            if self.client.get_run(self.id).data.params["txst.upload"] == claim:
+                return self
+            self.id = self._new_run()
 
     @staticmethod
     def close(registry: Registry, version: Version, fingerprint: str) -> None:
@@ -57,7 +66,7 @@ class TrackedRun:
             self._log([(name, step, value) for step, value in points if step not in logged])
 
     def log_scores(self, scores: dict[str, float]) -> None:
-        self._log([(name, 0, value) for name, value in scores.items()])
+        log_scores(self.client, self.id, scores)
 
     def log_settings(self, settings: dict[str, Any]) -> None:
         # A parameter cannot change, and the gate's rules may have since an earlier try.
@@ -66,9 +75,18 @@ class TrackedRun:
         while batch := list(islice(params, 100)):
             self.client.log_batch(self.id, params=batch)
 
+    def _new_run(self) -> str:
+        tags, name = _tags(self._registry, self._fingerprint), f"run {self._fingerprint[:8]}"
+        return self.client.create_run(self._registry.experiment_id(), tags=tags, run_name=name).info.run_id
+
     def _log(self, points: list[tuple[str, int, float]]) -> None:
         now = int(time.time() * 1000)
         self.client.log_batch(self.id, [Metric(key, value, now, step) for key, step, value in points])
+
+
+def log_scores(client: MlflowClient, run_id: str, scores: Mapping[str, float]) -> None:
+    now = int(time.time() * 1000)
+    client.log_batch(run_id, [Metric(name, value, now, 0) for name, value in scores.items()])
 
 
 def _tags(registry: Registry, fingerprint: str) -> dict[str, str]:

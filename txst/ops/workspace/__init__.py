@@ -121,10 +121,10 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One command at a time may change the data or the build."""
+        """One command at a time may change the data or the build. The lock is reentrant."""
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self.scratch / "lock")
+        lock = FileLock(self.scratch / "lock", is_singleton=True)
         try:
             lock.acquire(blocking=False)
         except Timeout:

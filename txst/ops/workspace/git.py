@@ -18,7 +18,10 @@ class GitState(BaseModel):
 
 def git(root: Path, *arguments: str, check: bool = True) -> str:
     try:
-        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, errors="replace")
+        # Without the option, `git status` locks the index, and another command's commit can fail.
+        done = subprocess.run(
+            ["git", "--no-optional-locks", *arguments], cwd=root, capture_output=True, text=True, errors="replace"
+        )
     except FileNotFoundError as error:
         raise UserError("git is not installed, and a workspace needs it.") from error
     if done.returncode and check:
@@ -41,10 +44,16 @@ def commit(root: Path, message: str, *paths: str) -> None:
     """Commit `paths` alone, whatever else is staged."""
     git(root, "add", "--", *paths)
     if git(root, "status", "--porcelain", "--", *paths):
-        # A fresh machine or container has no identity yet.
-        missing = {"user.name": "txst", "user.email": "txst@localhost"}
-        identity = [f"{key}={value}" for key, value in missing.items() if not git(root, "config", key, check=False)]
-        git(root, *(part for pair in identity for part in ("-c", pair)), "commit", "-q", "-m", message, "--", *paths)
+        git(root, *_configured(root), "commit", "-q", "-m", message, "--", *paths)
+
+
+def merge(root: Path, revision: str, *settings: str) -> None:
+    """A merge that fails is aborted. Each setting is KEY=VALUE."""
+    try:
+        git(root, *_configured(root, *settings), "merge", "-q", "--no-edit", "--ff", revision)
+    except UserError:
+        git(root, "merge", "--abort", check=False)
+        raise
 
 
 def file_at(root: Path, commit: str, path: str) -> str | None:
@@ -66,3 +75,10 @@ def merge_texts(base: str, versions: dict[str, str]) -> tuple[str, bool]:
 
 def user(root: Path) -> str:
     return git(root, "config", "user.name", check=False) or getpass.getuser()
+
+
+def _configured(root: Path, *settings: str) -> list[str]:
+    # A fresh machine or container has no identity yet.
+    missing = {"user.name": "txst", "user.email": "txst@localhost"}
+    identity = [f"{key}={value}" for key, value in missing.items() if not git(root, "config", key, check=False)]
+    return [part for pair in (*identity, *settings) for part in ("-c", pair)]

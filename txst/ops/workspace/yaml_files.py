@@ -62,10 +62,16 @@ def check(schema: type[Checked], content: dict[str, Any], origin: str) -> Checke
             + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "))
             for fault in error.errors()
         ]
+        if any(fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1 for fault in error.errors()):
+            faults += ["A section of your own must be named by a stage of dvc.yaml."] * origin.startswith("params.yaml")
         raise UserError("\n".join([f"Correct these in {origin}:", *faults])) from error
 
 
 def load(schema: type[Checked], path: Path, overrides: Sequence[str] = ()) -> Checked:
+    return check(schema, read_overridden(path, overrides), f"{path.name} or --set" if overrides else path.name)
+
+
+def read_overridden(path: Path, overrides: Sequence[str]) -> dict[str, Any]:
     """Read `path`, with each KEY=VALUE of `overrides` applied in memory only."""
     content = read_yaml(path)
     for override in overrides:
@@ -76,4 +82,4 @@ def load(schema: type[Checked], path: Path, overrides: Sequence[str] = ()) -> Ch
             assign(content, key.strip(), YAML(typ="safe").load(text))
         except YAMLError as error:
             raise UserError(f'The value in --set "{override}" is not valid YAML; put it in quotes.') from error
-    return check(schema, content, f"{path.name} or --set" if overrides else path.name)
+    return content

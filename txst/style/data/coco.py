@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from txst.errors import is_machines_fault
 from txst.ingest.sources import READ_FAULTS, SourceFile
 
 MAX_ANNOTATION_BYTES = 500 * 2**20
@@ -30,7 +31,9 @@ def _licenses(entry: SourceFile) -> dict[str, str]:
         return {
             image["file_name"]: names[image["license"]] for image in content["images"] if image.get("license") in names
         }
-    except (ValueError, KeyError, TypeError, AttributeError, *READ_FAULTS):
+    except (ValueError, KeyError, TypeError, AttributeError, *READ_FAULTS) as error:
+        if is_machines_fault(error):
+            raise
         return {}
 
 

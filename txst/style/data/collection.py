@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from txst.errors import naming_damage
 from txst.ingest.index import Index
 from txst.ops.workspace.yaml_files import Section, check, read_yaml, write_yaml
 
@@ -48,7 +49,7 @@ class Collection:
         return cls(
             folder,
             check(Description, read_yaml(described), str(described)) if described.exists() else Description(),
-            Labels.model_validate_json(labelled.read_bytes()) if labelled.exists() else Labels(),
+            _read_labels(labelled) if labelled.exists() else Labels(),
         )
 
     def write(self) -> None:
@@ -68,3 +69,10 @@ class Collection:
 def collections_in(kind_folder: Path) -> list[Collection]:
     """In the order they were added."""
     return list(map(Collection.read, Index.read(kind_folder).folders(kind_folder)))
+
+
+def _read_labels(path: Path) -> Labels:
+    with naming_damage(
+        path, "Restore it with `dvc checkout --force data.dvc`, or remove the collection and add it again."
+    ):
+        return Labels.model_validate_json(path.read_bytes())

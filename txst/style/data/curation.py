@@ -17,6 +17,7 @@ import PIL
 from txst.ingest.index import Index
 from txst.ingest.names import fold
 from txst.ingest.sources import SourceFile, open_source
+from txst.ops.checksums import sha256_of
 from txst.pipeline.code_hashes import modules_hash
 from txst.progress import Progress, no_progress
 from txst.style.config import Curate
@@ -231,11 +232,11 @@ def _cached_shard(curated: Curated, rows: list[Row], folder: Path) -> Path:
     described = [
         {field: getattr(row, field) for field in ("key", "style", "source", "collection", "license")} for row in rows
     ]
-    path = folder / f"{hashlib.sha256(json.dumps(described).encode()).hexdigest()[:32]}.tar"
-    if not path.exists():
-        partial = folder / "shard.partial"
-        write_shard(
-            partial, ((about["key"], curated.jpeg(row), about) for row, about in zip(rows, described, strict=True))
-        )
-        partial.replace(path)
-    return path
+    # The name ends in a hash of the content, so that a damaged shard is made again.
+    key = hashlib.sha256(json.dumps(described).encode()).hexdigest()[:32]
+    for path in folder.glob(f"{key}-*.tar"):
+        if path.name == f"{key}-{sha256_of(path)}.tar":
+            return path
+    partial = folder / "shard.partial"
+    write_shard(partial, ((about["key"], curated.jpeg(row), about) for row, about in zip(rows, described, strict=True)))
+    return partial.replace(folder / f"{key}-{sha256_of(partial)}.tar")

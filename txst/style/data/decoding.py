@@ -3,7 +3,6 @@
 import hashlib
 import io
 import shutil
-import sqlite3
 import tempfile
 import threading
 from collections import deque
@@ -14,17 +13,22 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pic_scale
 from PIL import Image
 
+from txst.errors import UserError, is_machines_fault
 from txst.ingest.sources import READ_FAULTS, SourceFile
 from txst.ops.processes import keep_freed_memory, usable_cores
 from txst.style.config import Curate
+from txst.style.data.decode_store import DecodeStore
 from txst.style.data.likeness import flags_of, sketch_of, thumbnail_of
 from txst.style.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
 
 IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
 LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
+DECODER_BYTES = 64 * 2**20  # with the next, more memory than any of the decoders needs
+DECODER_BYTES_PER_PIXEL = 16
 COMMIT_EVERY = 200
 READ_AHEAD = 16  # files for each worker, so that none idles while the cache commits
 CACHE_FILE = "decoded.sqlite"
@@ -48,15 +52,7 @@ class DecodeCache:
     """One collection's results, by file name, size and time stamp. Deleting it changes no result."""
 
     def __init__(self, path: Path, settings: Curate) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.settings = settings
-        self._db = sqlite3.connect(path)
-        self._db.executescript(
-            """PRAGMA page_size = 16384; PRAGMA cache_size = 64;
-            CREATE TABLE IF NOT EXISTS files
-                (name PRIMARY KEY, size, stamp, fault, digest, width, height, flags, sketch, jpeg_size);
-            CREATE TABLE IF NOT EXISTS jpegs (digest PRIMARY KEY, jpeg);"""
-        )
+        self.settings, self._store = settings, DecodeStore(path)
 
     def decode(self, entries: Sequence[SourceFile], advance: Callable[[], None]) -> list[Decoded]:
         """A result for each entry. Calls `advance` once for each."""
@@ -68,23 +64,19 @@ class DecodeCache:
             decoded = _decode_all([entries[place] for place in missing], self.settings)
             for count, (place, (result, jpeg)) in enumerate(zip(missing, decoded, strict=True), start=1):
                 results[place], entry = result, entries[place]
-                if jpeg:
-                    self._db.execute("INSERT OR IGNORE INTO jpegs VALUES (?, ?)", (result.digest, jpeg))
-                row = (entry.name, entry.size, entry.stamp, *astuple(result))
-                self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                self._store.put((entry.name, entry.size, entry.stamp, *astuple(result)), jpeg)
                 if count % COMMIT_EVERY == 0:
-                    self._db.commit()
+                    self._store.commit()
                 advance()
         finally:
-            self._db.commit()
+            self._store.commit()
         return [result for result in results if result]
 
     def jpeg(self, digest: str) -> bytes:
-        return self._db.execute("SELECT jpeg FROM jpegs WHERE digest = ?", (digest,)).fetchone()[0]
+        return self._store.jpeg(digest)
 
     def _cached(self, entry: SourceFile) -> Decoded | None:
-        query = "SELECT * FROM files WHERE name = ? AND size = ? AND stamp = ?"
-        row = self._db.execute(query, (entry.name, entry.size, entry.stamp)).fetchone()
+        row = self._store.row(entry.name, entry.size, entry.stamp)
         return Decoded(*row[3:]) if row else None
 
 
@@ -95,7 +87,7 @@ def _decode_all(entries: Sequence[SourceFile], settings: Curate) -> Iterator[tup
     pending: deque[tuple[Future[tuple[Decoded, bytes]], int]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for entry in entries:
-            pending.append((pool.submit(_decode, _fetch(entry), settings), entry.size))
+            pending.append((pool.submit(_decode, entry.name, _fetch(entry), settings), entry.size))
             held_bytes += entry.size
             most_bytes = 0 if entry.size > IN_MEMORY_BYTES else workers * IN_MEMORY_BYTES
             while len(pending) > workers * READ_AHEAD or held_bytes > most_bytes:
@@ -122,16 +114,19 @@ def _fetch(entry: SourceFile) -> IO[bytes] | str:
             shutil.copyfileobj(file, copy)
             copy.seek(0)
             return copy
-    except READ_FAULTS as error:
+    except (*READ_FAULTS, MemoryError) as error:
+        if is_machines_fault(error):
+            raise _not_the_files_fault(entry.name, error) from error
         return f"unreadable: {error}"
 
 
-def _decode(content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]:
+def _decode(name: str, content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]:
     if isinstance(content, str):
         return Decoded(content), b""
     with content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
         content.seek(0)
+        width = height = 0
         try:
             image = open_image(content)
             width, height = image.size
@@ -142,12 +137,33 @@ def _decode(content: IO[bytes] | str, settings: Curate) -> tuple[Decoded, bytes]
             with _one_large_image if width * height > LARGE_PIXELS else nullcontext():
                 picture = as_viewed(image, short_side=settings.short_side, resize=_resized_quickly)
                 image.close()
-        except ImageError as error:
+        except (ImageError, MemoryError) as error:
+            cause = error if isinstance(error, MemoryError) else error.__cause__
+            if cause and (is_machines_fault(cause) or not _has_memory_for(width * height)):
+                raise _not_the_files_fault(name, cause if is_machines_fault(cause) else MemoryError()) from error
             return Decoded(str(error), digest), b""
     if (picture.width > picture.height) != (width > height):  # turned upright
         width, height = height, width
     jpeg, thumbnail = jpeg_bytes(picture), thumbnail_of(picture)
     return Decoded(None, digest, width, height, flags_of(thumbnail), sketch_of(thumbnail), len(jpeg)), jpeg
+
+
+def _has_memory_for(pixels: int) -> bool:
+    """A decoder that runs out of memory often reports a broken file. This only reserves the memory, and uses none."""
+    try:
+        np.empty(DECODER_BYTES + DECODER_BYTES_PER_PIXEL * pixels, np.uint8)
+    except MemoryError:
+        return False
+    return True
+
+
+def _not_the_files_fault(name: str, error: BaseException) -> UserError:
+    """The stage must fail. If it rejected the file, DVC would keep that result after the machine had recovered."""
+    cause = "out of memory" if isinstance(error, MemoryError) else error
+    return UserError(
+        f"Cannot decode {name} on this machine: {cause}. The file may be good, so it was not rejected. "
+        "Free some disk space or memory, or mend the access to it, and run again."
+    )
 
 
 def _resized_quickly(image: Image.Image, size: tuple[int, int]) -> Image.Image:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from txst.errors import UserError
+from txst.errors import UserError, is_machines_fault
 from txst.ingest.index import IndexEntry
 from txst.ingest.sources import READ_FAULTS, SourceFile, open_source
 from txst.ingest.tables import MAX_TABLE_BYTES, TABLE_SUFFIXES
@@ -60,7 +60,9 @@ def _holds_an_image(entry: SourceFile) -> bool:
     try:
         with entry.open() as file:
             return looks_like_image(file.read(32))
-    except READ_FAULTS:
+    except READ_FAULTS as error:
+        if is_machines_fault(error):
+            raise
         return False
 
 

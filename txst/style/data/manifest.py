@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from txst.errors import naming_damage
 from txst.style.names import Style
 
 MANIFEST_FORMAT = 1
@@ -62,7 +63,8 @@ class Summary(BaseModel):
 
     @classmethod
     def read(cls, kind_build: Path) -> Self:
-        return cls.model_validate_json((kind_build / "summary.json").read_bytes())
+        with naming_damage(path := kind_build / "summary.json", "`txst run` makes it again."):
+            return cls.model_validate_json(path.read_bytes())
 
     def write(self, kind_build: Path) -> None:
         (kind_build / "summary.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from txst.ingest.index import INDEX_FILE
 from txst.ingest.sources import SourceFile, open_source
@@ -13,6 +13,7 @@ from txst.ops.dvc.remote_folder import RemoteFolder
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.request import RunRequest
+from txst.records import digest
 from txst.style.data.collection import DESCRIPTION_FILE, LABELS_FILE, Collection
 from txst.style.data.curation import Opener, open_in_place
 from txst.style.data.decoding import CACHE_FILE
@@ -63,13 +64,21 @@ def _open(data: RemoteFolder, store: Store, collection: Collection, cache_folder
         def open_original(file: str) -> IO[bytes]:  # for one that an earlier run's settings left out
             return originals()[file].open()
 
-        if stored := store.read(f"{name}.json"):
+        if listing := _stored_listing(store, name):
             cache_folder.mkdir(parents=True, exist_ok=True)
             store.download(f"{name}.sqlite", cache_folder / CACHE_FILE)
-            listing = json.loads(stored)
         else:
             listing = [(entry.name, entry.size, entry.stamp, entry.refusal) for entry in originals().values()]
         yield [SourceFile(file, size, stamp, partial(open_original, file), why) for file, size, stamp, why in listing]
         if originals.cache_info().currsize:
             store.upload(cache_folder / CACHE_FILE, f"{name}.sqlite")
-            store.write(f"{name}.json", json.dumps(listing).encode())
+            store.write(f"{name}.json", json.dumps({"files": listing, "digest": digest(listing)}).encode())
+
+
+def _stored_listing(store: Store, name: str) -> list[Any]:
+    """Empty if it is missing or damaged."""
+    with suppress(ValueError, LookupError, TypeError):
+        stored = json.loads(store.read(f"{name}.json") or b"")
+        if digest(stored["files"]) == stored["digest"]:
+            return stored["files"]
+    return []

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from txst.errors import UserError
 from txst.ingest.index import INDEX_FILE, Exclusion, Index
 from txst.ingest.names import fold
-from txst.ops.dvc import versioning
+from txst.ops.dvc import transaction, versioning
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import Workspace
 from txst.pipeline.product import Removal
+from txst.pipeline.withdrawal import withdraw_versions
 from txst.style.data.aliases import StyleResolver
 from txst.style.data.collection import DESCRIPTION_FILE, collections_in
 from txst.style.data.dataset import STYLE_KINDS
@@ -20,19 +21,20 @@ UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the reg
 
 
 def remove_style(workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str) -> Removal:
-    versions = registry.versions()
-    removed = _find(_known_styles(workspace, indexes, versions), name)
+    removed = _find(_known_styles(workspace, indexes, registry.versions()), name)
+    kinds, message = (
+        STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,),
+        f"Remove the style {removed.name}",
+    )
+    exclusions = {kind: removed.model_copy(update={"kind": kind}) for kind in kinds}
+    new = {kind: exclusion for kind, exclusion in exclusions.items() if exclusion not in indexes[kind].excluded}
     # The registry goes first. If it cannot be reached, nothing has changed and the command can be run again.
-    affected = [version for version in versions if version.lineage and removed.matches(version.lineage.seen)]
-    for version in affected:
-        if not version.withdrawn:
-            registry.tag(version.number, "withdrawn", f"trained on {removed.name}, which was removed")
-    for kind in STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,):
-        index, folder, exclusion = indexes[kind], workspace.data / kind, removed.model_copy(update={"kind": kind})
-        if exclusion not in index.excluded:
-            with versioning.changing_data(workspace, f"Remove the style {removed.name}", [folder / INDEX_FILE]):
-                others = tuple(other for other in index.excluded if fold(other.name) != fold(removed.name))
-                index.model_copy(update={"excluded": (*others, exclusion)}).write(folder)
+    affected = withdraw_versions(registry, removed, message if new else None)
+    for kind, exclusion in new.items():
+        index, folder = indexes[kind], workspace.data / kind
+        with transaction.changing_data(workspace, message, [folder / INDEX_FILE]):
+            others = tuple(other for other in index.excluded if fold(other.name) != fold(removed.name))
+            index.model_copy(update={"excluded": (*others, exclusion)}).write(folder)
     return Removal(excluded=removed, withdrawn=tuple(affected))
 
 

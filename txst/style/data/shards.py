@@ -36,9 +36,12 @@ class Sample:
 
     def image(self) -> Image.Image:
         """Seeks to the image, as training must for its random draws. For a pass over many, use `map_images`."""
+        return _decoded(self.jpeg())
+
+    def jpeg(self) -> bytes:
         with self.open_shard(self.shard) as shard:
             shard.seek(self.offset)
-            return _decoded(shard.read(self.size))
+            return shard.read(self.size)
 
 
 def map_images(

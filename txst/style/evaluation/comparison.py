@@ -1,14 +1,19 @@
 """Comparing two registered versions for the gate: each is loaded from the registry and paints the same photos."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from safetensors import SafetensorError
 
+from txst.console import some
 from txst.errors import UserError
+from txst.ingest.names import fold
 from txst.ops.mlflow.lineage import Version
 from txst.pages import render, with_verdict
 from txst.pipeline.gate import Verdict
@@ -17,6 +22,7 @@ from txst.style.evaluation import gate, prompt_gate
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
 from txst.style.evaluation.report import cell
+from txst.style.evaluation.sampling import Rotation
 from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_set
 from txst.style.inference.stylizer import Stylizer
 
@@ -32,23 +38,34 @@ class Comparison:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator.of(self.build, self.params)
+        """In fp32, so that a processor with bf16 and one without give the same verdict."""
+        runtime = self.params.runtime.model_copy(update={"precision": "fp32"})
+        return Evaluator.of(self.build, self.params.model_copy(update={"runtime": runtime}))
 
     def load(self, version: Version) -> Stylizer:
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                self.models[version.number] = Stylizer.load(self.download(version, Path(folder)))
-        except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
-            raise UserError(
-                f"Version {version.number} does not load from the registry, so nothing was promoted: {error}"
-            ) from error
+        """With the tuned engine wherever that takes every prompt, so that a machine with a GPU paints the same."""
+        if version.number not in self.models:
+            with tempfile.TemporaryDirectory() as name:
+                folder = self.download(version, Path(name))
+                with _naming(version, "load from the registry"):
+                    is_whole = (folder / "export" / "prompt.onnx").is_file()
+                    self.models[version.number] = Stylizer.load(folder, "tuned" if is_whole else "auto")
         return self.models[version.number]
 
     def smoke_test(self, version: Version) -> None:
-        stylizer = self.load(version)
-        stylizer.stylize(Image.new("RGB", (64, 64), "grey"), stylizer.styles[0])
+        stylizer, photo = self.load(version), Image.radial_gradient("L").resize((64, 64)).convert("RGB")
+        with _naming(version, "paint"):
+            prompts = [stylizer.info.embedding(0)]
+            if stylizer.info.open:  # its towers load only when a prompt needs them
+                prompts += [stylizer.embed("a quick sketch", warn=False), stylizer.embed(style_image=photo)]
+            for prompt in prompts:
+                stylizer.paint(photo, prompt)
+            if not np.isfinite(prompts).all():
+                raise UserError("its prompts' embeddings are not numbers")
 
-    def decide(self, challenger: Version, champion: Version | None) -> gate.Decision:
+    def decide(
+        self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int] | None = None
+    ) -> gate.Decision:
         ours = self.evaluator.candidate(self.load(challenger))
         if not ours.styles:
             raise UserError(
@@ -56,15 +73,17 @@ class Comparison:
             )
         theirs = self.evaluator.candidate(self.load(champion)) if champion else None
         judged = self.evaluator.judge.card.judged(self.params.gate.min_judge_recall)
-        scores = gate.score_candidates(
-            ours, theirs, judged, len(self.evaluator.photos), self.params.evaluate.max_pictures
-        )
+        photos, rotation = len(self.evaluator.photos), Rotation(challenger.number, last_checked or {})
+        scores = gate.score_candidates(ours, theirs, judged, photos, self.params.evaluate.max_pictures, rotation)
         textures = {style.name for style in self.evaluator.judge.card.styles if style.kind == "textures"}
         styles = gate.decide(*scores, judged, self.params.gate, textures)
         # The champion's pictures matter only where the challenger has some to compare them with.
         prompts = self._prompt_scores(challenger, prompt_gate.floors(self.params.gate))
         rival = self._prompt_scores(champion, prompts.sets) if champion else None
-        return prompt_gate.decide(styles, prompts, rival, self.params.gate)
+        decision = prompt_gate.decide(styles, prompts, rival, self.params.gate)
+        decision = self._with_dropped_styles(decision, challenger, champion) if champion else decision
+        checked = f"Checked {len(decision.per_class):,} of its {len(ours.styles):,} styles, with {photos} photos."
+        return replace(decision, reasons=[*decision.reasons, checked])
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         if verdict.champion is None:
@@ -85,6 +104,16 @@ class Comparison:
         tables = self._prompt_tables(verdict.champion, verdict.version)
         details = render("style/templates/comparison.html", verdict=verdict, styles=styles, rows=rows, tables=tables)
         return with_verdict(page, verdict, details)
+
+    def _with_dropped_styles(self, decision: gate.Decision, challenger: Version, champion: Version) -> gate.Decision:
+        """The challenger's judge does not know the styles that only the champion's data has."""
+        known = {fold(name) for style in self.evaluator.judge.card.styles for name in (style.name, *style.aliases)}
+        if not (dropped := some([style.name for style in self.load(champion).info.styles if style.key not in known])):
+            return decision
+        if challenger.number > champion.number:
+            return replace(decision, reasons=[*decision.reasons, f"Its data no longer has {dropped}."])
+        fault = f"It lacks {dropped}, which the champion paints."
+        return replace(decision, passed=False, reasons=[fault, *([] if decision.passed else decision.reasons)])
 
     def _prompt_scores(self, version: Version, kinds: Iterable[Kind]) -> prompt_gate.PromptScores:
         """A model that takes no free text maps a painting to its trained styles, so neither set applies to it."""
@@ -110,3 +139,11 @@ class Comparison:
             columns = [(ours.prompts.titles[place], before[place], after[place]) for place in places]
             tables.append({"key": KEYS[kind], "caption": CAPTIONS[kind], "columns": columns, "rows": rows})
         return tables
+
+
+@contextmanager
+def _naming(version: Version, action: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise UserError(f"Version {version.number} does not {action}, so no alias moved: {error}") from error

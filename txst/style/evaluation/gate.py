@@ -1,6 +1,5 @@
-"""The gate for style models: which pictures to score, and what the scores decide. No registry is needed to test it."""
+"""The gate for style models: scoring two candidates, and what the scores decide. No registry is needed to test it."""
 
-import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +10,10 @@ from scipy.stats import binom
 
 from txst.pipeline.gate import Decision, paired_change
 from txst.style.config import GateRules
+from txst.style.evaluation.sampling import FIRST_ROTATION, Plan, Rotation, gate_plan
 
-MAX_RECHECKS = 12  # styles that look worst on the sample, and are then scored on every item
-MIN_ITEMS = 2
+MAX_RECHECKS = 12  # old styles that look worst, and as many new ones, are scored on every item; more in a large sample
+NEVER_LUCK = 0.01  # a new style's score that is this unlikely at the floor fails, however many styles are new
 LISTED = 8
 
 
@@ -24,7 +24,6 @@ class Judgement(NamedTuple):
     content: float
 
 
-Plan = dict[str, list[int]]  # style -> the held-out items to score it on
 Judgements = dict[str, dict[int, Judgement]]
 
 
@@ -45,31 +44,27 @@ class GateScores:
         return {item: float(judgement.answer == style) for item, judgement in judgements.items()}
 
 
-def sampling_plan(styles: Sequence[str], items: int, budget: int, first: Collection[str] = ()) -> Plan:
-    """At most `budget` outputs: fewer items for each style as styles grow, and then a sample of the styles."""
-    each = max(min(MIN_ITEMS, items), min(items, budget // max(1, len(styles))))
-    ranked = sorted(styles, key=lambda style: (style not in first, zlib.crc32(style.encode())))
-    chosen = set(ranked[: budget // each])
-    ordered = [style for style in styles if style in chosen]
-    return {style: sorted((place * each + k) % items for k in range(each)) for place, style in enumerate(ordered)}
-
-
 def score_candidates(
-    challenger: Candidate, champion: Candidate | None, judged: Collection[str], items: int, budget: int
+    challenger: Candidate,
+    champion: Candidate | None,
+    judged: Collection[str],
+    items: int,
+    budget: int,
+    rotation: Rotation = FIRST_ROTATION,
 ) -> tuple[GateScores, GateScores | None]:
     """Score both on the same items. With no style judged, all are scored so that the floors still apply."""
     styles = [style for style in challenger.styles if style in judged] or list(challenger.styles)
     new = {style for style in styles if champion and style not in champion.styles}
-    plan = sampling_plan(styles, items, budget, new)
+    plan = gate_plan(styles, new, items, budget, rotation)
     ours = GateScores(challenger.styles, _judgements(challenger, plan))
     if champion is None:
         return ours, None
     theirs = GateScores(champion.styles, _judgements(champion, plan))
-    # A new style has no champion's score. 2 is above any score, so that new styles are rechecked first.
-    bar = {style: _mean(theirs.hits(style)) if style in theirs.sample else 2.0 for style in plan}
-    shortfall = {style: bar[style] - _mean(ours.hits(style)) for style in plan}
-    worst = sorted((style for style in plan if shortfall[style] > 0), key=lambda style: -shortfall[style])
-    rest = {style: [item for item in range(items) if item not in plan[style]] for style in worst[:MAX_RECHECKS]}
+    shortfall = {style: _mean(theirs.hits(style)) - _mean(ours.hits(style)) for style in theirs.sample}
+    fallen = sorted((style for style in shortfall if shortfall[style] > 0), key=lambda style: -shortfall[style])
+    weakest = sorted((style for style in plan if style in new), key=lambda style: _mean(ours.hits(style)))
+    rechecked = fallen[: max(MAX_RECHECKS, len(shortfall) // 20)] + weakest[: max(MAX_RECHECKS, len(new) // 5)]
+    rest = {style: [item for item in range(items) if item not in plan[style]] for style in rechecked}
     return (
         GateScores(ours.styles, ours.sample, _judgements(challenger, rest)),
         GateScores(theirs.styles, theirs.sample, _judgements(champion, rest)),
@@ -127,8 +122,9 @@ def decide(
             )
             for style in shared:
                 ours, theirs = per_class[style]["challenger"], per_class[style]["champion"]
-                if theirs - ours > rules.max_style_drop and _surely_worse(
-                    challenger, champion, style, risk / len(shared)
+                if theirs - ours > rules.max_style_drop and (
+                    _surely_worse(challenger, champion, style, risk / len(shared))
+                    or _surely_lost(challenger, champion, style, 2 * risk / len(shared))
                 ):
                     faults.append(f"{style} fell from {theirs:.2f} to {ours:.2f}, more than gate.max_style_drop.")
     if len(faults) > LISTED:
@@ -184,14 +180,26 @@ def _surely_worse(challenger: GateScores, champion: GateScores, style: str, risk
     return bool(binom.cdf(changes.count(1), len(changes), 0.5) < risk)
 
 
+def _surely_lost(challenger: GateScores, champion: GateScores, style: str, risk: float) -> bool:
+    """An exact unconditional test for a style with no hit at all, where the sign test would need more photos.
+
+    The chance of that, beside the champion's hits, is taken at the shared rate that makes it largest.
+    """
+    ours, theirs, rates = challenger.hits(style), champion.hits(style), np.linspace(0, 1, 101)
+    chances = (1 - rates) ** len(ours) * binom.sf(sum(theirs.values()) - 1, len(theirs), rates)
+    return not any(ours.values()) and bool(chances.max() < risk)
+
+
 def _weak_new_styles(challenger: GateScores, new: Sequence[str], rules: GateRules) -> list[str]:
-    """With several new styles, a miss counts only if a binomial test with Bonferroni's correction confirms it."""
+    """Their mean must reach the floor. Among several, a single miss counts only if a binomial test confirms it."""
     faults, floor = [], rules.min_new_style_deception
+    below = f"below gate.min_new_style_deception ({floor:g})."
+    # Without the rechecks, which are of the weakest and would pull the mean down.
+    if len(new) > 1 and (mean := np.mean([_mean(challenger.hits(s, sample_only=True)) for s in new])) < floor:
+        faults.append(f"The {len(new):,} new styles score {mean:.2f} together, {below}")
     for style in new:
         hits = challenger.hits(style)
-        unlikely = len(new) == 1 or binom.cdf(int(sum(hits.values())), len(hits), floor) < 0.2 / len(new)
-        if _mean(hits) < floor and unlikely:
-            faults.append(
-                f"The new style {style} scores {_mean(hits):.2f}, below gate.min_new_style_deception ({floor:g})."
-            )
+        chance = binom.cdf(int(sum(hits.values())), len(hits), floor)
+        if _mean(hits) < floor and (len(new) == 1 or chance < max(0.2 / len(new), NEVER_LUCK)):
+            faults.append(f"The new style {style} scores {_mean(hits):.2f}, {below}")
     return faults

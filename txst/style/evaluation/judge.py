@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from pydantic import BaseModel
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from txst.files import replacing
+from txst.errors import UserError, naming_damage
 from txst.progress import Progress, no_progress
 from txst.style.config import JudgeSettings
 from txst.style.data.dataset import Dataset
@@ -19,6 +20,7 @@ from txst.style.data.shards import Sample, map_batches
 from txst.style.model.encoder import moments
 from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
+from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
 from txst.trainer.pretrained import loading, timm_model
 
@@ -27,6 +29,7 @@ SIDE = 224
 BATCH = 8
 TESTED_PER_STYLE = 30
 WEAK_BELOW = 0.6
+SAME_BACKBONE = 0.99  # the least cosine of two signatures; another precision or processor stays far above it
 _MEAN, _STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 1, 3, 1, 1)
 
 
@@ -54,6 +57,10 @@ class JudgeBackbone:
             rows = [self._features(batch.to(self.hardware.device)) for batch in pixels.split(BATCH)]
         features, subjects = (torch.cat(part).float().cpu() for part in zip(*rows, strict=True))
         return features.numpy(), torch.nn.functional.normalize(subjects, dim=1).numpy()
+
+    def signature(self) -> np.ndarray:
+        """The features of a fixed picture, which tell these weights from others of the same name."""
+        return self.embed([Image.radial_gradient("L").convert("RGB")])[0][0]
 
     def early_blocks(self, features: np.ndarray, subjects: np.ndarray) -> np.ndarray:
         """The part of `embed`'s features that carries colour and brushwork, and little of the subject."""
@@ -117,7 +124,7 @@ class Judge:
         features = _features_of(parts, backbone, cache, progress)
         labels = np.repeat([*range(len(splits))] * 2, [len(part) for part in parts])
         trained = sum(map(len, parts[: len(splits)]))
-        probe = fit_probe(features[:trained], labels[:trained])
+        probe = fit_probe(features[:trained], labels[:trained]) | {"signature": backbone.signature()}
         judge = cls(JudgeCard(backbone=settings.name, styles=list(dataset.styles), answers={}), backbone, probe)
         classes = judge.card.classes
         for label, answer in zip(labels[trained:], judge.answer(features[trained:]), strict=True):
@@ -127,8 +134,16 @@ class Judge:
 
     @classmethod
     def load(cls, folder: Path, hardware: Hardware) -> Self:
-        card = JudgeCard.model_validate_json((folder / "judge.json").read_bytes())
-        return cls(card, JudgeBackbone(card.backbone, hardware), load_file(folder / "probe.safetensors"))
+        with naming_damage(folder, "`txst run` makes it again.", SafetensorError):
+            card = JudgeCard.model_validate_json((folder / "judge.json").read_bytes())
+            probe = load_file(folder / "probe.safetensors")
+        backbone = JudgeBackbone(card.backbone, hardware)
+        if (fitted := probe.get("signature")) is not None and not _is_same(fitted, backbone.signature()):
+            raise UserError(
+                f"This machine's {card.backbone} has other weights than the judge was fitted on. "
+                "Give this command where the model was trained, or put those weights here."
+            )
+        return cls(card, backbone, probe)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -140,14 +155,17 @@ class Judge:
         return [classes[index] for index in (features @ self.probe["weight"].T + self.probe["bias"]).argmax(1)]
 
 
+def _is_same(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape == other.shape and one @ other >= SAME_BACKBONE * np.linalg.norm(one) * np.linalg.norm(other)
+
+
 def _features_of(
     parts: Sequence[Sequence[Sample]], backbone: JudgeBackbone, cache: Path, progress: Progress
 ) -> np.ndarray:
     """`cache` keeps each batch's features. No batch spans two parts, so a new style changes no other's batches."""
     batches = [part[start : start + BATCH] for part in parts for start in range(0, len(part), BATCH)]
-    # The cache key includes a probe image's features, so other weights or another precision miss the cache.
-    probe = backbone.embed([Image.radial_gradient("L").convert("RGB")])[0].tobytes()
-    stored, used = load_file(cache) if cache.exists() else {}, {}
+    # The cache key includes the backbone's signature, so other weights or another precision miss the cache.
+    probe, stored, used = backbone.signature().tobytes(), read_features(cache), {}
 
     def features(images: list[Image.Image]) -> np.ndarray:
         key = hashlib.sha256(b"".join([probe, *(b"%a" % (im.size,) + im.tobytes() for im in images)])).hexdigest()
@@ -155,8 +173,7 @@ def _features_of(
         return used[key]
 
     rows = map_batches(batches, features, progress)
-    with replacing(cache) as partial:
-        save_file(used, partial)
+    write_features(cache, used)
     return np.concatenate(rows)
 
 

@@ -13,9 +13,9 @@ from torch import Tensor
 from txst.progress import Progress, no_progress
 from txst.style.data.dataset import Dataset
 from txst.style.evaluation.evaluator import Evaluator
-from txst.style.evaluation.gate import sampling_plan
 from txst.style.evaluation.judge import WEAK_BELOW
 from txst.style.evaluation.prompt_gate import Kind
+from txst.style.evaluation.sampling import sampling_plan
 from txst.style.evaluation.similarity import ImageTextModel, harmonic_mean
 from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_sets
 from txst.style.images import crop_grid

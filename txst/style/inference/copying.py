@@ -1,10 +1,12 @@
 """Copying a model's export into a folder, for `txst export`."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
 
-from txst.ops.mlflow.locating import model_folder
+from txst.ops import checksums
+from txst.ops.mlflow.locating import locate
 from txst.ops.workspace import require_empty
 
 
@@ -13,8 +15,8 @@ def copy_export(model: str, out: Path) -> None:
     require_empty(out)
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
-    with model_folder(model) as folder, tempfile.TemporaryDirectory(dir=out.parent) as name:
-        partial = Path(name) / "export"
+    with locate(model) as stored, tempfile.TemporaryDirectory(dir=out.parent) as name:
+        folder, partial = stored.folder, Path(name) / "export"
         if (export := folder if (folder / "styles.json").is_file() else folder / "export").is_dir():
             shutil.copytree(export, partial)
         else:
@@ -22,6 +24,8 @@ def copy_export(model: str, out: Path) -> None:
             from txst.style.model.painter import Painter
 
             exporting.export(Painter.load(folder), partial)
-        if (folder / "version.json").is_file():
-            shutil.copy(folder / "version.json", partial)
+        if stored.version:
+            stamp = {"version": stored.version} | ({"withdrawn": stored.withdrawn} if stored.withdrawn else {})
+            (partial / checksums.STAMP).write_text(json.dumps(stamp), encoding="utf-8")
+        checksums.write(partial)
         shutil.copytree(partial, out, dirs_exist_ok=True, copy_function=shutil.move)

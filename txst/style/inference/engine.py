@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from txst.errors import UserError
+from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
 from txst.style.config import Crops
 from txst.style.names import Style
 
@@ -33,10 +33,8 @@ class ModelInfo(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            info = cls.model_validate_json((folder / "styles.json").read_bytes())
-        except ValidationError as error:
-            raise UserError(f"{folder / 'styles.json'} is damaged, or from a newer txst: {error}") from error
+        with naming_damage(path := folder / "styles.json", REPAIR_A_MODEL):
+            info = cls.model_validate_json(path.read_bytes())
         if info.format > OPEN_EXPORT_FORMAT:
             raise UserError(f"{folder} is in export format {info.format}; upgrade txst to open it.")
         return info

@@ -23,7 +23,7 @@ class StylizerModel(PythonModel):
         self.stylizer = Stylizer.load(context.artifacts["model"])
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow would read hints as a schema
-        """Each row gives a row of `image` (a PNG's bytes) and `version`, and from an open model `remarks`."""
+        """Each row gives `image` (a PNG's bytes) and `version`, and from an open or withdrawn model `remarks`."""
         if not 0 < len(model_input) <= MAX_ROWS:
             raise self._refusal(f"A request has 1 to {MAX_ROWS} rows, not {len(model_input)}.")
         pictures, remarks = [], []
@@ -31,11 +31,12 @@ class StylizerModel(PythonModel):
             given = {name: value for name, value in row.items() if pd.notna(value)}
             try:
                 pictures.append(self._paint(given))
-                remarks.append("\n".join(self.stylizer.remarks(given.get("style"))))
+                lines = self.stylizer.withdrawal, *self.stylizer.remarks(given.get("style"))
+                remarks.append("\n".join(filter(None, lines)))
             except UserError as error:
                 raise self._refusal(f"Row {number}: {error}") from None
         reply = pd.DataFrame({"image": pictures, "version": self.stylizer.version or 0})
-        return reply.assign(remarks=remarks) if self.stylizer.info.open else reply
+        return reply.assign(remarks=remarks) if self.stylizer.info.open or self.stylizer.withdrawal else reply
 
     def _paint(self, row: dict[str, Any]) -> bytes:
         if not float(seed := row.get("seed", 0)).is_integer():

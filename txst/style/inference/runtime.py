@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from txst.errors import UserError
+from txst.errors import REPAIR_A_MODEL, UserError
 
 # Importing OpenVINO sends telemetry, unless its telemetry package cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -25,4 +25,4 @@ def infer_request(core: ov.Core, graph: ov.Model, **settings: Any) -> ov.InferRe
 
 
 def damaged(export: Path) -> UserError:
-    return UserError(f"The export in {export} is incomplete or damaged. Export it again.")
+    return UserError(f"The export in {export} is incomplete or damaged. {REPAIR_A_MODEL}")

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from txst.errors import PromptRemark, UserError
-from txst.ops.mlflow.locating import model_folder, version_in
+from txst.ops.mlflow.locating import locate
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
 from txst.style.inference.engine import Engine, ModelInfo, PromptTowers
@@ -36,6 +36,7 @@ class Stylizer:
     """Threads may share one."""
 
     def __init__(self, engine: Engine, version: int | None = None) -> None:
+        self.withdrawal: str | None = None  # a warning, if the version was withdrawn when it was loaded
         self.engine, self.info, self.version = engine, engine.info, version
         self._finder = StyleFinder(self.info.styles)
         self._free_text = FreeText(self.info, engine.towers) if engine.towers else None
@@ -45,8 +46,10 @@ class Stylizer:
         """From an MLflow URI such as `models:/txst@champion`, a model's folder or an export's."""
         if engine not in get_args(EngineName):
             raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
-        with model_folder(str(model)) as folder:
-            return cls(_start(folder, engine), version_in(folder))
+        with locate(str(model)) as stored:
+            stylizer = cls(_start(stored.folder, engine), stored.version)
+        stylizer.withdrawal = stored.warning
+        return stylizer
 
     @property
     def repertoire(self) -> ModelInfo:

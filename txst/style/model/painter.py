@@ -6,10 +6,11 @@ from typing import Self
 
 import torch
 from pydantic import BaseModel
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from txst.errors import UserError
+from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
 from txst.style.config import ClipSettings, Crops, EncoderSettings, NetworkSettings
 from txst.style.model.clip import ClipSpace, FittedClip, PretrainedClip
 from txst.style.model.encoder import Encoder, FeatureMaps
@@ -35,7 +36,8 @@ class ModelCard(BaseModel):
     def read(cls, folder: Path) -> Self:
         if not (folder / "model.json").is_file():
             raise UserError(f"{folder} holds no txst model: it has no model.json.")
-        card = cls.model_validate_json((folder / "model.json").read_bytes())
+        with naming_damage(path := folder / "model.json", REPAIR_A_MODEL):
+            card = cls.model_validate_json(path.read_bytes())
         if card.format > MODEL_FORMAT:
             raise UserError(f"{folder} is in model format {card.format}; upgrade txst to open it.")
         return card
@@ -103,4 +105,6 @@ def save_weights(module: nn.Module, path: Path) -> None:
 
 
 def load_weights(module: nn.Module, path: Path) -> None:
-    module.load_state_dict(load_file(path))
+    with naming_damage(path, REPAIR_A_MODEL, SafetensorError):
+        weights = load_file(path)
+    module.load_state_dict(weights)

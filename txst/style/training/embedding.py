@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from txst.files import replacing
 from txst.progress import Progress, no_progress
 from txst.style.data.shards import Sample, map_images
 from txst.style.images import whole_picture
@@ -20,6 +18,7 @@ from txst.style.model.encoder import Encoder, statistics
 from txst.style.model.motifs import motifs
 from txst.style.model.pixels import COLOUR_MOMENTS, colour_moments, to_tensor
 from txst.style.model.towers import Towers
+from txst.trainer.feature_cache import read_features, write_features
 
 TEXTS_AT_ONCE = 32
 
@@ -35,7 +34,7 @@ class Embedder:
 
     def __init__(self, towers: Towers, encoder: Encoder, wordings: Sequence[str], cache: Path | None) -> None:
         self.towers, self.encoder, self.wordings, self.cache = towers, encoder, wordings, cache
-        self._stored = load_file(cache) if cache and cache.exists() else {}
+        self._stored = read_features(cache) if cache else {}
         self._used: dict[str, Tensor] = {}
         # Every key includes a probe's features, so that other weights or another processor miss the cache.
         probe = whole_picture(Image.radial_gradient("L").convert("RGB"), towers.side)
@@ -65,8 +64,7 @@ class Embedder:
     def save(self) -> None:
         """Only what this run used is kept, so a removed painting leaves the cache too."""
         if self.cache:
-            with replacing(self.cache) as partial:
-                save_file(self._used, partial)
+            write_features(self.cache, {key: values.contiguous().numpy() for key, values in self._used.items()})
 
     def _picture(self, pixels: np.ndarray) -> Tensor:
         return self._cached(pixels.tobytes(), self._embed_picture, pixels)
@@ -74,7 +72,7 @@ class Embedder:
     def _cached(self, content: bytes, embed: Callable[..., Tensor], item: object) -> Tensor:
         key = hashlib.sha256(self._models + content).hexdigest()
         if key not in self._used:
-            self._used[key] = self._stored[key] if key in self._stored else embed(item)
+            self._used[key] = torch.tensor(self._stored[key]) if key in self._stored else embed(item)
         return self._used[key]
 
     @torch.no_grad()

@@ -1,0 +1,96 @@
+"""How often the gate refuses simulated models, with the default rules. Prints the table in docs/releases.md.
+
+A model hits each style at that style's own rate, and a photo that is hard for one model is hard for the other.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from txst.ops.workspace.yaml_files import load
+from txst.style.config import Params
+from txst.style.evaluation.gate import Candidate, Judgement, decide, score_candidates
+from txst.style.evaluation.sampling import Rotation, gate_plan
+
+PARAMS = load(Params, Path(__file__).resolve().parents[1] / "params.yaml")
+PHOTOS, BUDGET = PARAMS.evaluate.photos, PARAMS.evaluate.max_pictures
+EARLIER_VERSIONS = 3
+
+Rates = dict[str, float]
+Change = Callable[[Rates, list[str], Rotation], tuple[Rates, Rates]]  # gives the challenger's and the champion's
+
+
+def a_tenth(styles: list[str], of: int) -> list[str]:
+    return styles[: max(1, of // 10)]
+
+
+def lost(rates: Rates, shuffled: list[str], rotation: Rotation) -> tuple[Rates, Rates]:
+    return rates | dict.fromkeys(a_tenth(shuffled, len(rates)), 0.0), rates
+
+
+def lost_just_checked(rates: Rates, shuffled: list[str], rotation: Rotation) -> tuple[Rates, Rates]:
+    return lost(rates, sorted(shuffled, key=lambda style: -rotation.last_checked.get(style, 0)), rotation)
+
+
+def with_new(rate: float | None) -> Change:
+    """A third of the styles are new, and have this rate, or else their own."""
+
+    def change(rates: Rates, shuffled: list[str], rotation: Rotation) -> tuple[Rates, Rates]:
+        new = set(shuffled[: len(rates) // 3])
+        ours = rates if rate is None else rates | dict.fromkeys(new, rate)
+        return ours, {style: own for style, own in rates.items() if style not in new}
+
+    return change
+
+
+CASES: dict[str, Change] = {
+    "lost a tenth of its styles": lost,
+    "lost a tenth, of those checked last": lost_just_checked,
+    "has new styles, all at zero": with_new(0.0),
+    "is equally good": lambda rates, *_: (rates, rates),
+    "is equally good, with good new styles": with_new(None),
+}
+
+
+def refusals(change: Change, count: int, trials: int, low: float = 0.4, high: float = 0.95) -> float:
+    """The share of trials in which the gate refuses. Each style's rate is drawn between `low` and `high`."""
+    rng, styles = np.random.default_rng(count), [f"style {number}" for number in range(count)]
+    last_checked: dict[str, int] = {}
+    for version in range(1, EARLIER_VERSIONS + 1):
+        last_checked |= dict.fromkeys(gate_plan(styles, (), PHOTOS, BUDGET, Rotation(version, last_checked)), version)
+    refused = 0
+    for trial in range(trials):
+        rates = dict(zip(styles, rng.uniform(low, high, count).tolist(), strict=True))
+        rotation, hardness = Rotation(EARLIER_VERSIONS + 1 + trial, last_checked), rng.normal(0, 0.1, PHOTOS)
+        pair = (model(own, hardness, rng) for own in change(rates, rng.permutation(styles).tolist(), rotation))
+        challenger, champion = pair
+        scores = score_candidates(challenger, champion, rates, PHOTOS, BUDGET, rotation)
+        refused += not decide(*scores, rates, PARAMS.gate).passed
+    return refused / trials
+
+
+def model(rates: Rates, hardness: np.ndarray, rng: np.random.Generator) -> Candidate:
+    def score(style: str, items: list[int]) -> list[Judgement]:
+        hits = rng.random(len(items)) < (rates[style] - hardness[items]) * (rates[style] > 0)
+        return [Judgement(style if hit else "(photo)", 0.6) for hit in hits]
+
+    return Candidate(rates, score)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--styles", type=int, nargs="+", default=[8, 100, 1119])
+    parser.add_argument("--rates", type=float, nargs=2, default=[0.4, 0.95], metavar=("LOW", "HIGH"))
+    given = parser.parse_args()
+    print("| Refused, of 100 times, a model that |", " | ".join(f"{count:,} styles" for count in given.styles), "|")
+    print("|---" * (1 + len(given.styles)) + "|")
+    for name, change in CASES.items():
+        shares = (refusals(change, count, given.trials, *given.rates) for count in given.styles)
+        print(f"| {name} |", " | ".join(f"{100 * share:.0f}" for share in shares), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

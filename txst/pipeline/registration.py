@@ -1,0 +1,90 @@
+"""Making a run's model a version in MLflow, with its lineage and with all that the gate needs to score it."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from txst.errors import UserError
+from txst.ops import checksums, events
+from txst.ops.dvc import graph
+from txst.ops.dvc.versioning import data_hash
+from txst.ops.mlflow.lineage import Lineage, Version
+from txst.ops.mlflow.tracking import TrackedRun
+from txst.ops.workspace import git
+from txst.ops.workspace.request import RunRequest
+from txst.ops.workspace.yaml_files import flatten
+from txst.pipeline import integrity, validation, withdrawal
+from txst.pipeline.identity import same_as
+from txst.pipeline.pinned import PinnedRun, pinned_identity, pinned_parent
+from txst.pipeline.product import Product
+from txst.trainer.curves import read_curves
+from txst.version import VERSION
+
+TEST_SET = "test-set"  # in the version's run
+
+
+def register(product: Product) -> int:
+    """The version for this run's data, settings, code and parent: the existing one, or else a new one."""
+    registry, identity, parent = product.registry, pinned_identity(product.workspace), pinned_parent(product.workspace)
+    known = [v for v in same_as(identity, registry.versions()) if v.lineage and v.lineage.parent == parent]
+    version = known[0] if known else _new_version(product, parent)
+    if version.lineage and not version.verdict:
+        withdrawal.require_current(registry, version.lineage, version)
+    registry.stamp(version)
+    TrackedRun.close(registry, version, identity.fingerprint)
+    events.emit("note", text=f"version {version.number}" + (" is this model already" if known else ""))
+    return version.number
+
+
+def _new_version(product: Product, parent: int | None) -> Version:
+    workspace, registry, lineage = product.workspace, product.registry, _lineage(product, parent)
+    withdrawal.require_current(registry, lineage)
+    run = TrackedRun(registry, lineage.fingerprint).claimed()
+    metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
+    run.log_settings(lineage.settings)
+    run.log_curves(read_curves(workspace.build))
+    run.log_scores({name: value for name, value in flatten(metrics).items() if isinstance(value, float)})
+    registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
+    with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
+        folder = Path(name)
+        (folder / TEST_SET).mkdir()
+        product.write_test_set(folder / TEST_SET)
+        hashes = {
+            "checksums": integrity.package(product, folder / integrity.MODEL),
+            "test_set": checksums.write(folder / TEST_SET),
+        }
+        if (results := workspace.reports / validation.FOLDER).is_dir():
+            shutil.copytree(results, folder / validation.FOLDER)
+        shutil.copytree(workspace.build / "evaluation", folder, dirs_exist_ok=True, ignore=lambda *_: ["report.html"])
+        files = {
+            "evaluation.html": workspace.build / "evaluation" / "report.html",
+            "metrics.json": workspace.reports / "metrics.json",
+            "dvc.lock": workspace.root / "dvc.lock",
+        }
+        for artifact, path in files.items():
+            (folder / artifact).write_bytes(path.read_bytes())
+        registry.client.log_artifacts(run.id, name)
+    return registry.create_version(run.id, lineage.model_copy(update=hashes))
+
+
+def _lineage(product: Product, parent: int | None) -> Lineage:
+    workspace, registry, classes = product.workspace, product.registry, product.trained_classes()
+    request, identity = RunRequest.current(), pinned_identity(workspace)
+    ancestry = registry.version(parent) if parent else None
+    if ancestry and ancestry.withdrawn:
+        raise UserError(f"Version {parent}, which this model continues from, was withdrawn meanwhile. Run again.")
+    seen = {name for trained, aliases in classes.items() for name in (trained, *aliases)}
+    return Lineage(
+        release=VERSION,
+        fingerprint=identity.fingerprint,
+        recipe=identity.recipe,
+        parent=parent,
+        git=request.git or git.state(workspace.root),
+        overrides=request.overrides,
+        settings={**PinnedRun.read(workspace).versioned, "gate": product.params.gate.model_dump(mode="json")},
+        data={"data": data_hash(workspace), **graph.locked_hashes(workspace, "data/")},
+        weights=integrity.weights_hash(workspace.model),
+        classes=tuple(classes),
+        seen=tuple(sorted(seen.union(ancestry.lineage.seen if ancestry and ancestry.lineage else ()))),
+    )

@@ -1,0 +1,86 @@
+"""Pushing a change of the data. If a colleague pushed first, the two changes are merged."""
+
+import shlex
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from ruamel.yaml import YAML
+
+from txst.errors import UserError
+from txst.ingest.index import INDEX_FILE, Index
+from txst.ops.dvc import versioning
+from txst.ops.dvc.objects import Objects, listing_of, md5_of
+from txst.ops.dvc.working_copy import catch_up
+from txst.ops.workspace import Workspace, git
+
+ATTEMPTS = 4
+UPSTREAM = "@{upstream}"
+
+Value = TypeVar("Value")
+
+
+def push(workspace: Workspace) -> None:
+    for attempts_left in reversed(range(ATTEMPTS)):
+        try:
+            return versioning.push(workspace)
+        except UserError:
+            if not (attempts_left and _is_behind(workspace)):
+                raise
+        try:
+            _merge_upstream(workspace)
+        except UserError as error:
+            raise UserError(
+                f"The change is committed here, but a colleague pushed first, and the two do not merge. {error}\n"
+                "Undo yours with `git reset --keep HEAD~`, run `git pull`, and repeat the command."
+            ) from error
+    return None
+
+
+def three_way(base: Mapping[str, Value], ours: Mapping[str, Value], theirs: Mapping[str, Value]) -> dict[str, Value]:
+    """Each key takes the side that changed it. Their keys come first, so the order that is pushed stays."""
+    merged = {}
+    for key in {**theirs, **ours}:
+        before, our, their = base.get(key), ours.get(key), theirs.get(key)
+        if our != their and before not in (our, their):
+            raise UserError(f"Both changed {key}.")
+        if (value := their if our == before else our) is not None:
+            merged[key] = value
+    return merged
+
+
+def _is_behind(workspace: Workspace) -> bool:
+    git.git(workspace.root, "fetch", "-q", check=False)
+    return bool(git.git(workspace.root, "rev-list", "-1", f"HEAD..{UPSTREAM}", check=False))
+
+
+def _merge_upstream(workspace: Workspace) -> None:
+    root = workspace.root
+    commits = git.git(root, "merge-base", "HEAD", UPSTREAM), "HEAD", UPSTREAM
+    with versioning.dvc(workspace) as repo:
+        objects = Objects(repo)
+        listings = [objects.listing(versioning.data_hash(workspace, commit)) for commit in commits]
+        names = {name for listing in listings for name in listing if name.split("/")[1:] == [INDEX_FILE]}
+        indexes = {name: _merge_indexes(objects, [listing.pop(name, None) for listing in listings]) for name in names}
+        files = three_way(*listings) | indexes
+        md5, listing = listing_of(files)
+        objects.store(md5, listing)
+    with tempfile.TemporaryDirectory() as name:
+        # git cannot merge two hashes, so a merge driver hands it the result. One git command then makes the commit.
+        merged, attributes = Path(name) / "merged", Path(name) / "attributes"
+        YAML().dump({"outs": [{"md5": md5, "nfiles": len(files), "hash": "md5", "path": "data"}]}, merged)
+        attributes.write_text("data.dvc merge=txst\n")
+        options = f"core.attributesFile={attributes}", f"merge.txst.driver=cp {shlex.quote(str(merged))} %A"
+        git.merge(root, UPSTREAM, *options)
+    catch_up(workspace)
+
+
+def _merge_indexes(objects: Objects, hashes: list[str | None]) -> str:
+    """Stores the merged index in DVC's cache, and returns its hash."""
+    sides = [Index.parse(objects.read(md5, INDEX_FILE)) if md5 else Index() for md5 in hashes]
+    collections = three_way(*({entry.name: entry for entry in side.collections} for side in sides))
+    excluded = three_way(*({entry.name: entry for entry in side.excluded} for side in sides))
+    content = Index(collections=tuple(collections.values()), excluded=tuple(excluded.values())).as_bytes()
+    objects.store(md5 := md5_of(content), content)
+    return md5
