@@ -6,6 +6,7 @@ import shutil
 import pytest
 from mlflow import MlflowClient
 
+from tests.ops.kubeflow.backend import Run, TaskFailed
 from tests.pipeline.team import start_team
 from tests.support import ROOT
 from txst.ops.workspace import git
@@ -95,6 +96,30 @@ def test_a_failing_check_blocks_every_run_and_a_passing_one_logs_its_metrics(a):
     assert (champion["version"], champion["metrics"]["house_rules.margin"]) == (2, pytest.approx(48 / 49 - 0.5))
     append(a.root / "params.yaml", "gaet: {}\n")
     assert "gaet: unknown key" in a("models", "list", fails=True)
+
+
+@pytest.mark.cluster
+def test_on_a_cluster_a_check_blocks_even_a_pipeline_that_was_compiled_before_it(a):
+    def run(pipeline, name):
+        git.git(a.root, "push", "-q")
+        return Run(a.root.parent / pipeline, a.root.parent / name, {}, a.environment).execute()
+
+    edit_settings(a.root / "params.yaml", {"cluster.default.retries": 0})
+    a.shell("txst", "compile", "-o", "../before.yaml")
+    a.add("late", [4, 4, 4, 4], "--push")
+    add_the_docs_check(a, limit=5)
+    with pytest.raises(TaskFailed, match=r"(?s)promote: .*fails the stage house_rules"):
+        run("before.yaml", "first")
+    edit_settings(a.root / "params.yaml", {"house_rules.min_content": 0.5})
+    append(
+        a.root / "dvc.yaml",
+        "  other: {cmd: 'echo n: 3 > n.yaml', deps: [build/model], metrics: [n.yaml: {cache: false}]}\n",
+    )
+    a.commit("params.yaml", "dvc.yaml")
+    a.shell("txst", "compile", "-o", "../after.yaml")
+    assert {"house_rules", "other", "join"} <= run("after.yaml", "second").logs.keys()
+    champion = a.json("models", "show", "champion")
+    assert (champion["version"], champion["metrics"]["other.n"], heard(a)) == (2, 3, ["1", "2"])
 
 
 def test_approval_runs_a_later_check_on_the_versions_own_results(a):

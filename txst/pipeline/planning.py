@@ -59,7 +59,7 @@ def pin_parent(product: Product) -> None:
         from txst.pipeline import integrity
 
         if repaired := integrity.repair(product, product.registry.version(number)):
-            why += f"; repaired it: {checksums.describe(repaired)}"
+            why += f"; repaired version {number}: {checksums.describe(repaired)}"
     write_parent(product.workspace, product.registry, number)
     events.emit("note", text=f"continues from version {number}: {why}" if number else f"from scratch: {why}")
 

@@ -41,7 +41,7 @@ def read_team_stages(workspace: Workspace, built_in: Collection[str]) -> list[Te
 
 
 def sections_in_use(workspace: Workspace, built_in: Collection[str]) -> set[str]:
-    """The top-level keys of params.yaml that the team's stages name, in `params` or as ${key}.
+    """The top-level keys of params.yaml for the team's stages: their own names, and those in `params` or in ${key}.
 
     Every command reads params.yaml, so this reads dvc.yaml as plain YAML, without the second that importing DVC takes.
     """
@@ -49,7 +49,7 @@ def sections_in_use(workspace: Workspace, built_in: Collection[str]) -> set[str]
     keys: list[str] = []
     for name, stage in stages.items() if isinstance(stages, dict) else ():
         if name not in built_in and isinstance(stage, dict):
-            keys += re.findall(r"\$\{\s*([\w-]+)", str(stage))
+            keys += [name, *re.findall(r"\$\{\s*([\w-]+)", str(stage))]
             for entry in stage.get("do", stage).get("params") or ():
                 keys += [key for own in entry.values() for key in own or ()] if isinstance(entry, dict) else [entry]
     return {str(key).partition(".")[0] for key in keys}
