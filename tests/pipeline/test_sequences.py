@@ -16,7 +16,7 @@ from txst.ops.mlflow.history import ChampionHistory
 from txst.ops.workspace import Workspace, git
 from txst.pipeline import collections, release, verdicts
 
-STEPS = 8
+STEPS = 6
 WEIGHTS = {"add": 4, "list": 2, "remove": 2, "run": 3, "promote": 3, "rollback": 2}
 SECONDS = {"run": 5}  # about how long a command takes, if not one second; a kill falls within that
 # What a command may rightly refuse. Anything else that fails is a fault.

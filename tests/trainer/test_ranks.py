@@ -15,7 +15,7 @@ from tests.trainer.gradients import first_gradients
 from txst.ingest.transfer import ImportRequest
 from txst.ops.workspace.editing import edit_settings
 from txst.pipeline import collections, planning
-from txst.pipeline.release import weights_hash
+from txst.pipeline.integrity import weights_hash
 from txst.pipeline.scaffold import init
 from txst.products import product_of
 from txst.style import stages

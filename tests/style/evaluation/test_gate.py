@@ -55,7 +55,7 @@ def test_among_many_new_styles_one_at_zero_fails_and_so_do_all_together(rng):
         "The new style new 7 scores 0.00" in verdict(model(old | new | {"new 7": 0}, rng), model(old, rng)).reasons[0]
     )
     weak = dict.fromkeys(new, 0.1)
-    assert "100 new styles score 0.1" in verdict(model(old | weak, rng), model(old, rng)).reasons[0]
+    assert "together, below" in verdict(model(old | weak, rng), model(old, rng)).reasons[0]
 
 
 def test_the_sample_grows_and_reaches_every_style_within_three_versions():

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -58,6 +59,7 @@ class JudgeBackbone:
         features, subjects = (torch.cat(part).float().cpu() for part in zip(*rows, strict=True))
         return features.numpy(), torch.nn.functional.normalize(subjects, dim=1).numpy()
 
+    @cached_property
     def signature(self) -> np.ndarray:
         """The features of a fixed picture, which tell these weights from others of the same name."""
         return self.embed([Image.radial_gradient("L").convert("RGB")])[0][0]
@@ -124,7 +126,7 @@ class Judge:
         features = _features_of(parts, backbone, cache, progress)
         labels = np.repeat([*range(len(splits))] * 2, [len(part) for part in parts])
         trained = sum(map(len, parts[: len(splits)]))
-        probe = fit_probe(features[:trained], labels[:trained]) | {"signature": backbone.signature()}
+        probe = fit_probe(features[:trained], labels[:trained]) | {"signature": backbone.signature}
         judge = cls(JudgeCard(backbone=settings.name, styles=list(dataset.styles), answers={}), backbone, probe)
         classes = judge.card.classes
         for label, answer in zip(labels[trained:], judge.answer(features[trained:]), strict=True):
@@ -138,7 +140,7 @@ class Judge:
             card = JudgeCard.model_validate_json((folder / "judge.json").read_bytes())
             probe = load_file(folder / "probe.safetensors")
         backbone = JudgeBackbone(card.backbone, hardware)
-        if (fitted := probe.get("signature")) is not None and not _is_same(fitted, backbone.signature()):
+        if (fitted := probe.get("signature")) is not None and not _is_same(fitted, backbone.signature):
             raise UserError(
                 f"This machine's {card.backbone} has other weights than the judge was fitted on. "
                 "Give this command where the model was trained, or put those weights here."
@@ -165,7 +167,7 @@ def _features_of(
     """`cache` keeps each batch's features. No batch spans two parts, so a new style changes no other's batches."""
     batches = [part[start : start + BATCH] for part in parts for start in range(0, len(part), BATCH)]
     # The cache key includes the backbone's signature, so other weights or another precision miss the cache.
-    probe, stored, used = backbone.signature().tobytes(), read_features(cache), {}
+    probe, stored, used = backbone.signature.tobytes(), read_features(cache), {}
 
     def features(images: list[Image.Image]) -> np.ndarray:
         key = hashlib.sha256(b"".join([probe, *(b"%a" % (im.size,) + im.tobytes() for im in images)])).hexdigest()
