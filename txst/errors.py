@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 DUBBING_EXTRA = ("lxml", "openpyxl", "pyphen", "sacrebleu")
-REPAIR_A_MODEL = "Restore a registered version with `txst models repair VERSION`, and make an export or a copy again."
+REPAIR_A_MODEL = "If it is in the registry, run `txst models repair VERSION`; if it is an export, make it again."
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _ACCESS_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.ESTALE, errno.ENOENT, errno.ETIMEDOUT)
 

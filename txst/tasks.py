@@ -18,12 +18,12 @@ from txst.ops.kubeflow import checkout, pods
 from txst.ops.kubeflow.outcome import RunOutcome
 from txst.ops.kubeflow.stage import PASS, Lock, LockEntry, RemoteStage, pull, read_locks, write_dvc_lock, write_lock
 from txst.ops.kubeflow.trainjob import TrainJobs
-from txst.ops.processes import stop_descendants
+from txst.ops.processes import quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
 from txst.pipeline import pinned, planning
-from txst.pipeline.checks import Checks
+from txst.pipeline.checks import SHOWN_CHARACTERS, Checks
 from txst.pipeline.product import Product
 from txst.products import product_of
 
@@ -51,8 +51,12 @@ def dvc_stage(run: str, stage: str, upstream_locks: Sequence[str], lock: str) ->
         check = checks.stage(stage)
         if run:
             upstream[stage] = _bring_up_to_date(workspace, params, stage, upstream)
-        elif graph.reproduce(workspace, stage) and check:
-            events.emit("working")
+        elif check:
+            with quoting_output(SHOWN_CHARACTERS):  # else its own message would be only in the log
+                if graph.reproduce(workspace, stage):
+                    events.emit("working")
+        else:
+            graph.reproduce(workspace, stage)
         if check:
             if run:
                 write_dvc_lock(workspace, upstream)

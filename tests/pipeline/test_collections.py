@@ -135,7 +135,7 @@ def test_a_damaged_copy_in_dvcs_cache_is_neither_restored_nor_pushed(workspace, 
     for store in (".dvc/cache", tmp_path / "storage"):
         damage_cached(workspace, original, store)
     file.unlink()
-    with pytest.raises(UserError, match="no remote has an intact one"):
+    with pytest.raises(UserError, match=r"remote has a damaged copy .* Delete .*/storage/files/md5/"):
         working_copy.settle_data(workspace)
 
 

@@ -87,7 +87,7 @@ def test_a_failing_check_blocks_every_run_and_a_passing_one_logs_its_metrics(a):
     append(a.root / "dvc.yaml", "  others:\n    foreach: [a, b, c, d]\n    do: {cmd: 'true', deps: [build/model]}\n")
     a.commit("dvc.yaml")
     for _ in range(2):
-        assert "house_rules" in a("run", fails=True)
+        assert re.search(r"(?s)Error: .*house_rules.*Content is 4.02 too low", a("run", fails=True))
     assert heard(a) == ["1"]
     edit_settings(a.root / "params.yaml", {"house_rules.min_content": 0.5})
     a.commit("params.yaml")

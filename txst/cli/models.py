@@ -81,8 +81,9 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
     facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _status(brief)}
     facts |= {"why": found.withdrawn or " ".join(brief["reasons"])}
     for place, verdict in enumerate(record if len(record) > 1 else (), start=1):
-        given_by = f" for {verdict.who} at {verdict.when[:19]}" if verdict.when else ""
+        given_by = f" (asked by {verdict.who}, {verdict.when[:19]})" if verdict.when else ""
         facts[f"verdict {place}"] = f"{verdict.outcome}{given_by}: {verdict.reasons[0] if verdict.reasons else ''}"
+    facts["checks passed"] = "; ".join(sorted(set(found.passed_checks.values())))
     facts["scores"] = ", ".join(f"{name} {scores[name]:.2f}" for name in product.headline_metrics if name in scores)
     if origin := found.lineage:
         current = flatten(params.model_dump(mode="json", by_alias=True))
@@ -135,7 +136,7 @@ def promote(
         if not verdict.promoted:
             way = "rollback {}" if promotion.was_champion(registry, found) else "promote {} --force"
             raise UserError(
-                f'The gate refused it. To promote it anyway: txst models {way.format(found.number)} --reason "TEXT"'
+                f'The gate refused it. To make it the champion anyway: txst models {way.format(found.number)} --reason "TEXT"'
             )
     on_change.announce(registry)
 
@@ -173,7 +174,7 @@ def repair(version: VersionArgument = "champion") -> None:
     if names := integrity.repair(product, found):
         console.print(f"Version {found.number} was damaged ({checksums.describe(names)}), and is repaired.")
     else:
-        console.print(f"Version {found.number} is intact.")
+        console.print(f"The model of version {found.number} is intact.")
 
 
 @app.command()

@@ -3,7 +3,12 @@
 import ctypes
 import os
 import platform
-from contextlib import suppress
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from txst.errors import UserError
 
 CORES_VARIABLE = "TXST_CORES"
 GRACE_SECONDS = 25  # for a checkpoint; Kubernetes allows 30
@@ -46,3 +51,24 @@ def _is_working(pid: int) -> bool:
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+@contextmanager
+def quoting_output(characters: int) -> Iterator[None]:
+    """Adds the end of what child processes print to a UserError from the block. All of it is printed afterwards."""
+    with tempfile.TemporaryFile() as output:
+        originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        try:
+            for descriptor in originals:
+                os.dup2(output.fileno(), descriptor)
+            yield
+        except UserError as error:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - characters))
+            raise UserError(f"{error}\n{output.read().decode(errors='replace')}".strip()) from error
+        finally:
+            for descriptor, original in originals.items():
+                os.dup2(original, descriptor)
+                os.close(original)
+            output.seek(0)
+            with open(1, "wb", closefd=False) as stdout:
+                shutil.copyfileobj(output, stdout)

@@ -17,6 +17,10 @@ from txst.pipeline.product import Product
 from txst.pipeline.version_outputs import output_hashes, restore_outputs
 
 MODEL, _, OWN_FILES = FILES_IN_ARTIFACT.partition("/")  # MLflow's folder, and in it that of the weights and the export
+REPLACE_THE_CHAMPION = (
+    "\nOr put another version into service, with `txst models rollback` "
+    'or `txst models promote VERSION --force --reason "TEXT"`.'
+)
 
 
 class DamagedVersion(UserError):
@@ -101,8 +105,7 @@ def repair(product: Product, version: Version) -> list[str]:
         except UserError as error:
             raise DamagedVersion(
                 f"Version {version.number} is damaged in the registry: {checksums.describe(names)}. "
-                f"It cannot be repaired here. {error}\nOr put another version into service, "
-                'with `txst models rollback` or `txst models promote VERSION --force --reason "TEXT"`.'
+                f"It cannot be repaired here. {error}" + REPLACE_THE_CHAMPION * ("champion" in version.aliases)
             ) from error
         # The version's own code is kept, unless that is what is damaged.
         keeps_code = all(name.startswith(f"{OWN_FILES}/") for name in names)

@@ -33,9 +33,10 @@ def restore_outputs(registry: Registry, version: Version, paths: Iterable[str], 
         objects = Objects(repo)
         try:
             for file, md5 in objects.files(outputs, wanted).items():
-                objects.copy(md5, file)
+                objects.copy(md5, file, str(file.relative_to(root)))
         except MissingObject as error:
             raise UserError(
                 f"The results of version {version.number}'s run are not here. {error} "
-                "Where it was trained, run `dvc push`, or give this command there."
+                "Give this command where it was trained, or run `dvc push` there; "
+                "after a later run, `dvc push --all-commits`."
             ) from error

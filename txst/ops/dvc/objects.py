@@ -48,18 +48,21 @@ class Objects:
         """Where the cache has the object, if it does."""
         return Path(self._cache.oid_to_path(md5))
 
-    def copy(self, md5: str, target: Path) -> None:
-        """From the cache, or else from the remote. Neither is changed."""
+    def in_remote(self, md5: str) -> str:
+        return self._repo.cloud.get_remote_odb().oid_to_path(md5)
+
+    def copy(self, md5: str, target: Path, name: str) -> None:
+        """From the cache, or else from the remote. Neither is changed. `name` is for the error."""
         target.parent.mkdir(parents=True, exist_ok=True)
         if matches(self.cached(md5), md5):
             shutil.copyfile(self.cached(md5), target)
         elif not (self._download(md5, target) and matches(target, md5)):
             target.unlink(missing_ok=True)
-            raise MissingObject(f"DVC's cache and remote have no intact copy of {target.name} ({md5}).")
+            raise MissingObject(f"DVC's cache and remote have no intact copy of {name} ({md5}).")
 
     def read(self, md5: str, name: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            self.copy(md5, path := Path(folder) / name)
+            self.copy(md5, path := Path(folder) / "object", name)
             return path.read_bytes()
 
     def listing(self, md5: str, name: str = "data") -> dict[str, str]:
@@ -105,7 +108,7 @@ class Objects:
         if not md5.endswith(".dir"):
             yield output, md5
             return
-        for name, own in self.listing(md5, output.name).items():
+        for name, own in self.listing(md5, f"the folder {output.name}/").items():
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise UserError(f"DVC's listing of {output.name} ({md5}) points outside that folder.")
             yield output / name, own

@@ -63,11 +63,15 @@ def pull(workspace: Workspace, *paths: Path) -> None:
         damaged = objects.drop_damaged(wanted)
         absent = {path: md5 for path, md5 in wanted.items() if not objects.cached(md5).exists()}
         objects.fetch(absent.values())
-        damaged += objects.drop_damaged(absent)
+        if arrived_damaged := objects.drop_damaged(absent):
+            raise UserError(
+                f"DVC's remote has a damaged copy of {arrived_damaged[0].relative_to(workspace.root)}. Delete "
+                f"{objects.in_remote(absent[arrived_damaged[0]])} there, and run `dvc push` where the file is intact."
+            )
         if lost := [path for path, md5 in absent.items() if not objects.cached(md5).exists()]:
             name = f"{lost[0].relative_to(workspace.root)} ({absent[lost[0]]})"
             raise UserError(
-                f"DVC's copy of {name} is damaged, and no remote has an intact one. "
+                f"DVC's copy of {name} is damaged, and no remote has another. "
                 "Put the file back from its source if you can, and then run: dvc add data"
                 if lost[0] in damaged
                 else f"DVC's cache and remote lack {name}. Where it was made, run: dvc push"

@@ -1,6 +1,6 @@
 """A registered version, and the record of where it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -49,4 +49,5 @@ class Version:
     withdrawn: str | None  # why
     verdicts: tuple[str, ...] = ()  # all of them, oldest first
     withdrawn_by: ClassRemoval | None = None
-    passed_checks: tuple[str, ...] = ()  # the hash of each set of a team's own stages that it has passed
+    # The names in each set of a team's own stages that it has passed, by the hash of their definitions.
+    passed_checks: dict[str, str] = field(default_factory=dict, hash=False)

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,8 @@ PACKAGE = Path(__file__).resolve().parents[2]
 
 def save_with_code(out: Path, model: Path, script: str, needs: Sequence[str], signature: ModelSignature) -> None:
     """`script` is the file in the package that sets the model, and `needs` the distributions that it imports."""
-    with tempfile.TemporaryDirectory() as folder:
+    # MLflow advises type hints and an input example, which the signature makes needless.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=UserWarning):
         unneeded = shutil.ignore_patterns("__pycache__", "workspace_files")
         mlflow.pyfunc.save_model(
             str(out),

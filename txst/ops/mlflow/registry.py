@@ -196,5 +196,5 @@ def _version(version: ModelVersion, aliases: dict[str, int]) -> Version:
         withdrawn=version.tags.get("withdrawn"),
         verdicts=tuple(_under(version.tags, VERDICT_TAG).values()),
         withdrawn_by=ClassRemoval.model_validate_json(text) if (text := version.tags.get(_REMOVAL_TAG)) else None,
-        passed_checks=tuple(_under(version.tags, _CHECKS_TAG)),
+        passed_checks=_under(version.tags, _CHECKS_TAG),
     )
