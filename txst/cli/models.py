@@ -136,7 +136,8 @@ def promote(
         if not verdict.promoted:
             way = "rollback {}" if promotion.was_champion(registry, found) else "promote {} --force"
             raise UserError(
-                f'The gate refused it. To make it the champion anyway: txst models {way.format(found.number)} --reason "TEXT"'
+                "The gate refused it. To make it the champion anyway: "
+                f'txst models {way.format(found.number)} --reason "TEXT"'
             )
     on_change.announce(registry)
 
