@@ -3,13 +3,14 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 
 from txst.errors import UserError
 from txst.ingest.index import INDEX_FILE, Index, IndexEntry
 from txst.ingest.names import fold
 from txst.ingest.transfer import ImportRequest, default_name
 from txst.ops.dvc import transaction, versioning, working_copy
-from txst.ops.dvc.objects import MissingObject, Objects
+from txst.ops.dvc.objects import MissingObject, Objects, listing_of, md5_of
 from txst.pipeline.product import Product, Removal
 
 
@@ -36,11 +37,9 @@ def check_out_indexes(product: Product) -> dict[str, Index]:
     workspace = product.workspace
     with workspace.locked():
         working_copy.catch_up(workspace)
+        _cache_listing(product)
         if missing := [path for kind in product.kinds if not (path := workspace.data / kind / INDEX_FILE).exists()]:
-            if _is_blank(product, versioning.data_hash(workspace)):
-                write_blank_indexes(product)
-            else:
-                versioning.pull(workspace, *missing)
+            versioning.pull(workspace, *missing)
         return {kind: Index.read(workspace.data / kind) for kind in product.kinds}
 
 
@@ -120,14 +119,27 @@ def _remove(product: Product, name: str) -> Removal:
     return Removal(collection=f"{kind}/{entry.name}", held=tuple(entry.classes))
 
 
-def _is_blank(product: Product, data_hash: str) -> bool:
+def _blank_listing(product: Product) -> tuple[str, bytes]:
     """A workspace with no collections yet can be cloned before it has a DVC remote."""
-    return data_hash == versioning.folder_hash({f"{kind}/{INDEX_FILE}": Index().as_bytes() for kind in product.kinds})
+    return listing_of({f"{kind}/{INDEX_FILE}": md5_of(Index().as_bytes()) for kind in product.kinds})
+
+
+def _cache_listing(product: Product) -> None:
+    """DVC needs the listing of data/ to record a change of it."""
+    present, (blank, listing) = versioning.data_hash(product.workspace), _blank_listing(product)
+    with versioning.dvc(product.workspace) as repo:
+        objects = Objects(repo)
+        if present == blank:
+            objects.store(md5_of(index := Index().as_bytes()), index)
+            objects.store(blank, listing)
+        else:
+            with suppress(MissingObject):  # a run needs no listing while all the files are at hand
+                objects.store(present, objects.read(present, "data/"))
 
 
 def _stored(product: Product, data_hash: str) -> dict[str, Index]:
     """The indexes as DVC's cache or remote holds them."""
-    if _is_blank(product, data_hash):
+    if data_hash == _blank_listing(product)[0]:
         return {kind: Index() for kind in product.kinds}
     with versioning.dvc(product.workspace) as repo:
         objects = Objects(repo)
