@@ -74,7 +74,7 @@ def show(version: VersionArgument = "champion", as_json: JsonFlag = False) -> No
     if as_json:
         lineage = found.lineage.model_dump(mode="json") if found.lineage else {}
         traced = {"ancestors": ancestors, "metrics": scores, "run_id": found.run_id}
-        given = [verdict.model_dump(exclude={"per_class", "unjudged", "last_checked"}) for verdict in record]
+        given = [verdict.model_dump(exclude=verdicts.PER_CLASS_FIELDS) for verdict in record]
         print_json({**lineage, **_brief(found), **traced, "verdicts": given})
         return
     brief = _brief(found)

@@ -12,6 +12,7 @@ from typing import Any
 
 from txst.errors import UserError
 from txst.ops.dvc.graph import locked_outputs
+from txst.ops.dvc.objects import overlaps
 from txst.ops.dvc.team_stages import TeamStage, read_metrics, read_team_stages
 from txst.ops.kubeflow.local_run import stage_environment
 from txst.ops.mlflow.lineage import Version
@@ -66,7 +67,7 @@ class Checks:
         # A run elsewhere may have registered the version, with other weights from the same data and settings.
         ours, theirs = locked_outputs(self.product.workspace), output_hashes(self.product.registry, version)
         inputs = [Path(path) for path in self._inputs() - {RUN_PARAMS}]
-        read = [out for out in ours if any(p.is_relative_to(out) or Path(out).is_relative_to(p) for p in inputs)]
+        read = [out for out in ours if overlaps(Path(out), inputs)]
         if any(ours[output] != theirs.get(output) for output in read):
             return False
         self._log(version, passes)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from txst.errors import UserError, is_shortage
 from txst.ops import checksums
-from txst.ops.dvc.objects import listing_of, md5_of
+from txst.ops.dvc.versioning import folder_hash
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import FILES_IN_ARTIFACT, Registry
 from txst.ops.workspace import Workspace
@@ -147,4 +147,4 @@ def _packaged_again(product: Product, version: Version, files: VersionFiles) -> 
 
 
 def _dvc_hash(folder: Path) -> str:
-    return listing_of({p.relative_to(folder).as_posix(): md5_of(p) for p in folder.rglob("*") if p.is_file()})[0]
+    return folder_hash({path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()})

@@ -151,10 +151,8 @@ def _repair(product: Product, versions: list[Version]) -> list[str]:
 def _evaluation_page(registry: Registry, version: Version) -> str:
     from txst.pages import slot
 
-    if not registry.has_artifact(version, "evaluation.html"):
-        return str(slot("verdict"))
-    with tempfile.TemporaryDirectory() as folder:
-        return registry.download(version, Path(folder), "evaluation.html").read_text(encoding="utf-8", errors="replace")
+    page = registry.read_text(version, "evaluation.html")
+    return str(slot("verdict")) if page is None else page
 
 
 def _restore_reports(workspace: Workspace, registry: Registry, version: Version, verdict: Verdict) -> None:

@@ -1,15 +1,13 @@
 """A version's record of verdicts. Each is a tag on the version and a folder in its run, and none is overwritten."""
 
 import re
-import tempfile
-from pathlib import Path
 
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import VERDICT_TAG, Registry
 from txst.pipeline.gate import Verdict
 
 VERDICT, REPORT = "verdict.json", "report.html"
-_TOO_LONG_FOR_A_TAG = {"per_class", "unjudged", "last_checked"}
+PER_CLASS_FIELDS = {"per_class", "unjudged", "last_checked"}  # too long for a tag
 
 
 def on_record(version: Version) -> list[Verdict]:
@@ -20,7 +18,7 @@ def on_record(version: Version) -> list[Verdict]:
 
 def add(registry: Registry, verdict: Verdict, *, stands: bool) -> None:
     """The verdict that `stands` is the one that lists show, and that a rerun keeps."""
-    version, brief = registry.version(verdict.version), verdict.model_dump_json(exclude=_TOO_LONG_FOR_A_TAG)
+    version, brief = registry.version(verdict.version), verdict.model_dump_json(exclude=PER_CLASS_FIELDS)
     if version.verdict and not version.verdicts:
         registry.tag(version.number, f"{VERDICT_TAG}.0", version.verdict)
     registry.client.log_text(version.run_id, verdict.model_dump_json(indent=1), _path(verdict, VERDICT))
@@ -40,10 +38,7 @@ def add_report(registry: Registry, version: Version, verdict: Verdict, page: str
 
 def read_file(registry: Registry, version: Version, verdict: Verdict, name: str) -> str | None:
     """One of the files that were stored with a verdict."""
-    if not registry.has_artifact(version, path := _path(verdict, name)):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        return registry.download(version, Path(folder), path).read_text(encoding="utf-8", errors="replace")
+    return registry.read_text(version, _path(verdict, name))
 
 
 def last_checked(registry: Registry, champion: Version) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from txst.errors import UserError, naming_damage
-from txst.ops.dvc.objects import MissingObject, Objects
+from txst.ops.dvc.objects import MissingObject, Objects, overlaps
 from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
@@ -27,7 +27,7 @@ def restore_outputs(registry: Registry, version: Version, paths: Iterable[str], 
     outputs = {root / path: md5 for path, md5 in output_hashes(registry, version).items()}
     wanted = [root / path for path in paths]
     for path in wanted:
-        if not any(path.is_relative_to(output) or output.is_relative_to(path) for output in outputs):
+        if not overlaps(path, outputs):
             raise UserError(f"The run of version {version.number} made no {path.relative_to(root)}.")
     with dvc(registry.workspace) as repo:
         objects = Objects(repo)

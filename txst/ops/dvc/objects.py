@@ -28,6 +28,11 @@ def matches(path: Path, md5: str) -> bool:
     return path.is_file() and md5_of(path) == md5.removesuffix(".dir")
 
 
+def overlaps(path: Path, others: Iterable[Path]) -> bool:
+    """Whether `path` is one of `others`, is inside one, or holds one."""
+    return any(path.is_relative_to(other) or other.is_relative_to(path) for other in others)
+
+
 def listing_of(files: Mapping[str, str]) -> tuple[str, bytes]:
     """The hash and the content of the listing that DVC would make of these MD5s, by relative path."""
     from dvc_data.hashfile.hash_info import HashInfo
@@ -72,10 +77,7 @@ class Objects:
         """The files at or under the `wanted` paths, from among the tracked files and folders in `outputs`."""
         paths = set(wanted)
         found = (
-            pair
-            for output, md5 in outputs.items()
-            if any(path.is_relative_to(output) or output.is_relative_to(path) for path in paths)
-            for pair in self._expanded(output, md5)
+            pair for output, md5 in outputs.items() if overlaps(output, paths) for pair in self._expanded(output, md5)
         )
         return {file: md5 for file, md5 in found if file in paths or not paths.isdisjoint(file.parents)}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from txst.errors import naming_damage
 from txst.ops.dvc.graph import read_graph
+from txst.ops.dvc.objects import overlaps
 from txst.ops.dvc.versioning import dvc
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import flatten, read_yaml
@@ -75,8 +76,7 @@ def _described(stage: Any, made: list[Path], root: Path) -> TeamStage:
         return os.path.relpath(entry.fs_path, root) if entry.protocol == "local" else entry.def_path
 
     def is_made(dependency: Any) -> bool:
-        path = Path(dependency.fs_path)
-        return any(path.is_relative_to(output) or output.is_relative_to(path) for output in made)
+        return overlaps(Path(dependency.fs_path), made)
 
     return TeamStage(
         name=stage.addressing,

@@ -37,7 +37,7 @@ def data_hash(workspace: Workspace, commit: str | None = None) -> str:
         return read_yaml(path)["outs"][0]["md5"]
 
 
-def folder_hash(files: Mapping[str, bytes]) -> str:
+def folder_hash(files: Mapping[str, bytes | Path]) -> str:
     """The hash that DVC would give a folder of these files, by relative path."""
     return listing_of({path: md5_of(content) for path, content in files.items()})[0]
 

@@ -114,10 +114,9 @@ class Registry:
         """Writes the version's number and any withdrawal into its files, because a model server gets only those."""
         withdrawn, path = self.version(version.number).withdrawn, f"{FILES_IN_ARTIFACT}/{STAMP}"
         content = {"version": version.number} | ({"withdrawn": withdrawn} if withdrawn else {})
-        if self.has_artifact(version, path):  # a file that is right is left alone, because a server may be reading it
-            with tempfile.TemporaryDirectory() as folder, suppress(ValueError):
-                if json.loads(self.download(version, Path(folder), path).read_bytes()) == content:
-                    return
+        with suppress(ValueError):  # a file that is right is left alone, because a server may be reading it
+            if json.loads(self.read_text(version, path) or "") == content:
+                return
         self.client.log_dict(version.run_id, content, path)
 
     def withdraw(self, version: Version, removal: ClassRemoval) -> None:
@@ -163,6 +162,13 @@ class Registry:
     def has_artifact(self, version: Version, artifact: str) -> bool:
         folder = artifact.rpartition("/")[0] or None
         return any(entry.path == artifact for entry in self.client.list_artifacts(version.run_id, folder))
+
+    def read_text(self, version: Version, artifact: str) -> str | None:
+        """None if the version's run has no such file."""
+        if not self.has_artifact(version, artifact):
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            return self.download(version, Path(folder), artifact).read_text(encoding="utf-8", errors="replace")
 
     def download(self, version: Version, folder: Path, artifact: str = FILES_IN_ARTIFACT) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
