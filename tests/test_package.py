@@ -84,3 +84,10 @@ def test_an_unknown_key_is_an_error(tmp_path):
     (tmp_path / "params.yaml").write_text((ROOT / "params.yaml").read_text() + "epochs: 3\n")
     with pytest.raises(UserError, match="epochs: unknown key"):
         load(Params, tmp_path / "params.yaml")
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs", "azure"])
+def test_the_lock_has_what_each_kind_of_remote_needs(scheme):
+    from dvc.fs import get_fs_cls
+
+    assert not get_fs_cls({"url": f"{scheme}://bucket"}).get_missing_deps()
