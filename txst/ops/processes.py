@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from txst.errors import UserError
 
 CORES_VARIABLE = "TXST_CORES"
+GPUS_VARIABLE = "TXST_GPUS"  # how many a pod was given
 GRACE_SECONDS = 25  # for a checkpoint; Kubernetes allows 30
 
 

@@ -72,6 +72,7 @@ class Product(ABC):
 
     register_inputs: ClassVar[tuple[str, ...]]  # the stages' outputs that make a version, apart from its test set
     gate_inputs: ClassVar[tuple[str, ...]]  # those that hold the test set
+    streamed_inputs: ClassVar[tuple[str, ...]] = ()  # of those, what `write_test_set` reads from the remote itself
     packaged_outputs: ClassVar[Mapping[str, str]] = {}  # those that `package` puts beside the weights, and where
     headline_metrics: ClassVar[tuple[str, ...]]
 

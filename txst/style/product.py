@@ -45,6 +45,7 @@ class StyleTransfer(Product):
         "reports/metrics.json",
     )
     gate_inputs = ("build/judge", "build/photos/manifest.parquet", "build/photos/shards", "build/evaluation")
+    streamed_inputs = ("build/photos/shards",)
     packaged_outputs = MappingProxyType({"build/export": "export"})
     headline_metrics = ("deception", "content")
 
@@ -95,9 +96,11 @@ class StyleTransfer(Product):
         return names_meant(text, names)
 
     def write_test_set(self, out: Path) -> None:
+        from txst.style.data.remote import shard_opener
         from txst.style.evaluation.held_out import write_test_set
 
-        write_test_set(self.workspace.build, out / "build", self.params.evaluate.photos)
+        opener = shard_opener(self.workspace, self.params.cluster.patience_seconds)
+        write_test_set(self.workspace.build, out / "build", self.params.evaluate.photos, opener)
 
     def comparison(self, test_set: Path, download: Download) -> Comparison:
         from txst.style.evaluation import comparison

@@ -103,12 +103,11 @@ def export(workspace: Workspace, params: Params) -> None:
     """Write the model as ONNX, which is what a served version runs."""
     from txst.style.data.dataset import read_photos
     from txst.style.data.remote import shard_opener
-    from txst.style.data.shards import map_images
     from txst.style.inference import export as exporting
     from txst.style.model.painter import Painter
 
     samples = read_photos(workspace.build, shard_opener(workspace, params.cluster.patience_seconds)).train
-    photos = map_images(samples[: exporting.CALIBRATION_PICTURES], lambda image: image)
+    photos = [sample.image() for sample in samples[: exporting.CALIBRATION_PICTURES]]
     exporting.export(Painter.load(workspace.model), workspace.build / "export", photos)
 
 
@@ -138,13 +137,14 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     from txst.trainer.curves import read_curves
 
     plain, dataset = PlainEngine(Painter.load(workspace.model), params.runtime), read_dataset(workspace.build)
-    stylizer = Stylizer(plain) if plain.hardware.device.type == "cuda" else Stylizer.load(workspace.build / "export")
+    stylizer = Stylizer.load(workspace.build / "export", "tuned")  # what a CPU serves, even where a GPU trained it
     allow_large_images()  # a team's own paintings may be museum scans
     write_paintings(choose_paintings(workspace.root, dataset, params.evaluate.paintings), workspace.build)
     evaluator, out = Evaluator.of(workspace.build, params), workspace.build / "evaluation"
     scores = metrics.score(stylizer, plain, evaluator, dataset, read_spread(workspace.model), progress_reporter())
     summary = metrics.summarise(scores, evaluator, params.gate.min_judge_recall)
     _write(workspace.reports / "metrics.json", json.dumps(summary, indent=1))
+    _write(out / "confusion.json", json.dumps({"format": metrics.METRICS_FORMAT, **metrics.confusion(scores)}))
 
     grid = report.Grid.paint(stylizer, evaluator, scores)
     write_image(grid.sheet(), out / "grid.jpg")

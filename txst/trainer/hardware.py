@@ -29,7 +29,8 @@ class Hardware:
         cuda = runtime.device != "cpu" and torch.cuda.is_available()
         # Without the instructions bf16 is emulated, and slower than fp32.
         native = torch.cuda.is_bf16_supported(False) if cuda else torch.cpu._is_avx512_bf16_supported()
-        pays = steps >= COMPILE_FROM_STEPS and shutil.which(os.environ.get("CXX", "g++")) is not None
+        # Compiled training has never run on a GPU, so there it must be asked for.
+        pays = not cuda and steps >= COMPILE_FROM_STEPS and shutil.which(os.environ.get("CXX", "g++")) is not None
         return cls(
             torch.device("cuda" if cuda else "cpu"),
             bf16=native if runtime.precision == "auto" else runtime.precision == "bf16",

@@ -1,13 +1,11 @@
-"""The one training loop: ranks, precision, compilation, prefetching, checkpoints and the curves."""
+"""The one training loop: ranks, precision, compilation, checkpoints and the curves."""
 
 import math
 import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -18,15 +16,14 @@ from torch.nn.parallel import DistributedDataParallel
 from txst.errors import UserError
 from txst.ops.processes import keep_freed_memory
 from txst.progress import Progress, no_progress
-from txst.trainer import ranks
+from txst.trainer import feeding, ranks
 from txst.trainer.checkpoints import Checkpoint, Position, TrainingState
 from txst.trainer.curves import LossCurves
+from txst.trainer.feeding import Batch
 from txst.trainer.hardware import Hardware
 
-Batch = dict[str, Tensor]
-
 CURVE_POINTS = 100
-PREFETCH = 4
+GPU_STEPS_UNREAD = 10  # reading a loss waits for the GPU, which then idles until the next step is queued
 WARMUP_STEPS = 20
 
 
@@ -61,34 +58,50 @@ def train(
     position, rates = _resume(checkpoint, state, hardware), [group["lr"] for group in optimizer.param_groups]
     forward = _across_ranks(objective)
     forward = torch.compile(forward, dynamic=False) if hardware.compile else forward
-    history, started = LossCurves(), time.perf_counter()
+    history, started, unread = LossCurves(), time.perf_counter(), []
+    read_every = 1 if hardware.device.type == "cpu" else GPU_STEPS_UNREAD
     with _stop_requests(enabled=checkpoint is not None) as stops:
-        for batch in _prefetched(batch_at, range(position.step, steps), history):
+        for batch in _timed(feeding.batches(batch_at, range(position.step, steps), hardware), history):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * _learning_rate_share(position.step, steps)
             with hardware.autocast():
-                losses = forward({name: t.to(hardware.device, non_blocking=True) for name, t in batch.items()})
+                losses = forward({name: _placed(name, tensor, hardware) for name, tensor in batch.items()})
             values = torch.stack(list(losses.values()))
             values.sum().backward()
-            # One exchange averages the losses, and lets every rank stop at the same step.
-            *means, stop = ranks.summed(torch.cat([values.detach(), values.new_tensor([len(stops)])])).tolist()
-            position.step += 1
-            position.recent.append([value / ranks.count() for value in means])
-            _require_finite(dict(zip(losses, means, strict=True)), position.step)
             optimizer.step()
             optimizer.zero_grad()
+            position.step += 1
+            unread.append(values.detach())
             if after_step:
                 after_step(position.step)
-            if position.step % -(-steps // CURVE_POINTS) == 0 or position.step == steps:
-                callbacks.point(position.step, _add_point(position, list(losses)))
-            if checkpoint and ranks.rank() == 0 and (stop or checkpoint.is_due):
-                checkpoint.write(state, position)
-            if stop:
-                ranks.summed(values.detach())  # torchrun ends all ranks when one exits, so wait for the writer
-                sys.exit(128 + signal.SIGTERM)
+            ends_a_point = position.step % -(-steps // CURVE_POINTS) == 0 or position.step == steps
+            if ends_a_point or position.step % read_every == 0:
+                stop = _read_losses(unread, list(losses), position, wants_to_stop=bool(stops))
+                if ends_a_point:
+                    callbacks.point(position.step, _add_point(position, list(losses)))
+                if checkpoint and ranks.rank() == 0 and (stop or checkpoint.is_due):
+                    checkpoint.write(state, position)
+                if stop:
+                    ranks.summed(values.detach()).cpu()  # torchrun ends all ranks when one exits, so wait for rank 0
+                    sys.exit(128 + signal.SIGTERM)
             callbacks.progress(position.step, steps)
     history.curves, history.seconds = position.curves, time.perf_counter() - started
     return history
+
+
+def _placed(name: str, tensor: Tensor, hardware: Hardware) -> Tensor:
+    """A batch's `seed` is read by Python, so it stays on the CPU."""
+    return tensor if name == "seed" else tensor.to(hardware.device, non_blocking=True)
+
+
+def _read_losses(unread: list[Tensor], names: list[str], position: Position, *, wants_to_stop: bool) -> bool:
+    """Moves `unread` into `position`. One exchange averages the losses, and says whether any rank wants to stop."""
+    *rows, stops = ranks.summed(torch.stack([*unread, torch.full_like(unread[0], wants_to_stop)])).tolist()
+    for step, sums in enumerate(rows, start=position.step - len(rows) + 1):
+        _require_finite(dict(zip(names, sums, strict=True)), step)
+        position.recent.append([value / ranks.count() for value in sums])
+    unread.clear()
+    return any(stops)
 
 
 def _resume(checkpoint: Checkpoint | None, state: TrainingState, hardware: Hardware) -> Position:
@@ -139,16 +152,12 @@ def _learning_rate_share(step: int, steps: int) -> float:
     return min((step + 1) / min(WARMUP_STEPS, steps), 1.0, 0.1 + 0.9 * (steps - step) / (0.4 * steps))
 
 
-def _prefetched(batch_at: Callable[[int], Batch], steps: range, history: LossCurves) -> Iterator[Batch]:
-    with ThreadPoolExecutor(1, thread_name_prefix="batches") as pool:
-        ahead = deque(pool.submit(batch_at, step) for step in steps[:PREFETCH])
-        for step in steps:
-            asked = time.perf_counter()
-            batch = ahead.popleft().result()
-            history.seconds_waiting += time.perf_counter() - asked
-            if step + PREFETCH in steps:
-                ahead.append(pool.submit(batch_at, step + PREFETCH))
-            yield batch
+def _timed(batches: Iterator[Batch], history: LossCurves) -> Iterator[Batch]:
+    asked = time.perf_counter()
+    for batch in batches:
+        history.seconds_waiting += time.perf_counter() - asked
+        yield batch
+        asked = time.perf_counter()
 
 
 def _require_finite(losses: dict[str, float], step: int) -> None:

@@ -1,6 +1,7 @@
 """Scores and pages, by the real judges. A painter that only tints stands in for a model that takes free text."""
 
 import json
+from dataclasses import replace
 from html import escape
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ from txst.ops.workspace.editing import edit_settings
 from txst.ops.workspace.yaml_files import check, load, read_yaml
 from txst.pipeline.gate import Verdict
 from txst.style.config import Params
-from txst.style.data.dataset import Dataset
+from txst.style.data.dataset import Dataset, Split
 from txst.style.evaluation import metrics, report
 from txst.style.evaluation.comparison import Comparison
 from txst.style.evaluation.evaluator import Evaluator
@@ -202,3 +203,14 @@ def test_the_list_of_prompts_can_be_replaced_in_params_yaml(tmp_path):
         (path := tmp_path / "params.yaml").write_bytes((ROOT / "params.yaml").read_bytes())
         edit_settings(path, {"evaluate.prompts": prompts})
         assert load(Params, path).evaluate.prompts == tuple(prompts)
+
+
+def test_the_judge_reads_no_image_that_its_cache_has(dataset, settings, tmp_path):
+    def unread(split):
+        return Split(*([replace(sample, open_shard=None) for sample in part] for part in (split.train, split.test)))
+
+    hardware, cache = Hardware.choose(settings.runtime), tmp_path / "judged.safetensors"
+    few = settings.judge.model_copy(update={"max_per_style": 2})
+    first = Judge.fit(dataset, few, hardware, cache)
+    absent = Dataset(unread(dataset.photos), {style: unread(split) for style, split in dataset.styles.items()})
+    assert np.array_equal(Judge.fit(absent, few, hardware, cache).probe["weight"], first.probe["weight"])

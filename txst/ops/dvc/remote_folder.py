@@ -61,7 +61,11 @@ class RemoteFolder:
     def open(self, file: Path) -> IO[bytes]:
         """Streams one file, and writes nothing to the disk."""
         path = self._remote_path(file)
-        return with_retries(lambda: self._objects.fs.open(path, "rb"), "read from DVC's remote", self.patience)
+        # A bucket's reader would fetch 50 MiB ahead, even for one image.
+        options = {"block_size": 2**20} if self._objects.fs.fs.async_impl else {}
+        return with_retries(
+            lambda: self._objects.fs.open(path, "rb", **options), "read from DVC's remote", self.patience
+        )
 
     def _remote_path(self, file: Path) -> str:
         return self._objects.oid_to_path(self._tree.get(self._key(file))[1].value)

@@ -1,24 +1,24 @@
 """Random crops for training. Every draw depends only on (seed, step, place in the batch), so a run repeats exactly."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 import pic_scale
+from cachetools import LRUCache
 
 from txst.style.data.shards import Sample
 from txst.style.images import scaled_size
+from txst.trainer.feeding import decoding_processes
 
-CACHE_BYTES = 2**30
+CACHE_BYTES = 2**31  # for all the decoded images of a node, however many ranks and workers it has
 
 
 class Cropper:
     """Keeps recently decoded images, because on a CPU decoding takes its time from training."""
 
     def __init__(self, short_side: int, size: int) -> None:
-        self.size = size
-        typical_bytes = 3 * short_side * short_side * 4 // 3
-        self._pixels = lru_cache(CACHE_BYTES // typical_bytes)(lambda sample: _decoded(sample, short_side))
+        self.short_side, self.size = short_side, size
 
     def draw(self, samples: Sequence[Sample], rng: np.random.Generator) -> np.ndarray:
         """A crop [size, size, 3] of one of `samples`, mirrored half the time."""
@@ -26,6 +26,17 @@ class Cropper:
         top, left = (rng.integers(side - self.size + 1) for side in pixels.shape[:2])
         crop = pixels[top : top + self.size, left : left + self.size]
         return crop[:, ::-1] if rng.random() < 0.5 else crop
+
+    def _pixels(self, sample: Sample) -> np.ndarray:
+        recent, key = _recent(decoding_processes()), (sample, self.short_side)
+        if (pixels := recent.get(key)) is None:
+            recent[key] = pixels = _decoded(sample, self.short_side)
+        return pixels
+
+
+@cache
+def _recent(processes: int) -> LRUCache[tuple[Sample, int], np.ndarray]:
+    return LRUCache(CACHE_BYTES // processes, getsizeof=lambda pixels: pixels.nbytes)
 
 
 def _decoded(sample: Sample, short_side: int) -> np.ndarray:

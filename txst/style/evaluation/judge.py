@@ -23,7 +23,7 @@ from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
-from txst.trainer.pretrained import loading, timm_model
+from txst.trainer.pretrained import hub_source, loading, timm_model
 
 PHOTO = "(photo)"  # in brackets, so that no style has this name
 SIDE = 224
@@ -48,7 +48,7 @@ class JudgeBackbone:
             from transformers import AutoModel
 
             with loading("judge.name", name):
-                self.model = AutoModel.from_pretrained(name).eval()
+                self.model = AutoModel.from_pretrained(**hub_source(name).arguments).eval()
         self.model.to(hardware.device)
 
     @torch.no_grad()
@@ -167,16 +167,14 @@ def _features_of(
     """`cache` keeps each batch's features. No batch spans two parts, so a new style changes no other's batches."""
     batches = [part[start : start + BATCH] for part in parts for start in range(0, len(part), BATCH)]
     # The cache key includes the backbone's signature, so other weights or another precision miss the cache.
-    probe, stored, used = backbone.signature.tobytes(), read_features(cache), {}
-
-    def features(images: list[Image.Image]) -> np.ndarray:
-        key = hashlib.sha256(b"".join([probe, *(b"%a" % (im.size,) + im.tobytes() for im in images)])).hexdigest()
-        used[key] = stored[key] if key in stored else backbone.embed(images)[0]
-        return used[key]
-
-    rows = map_batches(batches, features, progress)
-    write_features(cache, used)
-    return np.concatenate(rows)
+    probe, stored = backbone.signature.tobytes(), read_features(cache)
+    # A sample's key is the hash of its original, and its size stands for how curation stored it.
+    keys = [hashlib.sha256(probe + b"%a" % [(s.key, s.size) for s in batch]).hexdigest() for batch in batches]
+    new = {key: batch for key, batch in zip(keys, batches, strict=True) if key not in stored}
+    rows = map_batches(list(new.values()), lambda images: backbone.embed(images)[0], progress)
+    stored |= zip(new, rows, strict=True)
+    write_features(cache, {key: stored[key] for key in keys})
+    return np.concatenate([stored[key] for key in keys])
 
 
 def fit_probe(features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,7 +13,7 @@ from torch import Tensor
 from txst.progress import Progress, no_progress
 from txst.style.data.dataset import Dataset
 from txst.style.evaluation.evaluator import Evaluator
-from txst.style.evaluation.judge import WEAK_BELOW
+from txst.style.evaluation.judge import PHOTO, WEAK_BELOW
 from txst.style.evaluation.prompt_gate import Kind
 from txst.style.evaluation.sampling import sampling_plan
 from txst.style.evaluation.similarity import ImageTextModel, harmonic_mean
@@ -28,6 +28,7 @@ from txst.style.model.pixels import to_tensor
 METRICS_FORMAT = 1
 RESAMPLES = 1000
 REFERENCES = 6  # held-out paintings of each style that pictures are compared with and prompted by
+MAX_CONFUSED = 20  # styles in the confusion matrix, which a page must fit
 SHOWN_PHOTOS = 5  # in the report's grid
 
 Rows = list[tuple[int, dict[str, float]]]  # (photo, that picture's scores)
@@ -104,6 +105,7 @@ def score(
 ) -> Scores:
     """`stylizer` paints, and `plain`'s encoder gives the feature scores, with `spread` as the style loss's unit."""
     places, extractor = evaluator.styles_of(stylizer), FeatureExtractor(plain, evaluator.clip)
+    spread = spread.to(plain.hardware.device)
     # Only an open model's export is sure to take every prompt that the model does.
     prompter = stylizer if plain.info.open else Stylizer(plain)
     scores, photos = Scores(clip=extractor.provenance), extractor.views(evaluator.photos, evaluator.photos_by_clip)
@@ -158,6 +160,16 @@ def summarise(scores: Scores, evaluator: Evaluator, min_judge_recall: float) -> 
         **{KEYS[kind]: painted.summary(evaluator.clip, photos) for kind, painted in scores.unseen.items()},
         "styles": styles,
     }
+
+
+def confusion(scores: Scores) -> dict[str, list[Any]]:
+    """The judge's answers by prompted style. Of many styles, those with the fewest hits are shown."""
+    weakest = sorted(scores.answers, key=lambda style: scores.answers[style][style] / scores.answers[style].total())
+    styles = sorted(weakest[:MAX_CONFUSED])
+    rows = [[scores.answers[style][answer] for answer in (*styles, PHOTO)] for style in styles]
+    rows = [[*row, scores.answers[style].total() - sum(row)] for style, row in zip(styles, rows, strict=True)]
+    labels = [*styles, PHOTO, "(another style)"]
+    return {"labels": labels, "matrix": [*rows, *[[0] * len(labels)] * 2]}
 
 
 def _score_by_image(

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from txst.style.config import OpenClipModel
 from txst.trainer.hardware import Hardware
-from txst.trainer.pretrained import loading
+from txst.trainer.pretrained import loading, pin_open_clip
 
 BATCH = 8
 
@@ -23,8 +23,10 @@ class ImageTextModel:
         architecture, pretrained = model
         self.name, self.hardware = f"{architecture} {pretrained}", hardware
         # The first SigLIP repositories have no config.json from which transformers could tell the tokenizer's kind.
-        kind = {"tokenizer_type": "t5"} if "SigLIP" in architecture.split("-") else {}
+        is_siglip = "SigLIP" in architecture.split("-")
         with loading(setting, self.name):
+            revision = pin_open_clip(architecture, pretrained)
+            kind = {"tokenizer_type": "t5", "revision": revision} if is_siglip else {}
             self.model, _, self.preprocess = open_clip.create_model_and_transforms(architecture, pretrained)
             self.tokenize = open_clip.get_tokenizer(architecture, **kind)
         self.model.eval().to(hardware.device)

@@ -12,7 +12,7 @@ from txst.style.model.encoder import Encoder
 from txst.style.model.motifs import MOTIFS
 from txst.style.model.towers import Towers, load_clip
 from txst.style.names import Style
-from txst.trainer.pretrained import loading
+from txst.trainer.pretrained import hub_source, loading, pinned_folder
 
 PHOTO = Style(name="photo", kind="photos")
 LIKENESS_TEMPERATURE = 0.03
@@ -147,7 +147,10 @@ def text_features(name: str, styles: Sequence[Style]) -> Tensor:
     from open_clip.tokenizer import HFTokenizer
 
     with loading("clip.name", name):
-        tower: Any = HFTextEncoder(name, output_dim=1, pooler_type="mean_pooler", proj_type="linear").eval()
-        tokenize = HFTokenizer(name, context_length=32)
+        tower: Any = HFTextEncoder(
+            pinned_folder(name), output_dim=1, pooler_type="mean_pooler", proj_type="linear"
+        ).eval()
+        source = hub_source(name)
+        tokenize = HFTokenizer(source.name, context_length=32, revision=source.revision)
     tower.proj = nn.Identity()
     return torch.stack([tower(tokenize(prompts_for(style))) for style in styles])

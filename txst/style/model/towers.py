@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from txst.errors import UserError
-from txst.trainer.pretrained import loading
+from txst.trainer.pretrained import loading, pin_open_clip
 
 
 class Towers(nn.Module):
@@ -64,6 +64,8 @@ def load_clip(name: str, pretrained: str | None, *, with_weights: bool) -> Any:
 
     # The layers' random start is thrown away, and must not move the caller's random stream.
     with loading("clip.pretrained", f"{name} {pretrained}"), _no_alarm_of_random_weights(), torch.random.fork_rng([]):
+        if with_weights and pretrained:
+            pin_open_clip(name, pretrained)
         return open_clip.create_model(
             name, pretrained if with_weights else None, require_pretrained=with_weights
         ).eval()

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from txst.style.config import Params
 from txst.style.data.dataset import Dataset
@@ -122,22 +122,22 @@ class StyleTraining:
         )
 
 
-class MovingAverage(AveragedModel):
+class MovingAverage:
     """An exponential moving average of the weights, which smooths out adversarial training's oscillation."""
 
     def __init__(self, parameters: list[nn.Parameter], steps: int) -> None:
-        super().__init__(nn.ParameterList(parameters))
-        self.trained, self.memory = parameters, max(1.0, AVERAGE_OVER * steps)
-        self.average = list(self.module.parameters())
+        self.trained: list[Tensor] = list(parameters)
+        self.average, self.memory = [weight.detach().clone() for weight in parameters], max(1.0, AVERAGE_OVER * steps)
 
     def update(self, step: int) -> None:
         """It is a plain mean until `memory` steps have passed. Going by `step` keeps a resumed run exact."""
-        self.n_averaged.fill_(step - 1)
-        self.multi_avg_fn = get_ema_multi_avg_fn(decay=1 - 1 / min(step, self.memory))
-        self.update_parameters(nn.ParameterList(self.trained))
+        # AveragedModel would copy its step count to the GPU, and wait for that, at every step.
+        get_ema_multi_avg_fn(decay=1 - 1 / min(step, self.memory))(self.average, self.trained, step)
 
+    @torch.no_grad()
     def adopt(self) -> None:
-        nn.ParameterList(self.trained).load_state_dict(self.module.state_dict())
+        for weight, average in zip(self.trained, self.average, strict=True):
+            weight.copy_(average)
 
 
 def read_spread(model: Path) -> Tensor:

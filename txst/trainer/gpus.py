@@ -1,0 +1,28 @@
+"""Checking that the GPUs which a pod was given can compute. `python -m txst.trainer.gpus` runs the check."""
+
+import os
+
+from txst.errors import UserError, exiting_with_the_cause
+from txst.ops.processes import GPUS_VARIABLE
+
+
+def require_given_gpus() -> None:
+    """torch only warns of a driver that is too old, and finds a GPU for which it has no kernels."""
+    import torch
+
+    given = int(os.environ.get(GPUS_VARIABLE, 0))
+    try:
+        for place in range(given):
+            torch.ones(1, device=f"cuda:{place}").add(1).item()
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
+        raise UserError(
+            f"This pod was given {given} GPU{'s' * (given > 1)}, which torch {torch.__version__} cannot use: "
+            f"{str(error).strip().splitlines()[0]}\n"
+            "The default image needs NVIDIA's driver 580 or newer and a GPU from Turing on, so no V100. "
+            "Choose other nodes with node_selector, or build the image with a torch for yours."
+        ) from error
+
+
+if __name__ == "__main__":
+    with exiting_with_the_cause():
+        require_given_gpus()
