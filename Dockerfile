@@ -4,7 +4,7 @@ FROM ${BASE}
 
 # torch.compile needs the compiler.
 RUN apt-get update && apt-get install -y --no-install-recommends git g++ && rm -rf /var/lib/apt/lists/*
-RUN python3 -m venv /opt/txst && useradd --create-home --uid 1000 txst
+RUN python3 -m venv /opt/txst && useradd --create-home --uid 1000 txst && chmod 1777 /home/txst
 ENV PATH=/opt/txst/bin:$PATH VIRTUAL_ENV=/opt/txst UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 
 # cuda is PyPI's torch, which brings CUDA's libraries and also runs without a GPU. cpu is several GB smaller.
@@ -21,9 +21,10 @@ COPY . /src
 RUN uv pip install --no-deps "${TXST}"
 
 USER 1000
-ENV HOME=/home/txst
+# A platform may choose another user, who has no entry in /etc/passwd. torch and DVC then read USER.
+ENV HOME=/home/txst USER=txst
 WORKDIR /home/txst
 
 # Downloads the weights that params.yaml names, for tasks that cannot reach the model hub.
 ARG WEIGHTS=no
-RUN if [ "$WEIGHTS" = yes ]; then cd /src && txst doctor weights; fi
+RUN if [ "$WEIGHTS" = yes ]; then cd /src && txst doctor weights; fi && chmod -R a+rwX /home/txst

@@ -1,5 +1,6 @@
 # The stages up to `evaluate`. The Kubeflow pipeline is built from this graph.
 # Stages read build/params.yaml: params.yaml with any `--set` applied, and a hash of each stage's code.
+# meta.artifacts is what a stage shows in Kubeflow's UI: each type of artifact, and the file that fills it.
 stages:
   settings:
     cmd: txst stage settings
@@ -10,8 +11,12 @@ stages:
   curate:
     foreach: [photos, artists, textures]
     do:
+      desc: Decode, filter and split the ${item}, and pack them as shards.
       cmd: txst stage curate ${item}
       meta:
+        artifacts:
+          Dataset: build/${item}/summary.json
+          HTML: reports/${item}.html
         fetches_its_data: true # on a cluster, it fetches only the collections that no task has decoded yet
       deps:
         - data/${item}
@@ -53,7 +58,10 @@ stages:
       - build/parent
 
   stage1:
+    desc: Train the decoder to reconstruct photos.
     cmd: txst stage stage1
+    meta:
+      artifacts: {Model: null, Metrics: build/stage1/curves.json}
     deps:
       - build/photos/validation.json
       - build/photos/manifest.parquet
@@ -104,7 +112,10 @@ stages:
       - build/judge
 
   stage2:
+    desc: Train the network on every style.
     cmd: txst stage stage2
+    meta:
+      artifacts: {Model: build/model/model.json, Metrics: build/stage2/curves.json}
     deps:
       - build/parent
       - build/align
@@ -137,7 +148,13 @@ stages:
       - build/export
 
   evaluate:
+    desc: Score the model on held-out photos.
     cmd: txst stage evaluate
+    meta:
+      artifacts:
+        Metrics: reports/metrics.json
+        ClassificationMetrics: build/evaluation/confusion.json
+        HTML: build/evaluation/report.html
     deps:
       - unseen-paintings
       - build/model

@@ -6,15 +6,18 @@ from typing import Any
 from kfp import dsl
 from kfp.dsl.base_component import BaseComponent
 
-from components.tasks import dvc_stage, join, notify, promote, register, resolve
+from components.tasks import component, join, notify, promote, register_model, resolve
 from txst.ops.dvc.graph import Graph, direct_needs
+from txst.ops.kubeflow.artifacts import StageCard
 from txst.ops.kubeflow.compiling import Target
+from txst.ops.kubeflow.stage_components import input_names, stage_component
 
-MAX_INPUTS = 4  # of `dvc_stage` and `join`
+MAX_INPUTS = 4  # of `join`
 
 
 def assemble(name: str, graph: Graph, until: str | None, target: Target | None) -> BaseComponent:
-    """With no `target`, the tasks share this machine's workspace."""
+    """With no `target`, the tasks share this machine's workspace, and pass nothing but locks."""
+    cards = {stage: (target.cards.get(stage) if target else None) or StageCard() for stage in graph}
 
     def prepared(task: Any, title: str) -> Any:
         if target:
@@ -22,25 +25,29 @@ def assemble(name: str, graph: Graph, until: str | None, target: Target | None) 
         # Kubeflow's cache is keyed only by arguments, so it is off. DVC decides from data, settings and code.
         return task.set_display_name(title).set_caching_options(False)
 
-    def as_inputs(locks: list[Any], most: int = MAX_INPUTS) -> dict[str, Any]:
-        """A component's inputs are fixed, so more locks than it takes are joined first."""
-        while len(locks) > most:
-            joined = prepared(join(**as_inputs(locks[:MAX_INPUTS])), "join").outputs["lock"]
-            locks = [*locks[MAX_INPUTS:], joined]
-        return {f"after_{place}": lock for place, lock in enumerate(locks, start=1)}
+    def joined(locks: list[Any]) -> Any:
+        while len(locks) > 1:
+            inputs = {f"after_{place}": lock for place, lock in enumerate(locks[:MAX_INPUTS], start=1)}
+            locks = [*locks[MAX_INPUTS:], prepared(join(**inputs), "join").outputs["lock"]]
+        return locks[0]
 
     def add_tasks(run: Any) -> None:
-        locks: dict[str, Any] = {}
-        for stage, needs in direct_needs(graph).items():
-            after = as_inputs([locks[need] for need in needs])
-            locks[stage] = prepared(dvc_stage(run=run, stage=stage, **after), stage).outputs["lock"]
+        made: dict[str, Any] = {}
+        for stage, direct in direct_needs(graph).items():
+            # Every data set and model that it reads is an input too, so that the lineage shows them.
+            typed = [need for need in graph[stage] if cards[need].carrier[1] != "Artifact"]
+            needs = {need: cards[need] for need in sorted({*direct, *typed})}
+            inputs = {parameter: made[need] for need, parameter in input_names(needs).items()}
+            task = stage_component(stage, needs, cards[stage], component)(run=run, **inputs)
+            made[stage] = prepared(task, stage).outputs[cards[stage].carrier[0]]
         if until in (None, "register", "promote"):
             # Every stage must pass first, a team's own included.
-            last = [lock for stage, lock in locks.items() if not any(stage in needs for needs in graph.values())]
-            (lock,) = as_inputs(last, most=1).values()
-            version = prepared(register(run=run, lock=lock), "register").output
+            lock = joined([lock for stage, lock in made.items() if not any(stage in needs for needs in graph.values())])
+            models = [made[stage] for stage in made if cards[stage].carrier[1] == "Model"]
+            trained = {"trained": models[-1]} if models else {}
+            outputs = prepared(register_model(run=run, lock=lock, **trained), "register").outputs
             if until != "register":
-                prepared(promote(run=run, lock=lock, version=version), "promote")
+                prepared(promote(run=run, lock=lock, version=outputs["Output"], model=outputs["model"]), "promote")
 
     if target is None:
 
@@ -51,6 +58,7 @@ def assemble(name: str, graph: Graph, until: str | None, target: Target | None) 
         return here
 
     registry, run_id, announces = target.params.registry, dsl.PIPELINE_JOB_ID_PLACEHOLDER, target.params.cluster.webhook
+    leaves_jobs = any(map(target.uses_train_job, graph))
 
     @dsl.pipeline(name=name)
     def on_a_cluster(
@@ -68,7 +76,8 @@ def assemble(name: str, graph: Graph, until: str | None, target: Target | None) 
             from_scratch: Do not continue from the champion.
         """
         source = {"repository": repository, "revision": revision, "run_id": run_id}
-        last = prepared(notify(**source, model=registry.model), "notify") if announces else None
+        duties = {"announces": announces, "train_jobs_in": target.params.cluster.namespace if leaves_jobs else ""}
+        last = prepared(notify(**source, model=registry.model, **duties), "notify") if any(duties.values()) else None
         with dsl.ExitHandler(last) if last else nullcontext():
             asked = {"release_branch": registry.branch, "overrides": overrides, "from_scratch": from_scratch}
             add_tasks(prepared(resolve(**source, **asked), "resolve").output)

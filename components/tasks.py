@@ -1,5 +1,7 @@
+"""The components that are no stage of dvc.yaml. `assembly` writes one for each stage."""
+
 from kfp import dsl
-from kfp.dsl import HTML, Artifact, Input, Metrics, Output, PipelineTaskFinalStatus
+from kfp.dsl import HTML, Artifact, Input, Metrics, Model, Output, PipelineTaskFinalStatus
 
 # Compiling for a cluster puts in cluster.image, which holds kfp already. Without the flag, every task would run pip.
 component = dsl.component(base_image="python:3.11-slim", install_kfp_package=False)
@@ -25,7 +27,7 @@ def dvc_stage(
     after_3: Input[Artifact] = None,
     after_4: Input[Artifact] = None,
 ) -> None:
-    """Bring one stage of dvc.yaml up to date. Each lock holds the dvc.lock entries of a task and of those before it."""
+    """Bring any stage up to date, for a pipeline written by hand. A lock holds the dvc.lock entries so far."""
     from txst import tasks
 
     tasks.dvc_stage(run, stage, [after.path for after in (after_1, after_2, after_3, after_4) if after], lock.path)
@@ -54,7 +56,22 @@ def register(run: str, lock: Input[Artifact]) -> int:
 
 
 @component
-def promote(run: str, lock: Input[Artifact], version: int, metrics: Output[Metrics], report: Output[HTML]) -> None:
+def register_model(run: str, lock: Input[Artifact], model: Output[Model], trained: Input[Model] = None) -> int:
+    """As `register`, with the version as a Model. `trained` only draws the lineage."""
+    from txst import tasks
+
+    return tasks.register(run, lock.path, model)
+
+
+@component
+def promote(
+    run: str,
+    lock: Input[Artifact],
+    version: int,
+    metrics: Output[Metrics],
+    report: Output[HTML],
+    model: Input[Model] = None,
+) -> None:
     """Run the gate on a version, and make it the champion if it passes."""
     from txst import tasks
 
@@ -63,8 +80,19 @@ def promote(run: str, lock: Input[Artifact], version: int, metrics: Output[Metri
 
 
 @component
-def notify(repository: str, revision: str, model: str, run_id: str, status: PipelineTaskFinalStatus) -> None:
-    """Post the run's outcome to the webhook."""
+def notify(
+    repository: str,
+    revision: str,
+    model: str,
+    run_id: str,
+    status: PipelineTaskFinalStatus,
+    announces: bool = True,
+    train_jobs_in: str = "",
+) -> None:
+    """However the run ended, delete its TrainJobs that still run, and post its outcome to the webhook."""
     from txst import tasks
 
-    tasks.notify(repository, revision, model, run_id, status.state)
+    if train_jobs_in:
+        tasks.stop_train_jobs(train_jobs_in, run_id)
+    if announces:
+        tasks.notify(repository, revision, model, run_id, status.state)

@@ -1,6 +1,10 @@
-# Needed only for TrainJobs, that is, with `nodes` above 1:  kubectl apply -k deploy
+# What a TrainJob needs, that is, a stage with `nodes` above 1:  kubectl -n NAMESPACE apply -k deploy
+# NAMESPACE is cluster.namespace in params.yaml. An overlay can set it instead.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: kubeflow # as cluster.namespace in params.yaml
+labels:
+  - pairs:
+      app.kubernetes.io/part-of: txst
 resources:
   - rbac.yaml
+  - runtime.yaml

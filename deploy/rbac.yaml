@@ -5,7 +5,7 @@ metadata:
 rules:
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainjobs]
-    verbs: [create, get, delete]
+    verbs: [create, get, list, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -15,9 +15,11 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: txst-trainjobs
-subjects:
+subjects: # the account that pipelines run as
   - kind: ServiceAccount
-    name: pipeline-runner # the account that pipelines run as; in a multi-user Kubeflow, default-editor
+    name: default-editor # in a profile's namespace
+  - kind: ServiceAccount
+    name: pipeline-runner # in a standalone Kubeflow Pipelines
 ---
 # The nodes of a TrainJob need no access to Kubernetes' API.
 apiVersion: v1

@@ -5,20 +5,24 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from txst.errors import UserError, exiting_with_the_cause
 from txst.ops import events
 from txst.ops.dvc import graph
 from txst.ops.dvc.storage import Store
-from txst.ops.kubeflow import checkout, pods
+from txst.ops.kubeflow import artifacts, checkout, pods
+from txst.ops.kubeflow.heartbeat import Heartbeat
 from txst.ops.kubeflow.outcome import RunOutcome
+from txst.ops.kubeflow.retrying import Stopped, retried
 from txst.ops.kubeflow.stage import PASS, Lock, LockEntry, RemoteStage, pull, read_locks, write_dvc_lock, write_lock
 from txst.ops.kubeflow.trainjob import TrainJobs
-from txst.ops.processes import quoting_output, stop_descendants
+from txst.ops.processes import GPUS_VARIABLE, quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
@@ -27,59 +31,55 @@ from txst.pipeline.checks import SHOWN_CHARACTERS, Checks
 from txst.pipeline.product import Product
 from txst.products import product_of
 
+GOOD_STATES = ("COMPLETE", "SUCCEEDED")  # KFP's driver says the first, and its SDK documents the second
 
+
+@retried
 def resolve(
     repository: str, revision: str, release_branch: str, overrides: Sequence[str], from_scratch: bool, run_id: str
 ) -> str:
-    with exiting_with_the_cause():
-        if not os.environ.get("MLFLOW_TRACKING_URI"):
-            raise UserError(
-                "Tasks share no disk, so they need an MLflow server. Set MLFLOW_TRACKING_URI in cluster.environment."
-            )
-        state = checkout.resolve(repository, revision, release_branch)
-    print(f"{revision} is {state.commit}")
-    return RunRequest(
-        overrides=tuple(overrides), from_scratch=from_scratch, git=state, repository=repository, run_id=run_id
-    ).model_dump_json()
+    options = {"overrides": tuple(overrides), "from_scratch": from_scratch}
+    return _request(repository, revision, release_branch, run_id).model_copy(update=options).model_dump_json()
 
 
+@retried
+def named_stage(run: str, stage: str, upstream: Sequence[Any], outputs: Mapping[str, Any]) -> None:
+    """A stage's own component. `upstream` and `outputs` are kfp's artifacts, the first output being the lock."""
+    with _task(run, stage) as product:
+        lock = _stage(product, run, stage, read_locks(Path(artifact.path) for artifact in upstream))
+        write_lock(Path(next(iter(outputs.values())).path), lock)
+        if run:
+            _show(product, stage, lock, outputs)
+
+
+@retried
 def dvc_stage(run: str, stage: str, upstream_locks: Sequence[str], lock: str) -> None:
     with _task(run, stage) as product:
-        workspace, params = product.workspace, product.params
-        upstream = read_locks(map(Path, upstream_locks))
-        checks = Checks(product)
-        check = checks.stage(stage)
-        if run:
-            upstream[stage] = _bring_up_to_date(workspace, params, stage, upstream)
-        elif check:
-            with quoting_output(SHOWN_CHARACTERS):  # else its own message would be only in the log
-                if graph.reproduce(workspace, stage):
-                    events.emit("working")
-        else:
-            graph.reproduce(workspace, stage)
-        if check:
-            if run:
-                write_dvc_lock(workspace, upstream)
-                pull(workspace, check.metrics, params.cluster.patience_seconds)
-            upstream[stage] = upstream.get(stage, {}) | {PASS: checks.pass_of(check, workspace.root)}
-        write_lock(Path(lock), upstream)
-        pinned.discard_checkpoints(workspace, params, stage)
+        write_lock(Path(lock), _stage(product, run, stage, read_locks(map(Path, upstream_locks))))
 
 
 def join(locks: Sequence[str], lock: str) -> None:
     write_lock(Path(lock), read_locks(map(Path, locks)))
 
 
-def register(run: str, lock: str) -> int:
+@retried
+def register(run: str, lock: str, model: Any = None) -> int:
+    """`model` is an artifact of kfp's, which gets the version's address and hashes."""
     with _task(run, "register") as product:
         from txst.pipeline import registration
 
         outputs = [out["path"] for entry in read_locks([Path(lock)]).values() for out in entry.get("outs", ())]
         validations = [path for path in outputs if path.startswith("reports/validation/")]
-        _pull_inputs(product, lock, [*product.register_inputs, *product.gate_inputs, *validations])
-        return registration.register(product)
+        test_set = [path for path in product.gate_inputs if path not in product.streamed_inputs]
+        _pull_inputs(product, lock, [*product.register_inputs, *test_set, *validations])
+        number = registration.register(product)
+        if model:
+            model.metadata.update(registration.facts(product.registry, number) if run else {})
+            Path(model.path).write_text(json.dumps(model.metadata), encoding="utf-8")
+        return number
 
 
+@retried
 def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
     """Copies the report to `report`, and returns the headline scores."""
     with _task(run, "promote") as product:
@@ -106,15 +106,30 @@ def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
         return {"version": version, **{name: value for name, value in metrics.items() if isinstance(value, float)}}
 
 
+@retried
+def stop_train_jobs(namespace: str, run_id: str) -> None:
+    with exiting_with_the_cause():
+        TrainJobs(namespace, 0).stop_unfinished(run_id)
+
+
+@retried
 def notify(repository: str, revision: str, model: str, run_id: str, state: str) -> None:
-    if state != "SUCCEEDED":
+    if state not in GOOD_STATES:
         with exiting_with_the_cause():
             RunOutcome(run_id=run_id, model=model, outcome="failed", reasons=[f"Kubeflow run {run_id}"]).announce()
         return
-    with _task(resolve(repository, revision, revision, (), False, run_id), "notify") as product:
+    with _task(_request(repository, revision, revision, run_id).model_dump_json(), "notify") as product:
         store = Store.beside_data(product.workspace, product.params.cluster.patience_seconds)
         if outcome := RunOutcome.read(store, run_id):
             outcome.announce()
+
+
+def doctor(repository: str, revision: str, run_id: str) -> None:
+    """`txst doctor pod`. The findings are printed, and left in DVC's remote if that can be reached."""
+    from txst.pipeline.doctor import report_from_a_pod
+
+    with _task(_request(repository, revision, revision, run_id).model_dump_json(), "doctor") as product:
+        report_from_a_pod(product, run_id)
 
 
 def node(job: str) -> None:
@@ -122,10 +137,11 @@ def node(job: str) -> None:
     run, stage, upstream = json.loads(base64.b64decode(job))
     with _task(run, stage) as product:
         remote = RemoteStage(product.workspace, stage, upstream, product.params.cluster.patience_seconds)
-        if os.environ["PET_NODE_RANK"] == "0":
-            remote.run()
-        else:
-            remote.run_as_worker()
+        with Heartbeat(remote.store, remote.key).listening():
+            if os.environ["PET_NODE_RANK"] == "0":
+                remote.run()
+            else:
+                remote.run_as_worker()
 
 
 def run_stage(name: str, arguments: list[str]) -> None:
@@ -144,6 +160,17 @@ def run_stage(name: str, arguments: list[str]) -> None:
             raise UserError(f'There is no stage "{name}". dvc.yaml lists them.')
 
 
+def _request(repository: str, revision: str, release_branch: str, run_id: str) -> RunRequest:
+    with exiting_with_the_cause():
+        if not os.environ.get("MLFLOW_TRACKING_URI"):
+            raise UserError(
+                "Tasks share no disk, so they need an MLflow server. Set MLFLOW_TRACKING_URI in cluster.environment."
+            )
+        state = checkout.resolve(repository, revision, release_branch)
+    print(f"{revision} is {state.commit}")
+    return RunRequest(git=state, repository=repository, run_id=run_id)
+
+
 @contextmanager
 def _task(run: str, name: str) -> Iterator[Product]:
     prepare_process()
@@ -154,13 +181,50 @@ def _task(run: str, name: str) -> Iterator[Product]:
             return
         os.environ[REQUEST_VARIABLE] = run
         signal.signal(signal.SIGTERM, _stop)
+        # In another process, so that this one holds no GPU memory while the stage trains.
+        if GPUS_VARIABLE in os.environ and subprocess.call([sys.executable, "-m", "txst.trainer.gpus"]):
+            raise Stopped(1)
         with checkout.cloned(request := RunRequest.current()) as workspace:
             yield product_of(workspace, request.overrides)
 
 
 def _stop(number: int, frame: object) -> None:
     stop_descendants()
-    sys.exit(128 + number)
+    raise Stopped(128 + number)
+
+
+def _stage(product: Product, run: str, stage: str, lock: Lock) -> Lock:
+    """Brings the stage up to date, and adds its entry to `lock`, which has those of the stages before it."""
+    workspace, params, checks = product.workspace, product.params, Checks(product)
+    check = checks.stage(stage)
+    if run:
+        lock[stage] = _bring_up_to_date(workspace, params, stage, lock)
+    elif check:
+        with quoting_output(SHOWN_CHARACTERS):  # else its own message would be only in the log
+            if graph.reproduce(workspace, stage):
+                events.emit("working")
+    else:
+        graph.reproduce(workspace, stage)
+    if check:
+        if run:
+            write_dvc_lock(workspace, lock)
+            pull(workspace, check.metrics, params.cluster.patience_seconds)
+        lock[stage] = lock.get(stage, {}) | {PASS: checks.pass_of(check, workspace.root)}
+    pinned.discard_checkpoints(workspace, params, stage)
+    return lock
+
+
+def _show(product: Product, stage: str, lock: Lock, outputs: Mapping[str, Any]) -> None:
+    """The pipeline may have been compiled from another commit's dvc.yaml, so only what both name is shown."""
+    workspace, request = product.workspace, RunRequest.current()
+    declared = artifacts.read_cards(workspace)[stage].files
+    files = {kind: file for kind, file in declared.items() if file and artifacts.OUTPUTS[kind] in outputs}
+    write_dvc_lock(workspace, lock)
+    pull(workspace, files.values(), product.params.cluster.patience_seconds)
+    facts = {"stage": stage, "git_commit": request.git and request.git.commit, **artifacts.versioned_facts(lock[stage])}
+    next(iter(outputs.values())).metadata.update(facts)
+    for kind, file in files.items():
+        artifacts.show(outputs[artifacts.OUTPUTS[kind]], kind, workspace.root / file)
 
 
 def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, upstream: Lock) -> LockEntry:
@@ -174,7 +238,8 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
     job = base64.b64encode(json.dumps([os.environ[REQUEST_VARIABLE], stage, upstream]).encode()).decode()
     name, command = f"txst-{stage.replace('@', '-')}-{remote.key[:16]}", ["txst", "node", job]
     manifest = pods.train_job(name, params.cluster, stage, settings.nodes, settings.processes, command)
-    TrainJobs(params.cluster.namespace, params.cluster.patience_seconds).run(manifest)
+    with Heartbeat(remote.store, remote.key).beating():
+        TrainJobs(params.cluster.namespace, params.cluster.patience_seconds).run(manifest, RunRequest.current().run_id)
     if not (entry := remote.finished()):
         raise UserError(f"The TrainJob {name} completed but left no result. See its first node's log.")
     return entry

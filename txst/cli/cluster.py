@@ -22,15 +22,21 @@ schedule_app = typer.Typer(help="Recurring runs on Kubeflow.", no_args_is_help=T
 NameArgument = Annotated[str, typer.Argument(help="The schedule's name.")]
 
 
-def compile_pipeline(out: Annotated[Path, typer.Option("--out", "-o", help="The YAML file to write.")]) -> None:
+def compile_pipeline(
+    out: Annotated[Path, typer.Option("--out", "-o", help="The YAML file to write.")],
+    components: Annotated[Path | None, typer.Option(help="A folder for each component as a file of its own.")] = None,
+) -> None:
     """Write the pipeline as Kubeflow's YAML. It holds the `cluster` settings; all else is read from git at each run."""
     from txst.ops.kubeflow.compiling import compiled
+    from txst.ops.kubeflow.component_files import write_components
 
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with compiled(*_open()) as pipeline:
         shutil.copyfile(pipeline, out)
     console.print(f"Wrote {out}")
+    if components:
+        console.print(f"Wrote {len(write_components(out, components))} components to {components}")
 
 
 def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> None:
@@ -126,8 +132,9 @@ def pause(name: NameArgument = "retrain") -> None:
 
 @schedule_app.command()
 def resume(name: NameArgument = "retrain") -> None:
-    """Start runs again. Missed ones are not caught up."""
+    """Start runs again. If any were missed, Kubeflow starts one at once."""
     _change(name, "enable", "Resumed")
+    console.print("If a run was due meanwhile, Kubeflow starts one now.")
 
 
 @schedule_app.command()
@@ -138,18 +145,19 @@ def remove(name: NameArgument = "retrain") -> None:
 
 def doctor(
     checks: Annotated[
-        list[str] | None, typer.Argument(help="Of git, remote, mlflow, kubeflow and weights; by default all.")
+        list[str] | None,
+        typer.Argument(help="Of git, remote, mlflow, kubeflow, weights and pod; by default all but pod."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check the set-up and name each remedy. It tries git's and DVC's remotes, MLflow, Kubeflow and the weights."""
+    """Check the set-up and name each remedy. `txst doctor pod` makes the same checks from a pod on Kubeflow."""
     from txst.pipeline.doctor import run_checks
 
     findings = []
     for finding in run_checks(product_of(), checks or ()):
         findings.append(finding)
         if not as_json:
-            console.print(f"{finding.check:<9} {finding.status:<11} " + finding.detail.replace("\n", "\n" + " " * 22))
+            console.print(f"{finding.check:<11} {finding.status:<11} " + finding.detail.replace("\n", "\n" + " " * 24))
     if as_json:
         print_json([asdict(finding) for finding in findings])
     if any(finding.status == "failed" for finding in findings):

@@ -1,10 +1,15 @@
 """Checks of all that a run needs from outside. Each returns what it found, or raises with the remedy."""
 
+import json
 import os
+import re
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from txst.errors import UserError, without_credentials
 from txst.ops.dvc import versioning
@@ -12,6 +17,8 @@ from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import checkout, client
 from txst.ops.workspace import git
 from txst.pipeline.product import Product
+
+OLDEST_KFP = (2, 16)  # 2.15 would drop runAsNonRoot, and older ones refuse optional secret keys
 
 
 class NotSetUp(UserError):
@@ -26,14 +33,46 @@ class Finding:
 
 
 def run_checks(product: Product, names: Sequence[str]) -> Iterator[Finding]:
-    if unknown := [name for name in names if name not in CHECKS]:
-        raise UserError(f'There is no check "{unknown[0]}". They are: {", ".join(CHECKS)}.')
+    """`pod` starts a run on Kubeflow, so it is made only when it is named."""
+    if unknown := [name for name in names if name not in (*CHECKS, "pod")]:
+        raise UserError(f'There is no check "{unknown[0]}". They are: {", ".join(CHECKS)}, pod.')
     for name in names or CHECKS:
         try:
+            if name == "pod":
+                yield from _in_a_pod(product)
+                continue
             yield Finding(name, "ok", without_credentials(CHECKS[name](product)))
         except UserError as error:
             is_optional = isinstance(error, NotSetUp) and not product.params.cluster.host
             yield Finding(name, "not set up" if is_optional else "failed", without_credentials(str(error)))
+
+
+def report_from_a_pod(product: Product, run_id: str) -> None:
+    """The pod has cloned the workspace already, which is its check of git."""
+    findings = [Finding("git", "ok", "cloned the workspace"), *run_checks(product, ("remote", "mlflow", "weights"))]
+    for finding in findings:
+        print(finding.check, finding.status, finding.detail, flush=True)
+    Store.beside_data(product.workspace).write(f"doctor/{run_id}.json", json.dumps([*map(asdict, findings)]).encode())
+
+
+def _in_a_pod(product: Product) -> list[Finding]:
+    from txst.ops.kubeflow.compiling import Target
+    from txst.ops.kubeflow.probe import write_probe
+
+    workspace, params = product.workspace, product.params
+    commit = checkout.require_pushed(workspace).commit or ""
+    target = Target(checkout.repository_of(workspace, params.cluster), params)
+    with client.connected(params) as kubeflow, tempfile.TemporaryDirectory() as folder:
+        run_id = kubeflow.submit(write_probe(target, commit, Path(folder) / "probe.yaml"), "txst doctor", {})
+        state = kubeflow.wait(run_id, lambda state: None)
+    store, name = Store.beside_data(workspace), f"doctor/{run_id}.json"
+    if not (report := store.read(name)):
+        raise UserError(
+            f"The pod ended as {state.lower()} with no report, so it could not start, clone the workspace or write to "
+            f"DVC's remote. The cause is in its log: {kubeflow.link(run_id)}"
+        )
+    store.delete(name)
+    return [Finding(**{**found, "check": f"pod {found['check']}"}) for found in json.loads(report)]
 
 
 def _git(product: Product) -> str:
@@ -41,6 +80,8 @@ def _git(product: Product) -> str:
     if not params.cluster.repository and not git.git(workspace.root, "remote"):
         raise NotSetUp("A cluster clones the workspace. Add a remote with: git remote add origin URL")
     repository, branch = checkout.repository_of(workspace, params.cluster), params.registry.branch
+    if fault := checkout.ssh_fault(repository, params.cluster):
+        raise NotSetUp(fault)
     try:
         return f"{branch} of {repository} is at {checkout.resolve(repository, branch, branch).commit}"
     except UserError as error:
@@ -69,14 +110,52 @@ def _mlflow(product: Product) -> str:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     try:
         champion = product.registry.aliases().get("champion", "none")
+        _write_an_artifact(product)
     except MlflowException as error:
         remedy = (
-            "Check MLFLOW_TRACKING_URI, that its server is up, and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
+            "Check MLFLOW_TRACKING_URI, that its server is up and has that name in --allowed-hosts, "
+            "and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
         )
         raise UserError(f"{str(error)[:300]}\n{remedy}") from error
     if params.cluster.host and not params.cluster.names_tracking_server:
         raise UserError("Tasks would not find the server. Put MLFLOW_TRACKING_URI in cluster.environment.")
-    return f"{workspace.tracking_uri} answers; champion: {champion}"
+    if address := params.cluster.environment.get("MLFLOW_TRACKING_URI"):
+        _require_allowed_host(workspace.tracking_uri, urlsplit(address).netloc)
+    return f"{workspace.tracking_uri} answers and stores artifacts; champion: {champion}"
+
+
+def _write_an_artifact(product: Product) -> None:
+    """A server that does not proxy artifacts sends the client to its bucket, which needs other credentials."""
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # which would spoil --json
+    mlflow = product.registry.client
+    run = mlflow.create_run(product.registry.experiment_id(), run_name="txst doctor").info
+    try:
+        mlflow.log_text(run.run_id, "probe", "probe.txt")
+    except Exception as error:  # the storage libraries share no base class
+        raise UserError(
+            f"MLflow answers, but no artifact can be written to {run.artifact_uri}: {str(error)[:300]}\n"
+            "Start its server with --artifacts-destination, or give that store's credentials, and for an S3 store "
+            "other than Amazon's, MLFLOW_S3_ENDPOINT_URL."
+        ) from error
+    finally:
+        mlflow.set_terminated(run.run_id)
+        mlflow.delete_run(run.run_id)
+
+
+def _require_allowed_host(uri: str, pods_host: str) -> None:
+    """Through a port-forward the server is called localhost, which it always allows. So this sends the pods' name."""
+    import requests
+
+    if urlsplit(uri).hostname not in ("localhost", "127.0.0.1", "::1"):
+        return  # an ingress would route by the name, so only `txst doctor pod` can tell
+    try:
+        reply = requests.get(
+            f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/get", headers={"Host": pods_host}, timeout=30
+        )
+    except requests.RequestException as error:
+        raise UserError(f"Cannot ask MLflow whether it allows the name {pods_host}: {error}") from error
+    if reply.status_code == 403 and "Host header" in reply.text:
+        raise UserError(f"MLflow refuses {pods_host}, the name that tasks use. Add it to the server's --allowed-hosts.")
 
 
 def _kubeflow(product: Product) -> str:
@@ -84,8 +163,13 @@ def _kubeflow(product: Product) -> str:
     if not params.cluster.host:
         raise NotSetUp("To run on a cluster, set cluster.host in params.yaml.")
     with client.connected(params) as kubeflow:
+        release = kubeflow.release()
         kubeflow.client.list_recurring_runs(page_size=1, namespace=params.cluster.namespace)
-    return f"{params.cluster.host} lets you into {params.cluster.namespace}"
+    if (numbers := re.match(r"v?(\d+)\.(\d+)", release)) and tuple(map(int, numbers.groups())) < OLDEST_KFP:
+        raise UserError(
+            f"Kubeflow Pipelines is at {release}, and txst needs {'.'.join(map(str, OLDEST_KFP))} or newer."
+        )
+    return f"{params.cluster.host} lets you into {params.cluster.namespace}. To try a pod there: txst doctor pod"
 
 
 def _weights(product: Product) -> str:

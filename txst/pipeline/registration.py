@@ -4,12 +4,14 @@ import json
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from txst.errors import UserError
 from txst.ops import checksums, events
 from txst.ops.dvc import graph
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.mlflow.lineage import Lineage, Version
+from txst.ops.mlflow.registry import Registry
 from txst.ops.mlflow.tracking import TrackedRun
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
@@ -35,6 +37,15 @@ def register(product: Product) -> int:
     TrackedRun.close(registry, version, identity.fingerprint)
     events.emit("note", text=f"version {version.number}" + (" is this model already" if known else ""))
     return version.number
+
+
+def facts(registry: Registry, number: int) -> dict[str, Any]:
+    """What Kubeflow's UI shows of a version."""
+    version = registry.version(number)
+    found = {"model_uri": f"models:/{registry.name}/{number}", "version": number, "mlflow_run": version.run_id}
+    if lineage := version.lineage:
+        found |= {"git_commit": lineage.git.commit, "dvc_md5": lineage.data, "classes": len(lineage.classes)}
+    return found
 
 
 def _new_version(product: Product, parent: int | None) -> Version:

@@ -1,5 +1,6 @@
 # The stages up to `evaluate`. The Kubeflow pipeline is built from this graph.
 # Stages read build/params.yaml: params.yaml with any `--set` applied, and a hash of each stage's code.
+# meta.artifacts is what a stage shows in Kubeflow's UI: each type of artifact, and the file that fills it.
 stages:
   settings:
     cmd: txst stage settings
@@ -8,7 +9,10 @@ stages:
       - build/params.yaml
 
   curate:
+    desc: Read, filter and split the corpus.
     cmd: txst stage curate
+    meta:
+      artifacts: {Dataset: null}
     deps:
       - data/corpus
     params:
@@ -52,7 +56,12 @@ stages:
   train:
     foreach: [ft, ft-3tags, ft-2tags]
     do:
+      desc: Fine-tune the system ${item}.
       cmd: txst stage train ${item}
+      meta:
+        artifacts:
+          Model: null
+          Metrics: build/${item}/curves.json
       deps:
         - build/corpus/manifest.parquet
         - build/model/base
@@ -63,7 +72,10 @@ stages:
         - build/${item}
 
   evaluate:
+    desc: Score every system on the test lines.
     cmd: txst stage evaluate
+    meta:
+      artifacts: {Metrics: reports/metrics.json, HTML: build/evaluation/report.html}
     deps:
       - data/text
       - build/corpus/manifest.parquet

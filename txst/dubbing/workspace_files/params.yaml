@@ -20,7 +20,7 @@ validate:
   max_rejected_share: 0.25 # lines that lack their source or their translation
 
 base:
-  name: Helsinki-NLP/opus-mt-en-es # any Hugging Face translation model, or its folder
+  name: Helsinki-NLP/opus-mt-en-es # any Hugging Face translation model, NAME@COMMIT to pin it, or its folder
   prefix: null # goes before each line; null gives a T5 "translate English to Spanish: ", and others nothing
   source_code: null # for a multilingual model, its own codes, such as eng_Latn
   target_code: null

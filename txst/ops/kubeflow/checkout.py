@@ -35,7 +35,12 @@ def resolve(repository: str, revision: str, release_branch: str) -> GitState:
 def cloned(request: RunRequest) -> Iterator[Workspace]:
     """The run's commit in a new folder, which is the current one meanwhile."""
     assert request.repository and request.git and request.git.commit
-    with tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH_VARIABLE) or Path.cwd()) as folder, chdir(folder):
+    if not os.access(scratch := os.environ.get(SCRATCH_VARIABLE) or Path.cwd(), os.W_OK):
+        raise UserError(
+            f"User {os.getuid()} cannot write to {scratch}. A new volume belongs to root, and Kubeflow Pipelines sets "
+            "no fsGroup. Have Argo set one (`Scratch volumes` in docs/cluster.md), or set `scratch` to null."
+        )
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, chdir(folder):
         root = Path.cwd()
         git.git(root, "init", "-q")
         _with_token(root, "fetch", "-q", "--depth=1", "--", request.repository, request.git.commit)
@@ -51,6 +56,17 @@ def repository_of(workspace: Workspace, cluster: Cluster) -> str:
     if not (url := cluster.repository or git.git(workspace.root, "remote", "get-url", "origin", check=False)):
         raise UserError("Tasks on a cluster clone the workspace. Add a git remote origin, or set cluster.repository.")
     return without_credentials(url) if url.startswith("http") else url
+
+
+def ssh_fault(repository: str, cluster: Cluster) -> str | None:
+    """A team that gives its tasks a key says so with GIT_SSH_COMMAND."""
+    is_ssh = re.match(r"(git\+)?ssh(\+git)?://|[^/:]{2,}:(?!//)", repository)
+    if not is_ssh or "GIT_SSH_COMMAND" in (*cluster.environment, *cluster.secret_keys):
+        return None
+    return (
+        f"Tasks cannot clone {repository}, because the image has no SSH client and no key. "
+        "Set cluster.repository to its HTTPS address, and put GIT_TOKEN in the secret."
+    )
 
 
 def require_pushed(workspace: Workspace) -> GitState:

@@ -37,6 +37,16 @@ class Kubeflow:
         with _quietly():
             return self.client.run_pipeline(self._experiment(), name, str(pipeline), arguments).run_id
 
+    def release(self) -> str:
+        """The server's own name for it, which a build from source leaves as `unknown`."""
+        reply = self.client._healthz_api.healthz_service_get_healthz(_preload_content=False)
+        try:
+            health = json.loads(reply.data)
+            health["multi_user"]
+        except (ValueError, LookupError, TypeError):
+            raise self._not_kubeflow() from None
+        return health.get("tag_name", "unknown")
+
     def link(self, run_id: str) -> str:
         return f"{self.host.rstrip('/')}/#/runs/details/{run_id}"
 
@@ -68,7 +78,7 @@ class Kubeflow:
     def add_schedule(self, name: str, cron: str, pipeline: Path) -> None:
         if any(schedule.name == name for schedule in self.schedules()):
             raise UserError(f'There is a schedule "{name}" already. Remove it first, or choose another name.')
-        # One run at a time, and missed runs are not caught up.
+        # One run at a time. Of several missed runs, only the last is caught up.
         self.client.create_recurring_run(
             self._experiment(),
             name,
@@ -85,7 +95,16 @@ class Kubeflow:
 
     def _experiment(self) -> str:
         with _quietly():
-            return self.client.create_experiment(self.experiment_name, namespace=self.namespace).experiment_id
+            found = self.client.create_experiment(self.experiment_name, namespace=self.namespace).experiment_id
+        if not found:
+            raise self._not_kubeflow()
+        return found
+
+    def _not_kubeflow(self) -> UserError:
+        return UserError(
+            f"{self.host} answers, but not as Kubeflow Pipelines. Behind Kubeflow's dashboard the address ends in "
+            "/pipeline. If this is a login page, set TXST_KFP_TOKEN or TXST_KFP_COOKIE."
+        )
 
 
 @contextmanager
@@ -105,7 +124,9 @@ def connected(params: PipelineParams) -> Iterator[Kubeflow]:
     except ApiException as error:
         remedy = "Check that cluster.host is Kubeflow Pipelines' address, and that it is up."
         if error.status in (401, 403):
-            remedy = "Set TXST_KFP_TOKEN or TXST_KFP_COOKIE."
+            remedy = "Set TXST_KFP_TOKEN or TXST_KFP_COOKIE, and cluster.namespace to your profile's."
+        elif params.cluster.retry_policy and "pipeline spec is invalid" in str(error.body):
+            remedy = "A server older than KFP 2.18 takes no retry policy. Set cluster.retry_policy to null."
         cause = error.reason if str(error.body).lstrip().startswith("<") else str(error.body)[:300]  # a proxy's page
         raise UserError(f"Kubeflow at {host} answered {error.status}: {cause}\n{remedy}") from error
     except HTTPError as error:

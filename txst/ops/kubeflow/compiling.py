@@ -2,9 +2,9 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,12 @@ from typing import Any
 from txst.errors import UserError
 from txst.ops.dvc import graph
 from txst.ops.kubeflow import pods
-from txst.ops.kubeflow.checkout import repository_of
+from txst.ops.kubeflow.artifacts import StageCard, read_cards
+from txst.ops.kubeflow.checkout import repository_of, ssh_fault
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
 
-OTHER_TASKS = ("resolve", "join", "register", "promote", "notify")
+OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor")
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,14 @@ class Target:
 
     repository: str
     params: PipelineParams
+    cards: Mapping[str, StageCard] = field(default_factory=dict)  # by stage
+
+    def uses_train_job(self, stage: str) -> bool:
+        training = self.params.training(stage)
+        return bool(training and training.nodes > 1)
 
     def configure(self, task: Any, name: str) -> None:
-        training = self.params.training(name)
-        pods.configure(task, self.params.cluster, name, only_watches=bool(training and training.nodes > 1))
+        pods.configure(task, self.params.cluster, name, only_watches=self.uses_train_job(name))
 
 
 @contextmanager
@@ -44,7 +49,9 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
     if until not in (None, "register", "promote"):
         stages = graph.until(stages, until or "")
     sys.path.insert(0, str(workspace.root))  # the pipeline and its components are the workspace's own files
-    target = Target(repository_of(workspace, params.cluster), params)
+    target = Target(repository_of(workspace, params.cluster), params, read_cards(workspace))
+    if fault := ssh_fault(target.repository, params.cluster):
+        print(f"Warning: {fault}", file=sys.stderr)
     if not params.cluster.names_tracking_server:  # no error, because the image or the cluster may set it
         print("Warning: tasks need an MLflow server. Put MLFLOW_TRACKING_URI in cluster.environment.", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """Following a Kubeflow TrainJob from the task that owns it."""
 
+import os
 import time
 from contextlib import suppress
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from txst.errors import UserError
 
 POLL_SECONDS = 5.0
+RUN_LABEL = "txst/run"
 
 
 class TrainJobs:
@@ -14,13 +16,13 @@ class TrainJobs:
         from kubernetes import client, config
 
         try:
-            config.load_config()
+            config.load_incluster_config() if "KUBERNETES_SERVICE_HOST" in os.environ else config.load_kube_config()
         except config.ConfigException as error:
             raise UserError(f"A TrainJob needs Kubernetes, and this is not a pod: {error}") from error
         self.client, self.patience = client.ApiClient(), patience
         self.path = f"/apis/trainer.kubeflow.org/v1alpha1/namespaces/{namespace}/trainjobs"
 
-    def run(self, job: dict[str, Any]) -> None:
+    def run(self, job: dict[str, Any], run_id: str = "") -> None:
         """Until it completes. Its name holds a hash of its inputs, so a retried task finds it still running."""
         name = job["metadata"]["name"]
         try:
@@ -30,11 +32,11 @@ class TrainJobs:
                     time.sleep(POLL_SECONDS)
                 found = None
             if not found:
-                self._ask("POST", "", (409,), body=job, query_params=[("fieldValidation", "Strict")])
+                self._ask("POST", "", (409,), body=_owned(job, run_id), query_params=[("fieldValidation", "Strict")])
             print(f"{'Found' if found else 'Created'} the TrainJob {name}", flush=True)
             while (found := self._get(name)) and not _ending(found):
                 time.sleep(POLL_SECONDS)
-        except (KeyboardInterrupt, SystemExit):  # the run was cancelled
+        except (KeyboardInterrupt, SystemExit):  # the pod has about a second left, so `stop_unfinished` makes sure
             with suppress(UserError):
                 self._delete(name)
             raise
@@ -46,6 +48,14 @@ class TrainJobs:
                 f"See: kubectl logs -l jobset.sigs.k8s.io/jobset-name={name}"
             )
         self._delete(name)
+
+    def stop_unfinished(self, run_id: str) -> None:
+        """Deletes a run's jobs that would go on holding GPUs. Failed ones stay, for their pods' logs."""
+        listing = self._ask("GET", "", (), query_params=[("labelSelector", f"{RUN_LABEL}={run_id}")])
+        for job in listing["items"]:
+            if not _ending(job):
+                self._delete(job["metadata"]["name"])
+                print(f"Deleted the TrainJob {job['metadata']['name']}", flush=True)
 
     def _get(self, name: str) -> Any:
         return self._ask("GET", f"/{name}", (404,))
@@ -72,6 +82,14 @@ class TrainJobs:
                         "Check that Kubeflow Trainer is installed, and that deploy/ is applied in cluster.namespace."
                     ) from error
             time.sleep(POLL_SECONDS)
+
+
+def _owned(job: dict[str, Any], run_id: str) -> dict[str, Any]:
+    """Kubernetes deletes the job with this task's pod, and so with the run."""
+    metadata = job["metadata"] | {"labels": job["metadata"].get("labels", {}) | {RUN_LABEL: run_id}}
+    if (name := os.environ.get("KFP_POD_NAME")) and (uid := os.environ.get("KFP_POD_UID")):
+        metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}]
+    return job | {"metadata": metadata}
 
 
 def _ending(job: dict[str, Any]) -> dict[str, str] | None:

@@ -62,6 +62,7 @@ class Pod(Section):
     scratch: Bytes | None
     timeout_minutes: PositiveInt
     retries: NonNegativeInt
+    backoff_seconds: PositiveInt = 30
 
 
 class Cluster(Section):
@@ -74,7 +75,8 @@ class Cluster(Section):
     secret: str
     secret_keys: tuple[str, ...]
     webhook: bool
-    training_runtime: str
+    training_runtime: Annotated[str, Field(pattern=r"^((Cluster)?TrainingRuntime/)?[^/]+$")]
+    retry_policy: Literal["Always"] | None = None
     patience_seconds: NonNegativeFloat
     default: Pod
     stages: dict[str, dict[str, Any]]

@@ -10,15 +10,16 @@ checkpoints:
 
 cluster: # for `txst compile`, `txst run --on kubeflow` and `txst schedule`
   host: null # Kubeflow Pipelines' address, such as https://kubeflow.example.com/pipeline
-  namespace: kubeflow
+  namespace: kubeflow # in a multi-user Kubeflow, your profile's
   image: txst:latest # built from the Dockerfile
   pull_secrets: []
   repository: null # what the tasks clone; null is git's origin
-  environment: {} # for every task, such as {MLFLOW_TRACKING_URI: "http://mlflow:5000"}; never a credential
+  environment: {} # for every task, such as {MLFLOW_TRACKING_URI: "https://mlflow.example.com"}; never a credential
   secret: txst # the Kubernetes secret with the credentials
-  secret_keys: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, GIT_USERNAME, GIT_TOKEN, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, HF_TOKEN, TXST_WEBHOOK]
+  secret_keys: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AZURE_STORAGE_CONNECTION_STRING, GIT_USERNAME, GIT_TOKEN, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, HF_TOKEN, TXST_WEBHOOK]
   webhook: false # an exit task posts the outcome to the address in TXST_WEBHOOK
-  training_runtime: torch-distributed # the ClusterTrainingRuntime of a TrainJob
+  training_runtime: TrainingRuntime/txst # of a TrainJob; this one is in deploy/, and a name alone is a ClusterTrainingRuntime
+  retry_policy: null # null retries a failed task in its own pod; Always leaves that to Kubeflow, and needs KFP 2.18
   patience_seconds: 300 # how long a task retries storage that cannot be reached
   default: # for each task, and each node of a TrainJob
     cpu: 2
@@ -28,6 +29,7 @@ cluster: # for `txst compile`, `txst run --on kubeflow` and `txst schedule`
     tolerations: [] # as in a pod: [{key: nvidia.com/gpu, operator: Exists}]
     shared_memory: 1Gi
     scratch: null # the size of a volume to work on, such as 200Gi; null works on the node's disk
-    timeout_minutes: 1440
+    timeout_minutes: 1440 # for each pod
     retries: 2
+    backoff_seconds: 30 # before the first retry, doubling for each later one
   stages: {} # what differs for a stage, such as {curate: {cpu: 16, memory: 64Gi}}
