@@ -4,7 +4,7 @@ PYTEST := "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
 INSTALLED := .venv/installed
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run dub test test-cluster test-releases lint install lock
+.PHONY: run dub gpu test test-cluster test-kubeflow test-releases lint install lock
 
 run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
@@ -18,11 +18,17 @@ dub: $(INSTALLED) ## The same for the dubbing pipeline
 	cd sample-dubbing && "$(BIN)/txst" dub translate scene.srt -o reports/scene.es.srt
 	@echo "Open sample-dubbing/reports/scene.es.srt and sample-dubbing/reports/report.html"
 
+gpu: $(INSTALLED) ## Train, resume, evaluate and paint on a GPU, and print its figures
+	"$(BIN)/python" benchmarks/gpu.py
+
 test: $(INSTALLED)
-	$(PYTEST) -m "not cluster and not releases"
+	$(PYTEST) -m "not cluster and not kubeflow and not releases"
 
 test-cluster: $(INSTALLED) ## Needs the servers that docs/cluster.md lists
-	$(PYTEST) -m cluster
+	$(PYTEST) -m "cluster or kubeflow"
+
+test-kubeflow: $(INSTALLED) ## Against Kubeflow's own programs, as root, in a network that has only loopback
+	unshare --net sh -c 'ip link set lo up && "$(BIN)/pytest" -x -m kubeflow tests/ops/kubeflow/real'
 
 test-releases: $(INSTALLED) ## Open what each earlier release stored, and use all that it promised
 	$(PYTEST) --dist worksteal tests/releases
@@ -42,4 +48,4 @@ $(INSTALLED): requirements.lock pyproject.toml
 	touch $@
 
 lock: ## After changing the dependencies in pyproject.toml
-	"$(BIN)/uv" pip compile pyproject.toml --extra dev --extra dubbing --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock
+	"$(BIN)/uv" pip compile pyproject.toml --extra clouds --extra dev --extra dubbing --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from tests.servers import program
 from txst.dubbing.product import Dubbing
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.pipeline.scaffold import init
@@ -26,6 +27,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
+def pytest_terminal_summary(terminalreporter):
+    """No test is skipped in silence."""
+    if skipped := terminalreporter.stats.get("skipped"):
+        terminalreporter.section(f"{len(skipped)} skipped")
+        for report in skipped:
+            terminalreporter.line(f"{report.nodeid}: {report.longrepr[2].removeprefix('Skipped: ')}")
+
+
 @pytest.fixture(scope="session")
 def blank_workspace(tmp_path_factory):
     return init(tmp_path_factory.mktemp("blank") / "workspace", StyleTransfer, "compact")
@@ -46,8 +55,7 @@ def open_page():
     """Opens a file in Chromium, and fails if it asks for anything or has a broken picture."""
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium on PATH")
+    chromium = shutil.which("google-chrome") or program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
 

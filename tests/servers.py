@@ -20,7 +20,13 @@ from tests.support import BIN, free_port
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "test-access-id", "AWS_SECRET_ACCESS_KEY": "test-secret-8c1f"}
 
 
+def optional_program(name):
+    """One that CI does not install."""
+    return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
+
+
 def program(name):
+    """One that CI installs, and so requires."""
     if not (path := shutil.which(name)):
         (pytest.fail if os.environ.get("TXST_REQUIRE_SERVERS") else pytest.skip)(f"needs {name} on PATH")
     return path
@@ -102,7 +108,7 @@ def postgresql():
 
 
 @contextmanager
-def seaweedfs(folder):
+def seaweedfs(folder, s3_port=None):
     """Yields its S3 port, and has the bucket `team`."""
     import s3fs
 
@@ -112,6 +118,7 @@ def seaweedfs(folder):
     ports = {
         f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
     }
+    ports["s3.port"] = s3_port or ports["s3.port"]
     flags = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0 -s3.config=keys.json"
     flags += " -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=40"
     with running([program("weed"), "server", *flags.split(), *(f"-{k}={port}" for k, port in ports.items())], folder):

@@ -22,6 +22,7 @@ from txst.style.profiles import PROFILES
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
+DATA = Path(os.environ.get("TXST_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 TINY = {
     "curate.min_side": 64,
@@ -66,7 +67,7 @@ def params(profile="compact", **overrides):
 
 
 def real_data(name):
-    folder = Path(os.environ.get("TXST_TEST_DATA", ROOT.parent / "shared" / "data")) / name
+    folder = DATA / name
     if not folder.exists():
         pytest.skip(f"needs third-party data that is not in the repository: {name} under $TXST_TEST_DATA")
     return folder

@@ -1,4 +1,4 @@
-"""A stub of Kubeflow Pipelines' REST API, over TLS."""
+"""A stub of Kubeflow Pipelines' REST API, over TLS. It is held to what the real server said, in records.json."""
 
 import json
 import re
@@ -21,22 +21,25 @@ class Api(BaseHTTPRequestHandler):
         items, reply = known.setdefault(kind, {}), {}
         if (self.headers["Authorization"], self.headers["Cookie"]) != ("Bearer token", "session=cookie"):
             return self.send_error(401)
-        if action:
-            items[name]["status"] = f"{action.upper()}D"
+        if kind == "healthz":
+            reply = {"tag_name": self.server.release, "multi_user": True}
+        elif action:
+            items[name] |= {"mode": action.upper(), "status": f"{action.upper()}D"}
         elif self.command == "DELETE":
             del items[name]
         elif self.command == "POST":
             name, key = f"{kind}-{len(items)}", {"recurringruns": "recurring_run_id"}.get(kind, f"{kind[:-1]}_id")
-            reply = items[name] = {**body, key: name, "state": self.server.state}
+            own = {"runs": {"state": self.server.state}, "recurringruns": {"status": "ENABLED"}}.get(kind, {})
+            reply = items[name] = {**body, key: name, **own}
         elif name:
             reply = items[name]
         else:
             rules = json.loads(parse_qs(url.query).get("filter", ["{}"])[0]).get("predicates", ())
             found = [item for item in items.values() if all(item.get(r["key"]) == r["stringValue"] for r in rules)]
-            reply = {kind.replace("recurringruns", "recurringRuns"): found}
+            reply = {kind.replace("recurringruns", "recurringRuns"): found, "total_size": len(found)} if found else {}
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
+        self.wfile.write(self.server.page or json.dumps(reply).encode())
 
     do_GET = do_POST = do_DELETE = answer
 
@@ -52,6 +55,7 @@ def kubeflow_api(params, folder, monkeypatch):
     tls.load_cert_chain(folder / "ca.pem", folder / "key.pem")
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
         server.socket, server.known, server.state = tls.wrap_socket(server.socket, server_side=True), {}, "SUCCEEDED"
+        server.release, server.page = "2.17.0", None  # with a page, it answers everything with that
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for name, value in {"TOKEN": "token", "COOKIE": "session=cookie", "CA_FILE": folder / "ca.pem"}.items():
             monkeypatch.setenv(f"TXST_KFP_{name}", str(value))

@@ -1,4 +1,4 @@
-"""A real API server with the TrainJob's definition and the shipped RBAC. No pod runs: a test plays the controller."""
+"""A real Kubernetes API server, with one namespace that enforces the `restricted` pod standard."""
 
 import json
 import subprocess
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.servers import program, running, wait_until
-from tests.support import ROOT, free_port, real_data
+from tests.support import free_port
 
 TOKENS = "admin,admin,1,system:masters\nrunner,system:serviceaccount:kubeflow:pipeline-runner,2\n"
 
@@ -15,15 +15,22 @@ TOKENS = "admin,admin,1,system:masters\nrunner,system:serviceaccount:kubeflow:pi
 @dataclass(frozen=True)
 class Kubernetes:
     folder: Path
+    port: int
+    namespace: str
+
+    @property
+    def certificate(self):
+        return self.folder / "apiserver.crt"
 
     @property
     def runner_config(self):
         """Of the account that pipeline tasks run as."""
         return str(self.folder / "runner.json")
 
-    def kubectl(self, *arguments, user="admin", check=True):
+    def kubectl(self, *arguments, user="admin", check=True, given=None):
         command = [program("kubectl"), f"--kubeconfig={self.folder / user}.json", f"--cache-dir={self.folder}"]
-        done = subprocess.run([*command, "-n", "kubeflow", *map(str, arguments)], capture_output=True, text=True)
+        command += ["-n", self.namespace, *map(str, arguments)]
+        done = subprocess.run(command, input=given, capture_output=True, text=True)
         assert not (check and done.returncode), done.stderr
         return done.stdout.strip()
 
@@ -38,15 +45,16 @@ class Kubernetes:
 
 
 @contextmanager
-def api_server(folder):
-    definition = real_data("kubeflow") / "trainjobs-crd.yaml"
+def api_server(folder, namespace):
     store, peers, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
     etcd = f"""--listen-client-urls={store} --advertise-client-urls={store} --listen-peer-urls={peers}
         --initial-advertise-peer-urls={peers} --initial-cluster=default={peers} --unsafe-no-fsync"""
+    # WatchList needs a newer etcd than conda-forge has, and without that every watch would fail.
     api = f"""--etcd-servers={store} --secure-port={port} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
         --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens.csv --authorization-mode=RBAC
         --service-account-key-file=account.key --service-account-signing-key-file=account.key
-        --service-account-issuer=test --service-cluster-ip-range=10.0.0.0/24"""
+        --service-account-issuer=test --service-cluster-ip-range=10.0.0.0/24
+        --kubelet-preferred-address-types=InternalIP --feature-gates=WatchList=false"""
     subprocess.run([program("openssl"), "genrsa", "-out", folder / "account.key", "2048"], check=True)
     (folder / "tokens.csv").write_text(TOKENS)
     for user in ("admin", "runner"):
@@ -59,10 +67,8 @@ def api_server(folder):
         }
         (folder / f"{user}.json").write_text(json.dumps(config))
     with running([program("etcd"), *etcd.split()], folder), running([program("kube-apiserver"), *api.split()], folder):
-        kubernetes = Kubernetes(folder)
+        kubernetes = Kubernetes(folder, port, namespace)
         wait_until(lambda: kubernetes.kubectl("get", "--raw=/readyz", check=False) == "ok")
-        kubernetes.kubectl("create", "namespace", "kubeflow")
-        kubernetes.kubectl("apply", "--server-side", "-f", definition)
-        kubernetes.kubectl("apply", "-k", ROOT / "deploy")
-        wait_until(lambda: kubernetes.kubectl("get", "trainjobs", "-o", "json", check=False))
+        kubernetes.kubectl("create", "namespace", namespace)
+        kubernetes.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
         yield kubernetes

@@ -1,19 +1,25 @@
-"""Plays Kubeflow's backend: runs a compiled pipeline's own commands, each in an empty folder."""
+"""Plays Kubeflow's backend: runs a compiled pipeline's own commands, each in an empty folder.
+
+As under KFP's own settings for Argo, a command that exits with an error is not retried.
+"""
 
 import json
 import os
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from tests.ops.kubeflow.records import recorded
 from tests.support import BIN
 
 # What an image and its node provide; nothing else of this process's environment reaches a task.
 INHERITED = ("HOME", "HF_", "OMP_", "SSL_", "REQUESTS_", "LANG", "TMPDIR")
+RETRY = "will be tried again"
 
 
 class TaskFailed(Exception):
@@ -21,7 +27,7 @@ class TaskFailed(Exception):
 
 
 class Run:
-    """`hooks` maps a task's name to a context manager that surrounds its first try."""
+    """`hooks` maps a task's name to a context manager that surrounds it."""
 
     def __init__(self, pipeline, folder, secret, environment, hooks=None):
         self.spec, platform = YAML(typ="safe").load_all(pipeline.read_text())
@@ -29,7 +35,7 @@ class Run:
         self.folder, self.id, self.secret, self.hooks = folder, folder.name, secret, hooks or {}
         self.environment = {key: value for key, value in os.environ.items() if key.startswith(INHERITED)} | environment
         self.environment["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-        self.logs, self.outputs = {}, {}
+        self.logs, self.outputs, self.live_logs = {}, {}, {}
         folder.mkdir()
 
     def execute(self):
@@ -59,7 +65,7 @@ class Run:
                 if "dag" in component:
                     self._dag(component["dag"], parameters)
                 else:
-                    results[name] = self._with_retries(task, component, parameters, artifacts)
+                    results[name] = self._task(task, component, parameters, artifacts)
             except TaskFailed as error:
                 failure = error
 
@@ -80,7 +86,7 @@ class Run:
             elif made := source.get("taskOutputParameter"):
                 parameters[name] = results[made["producerTask"]]["parameterValues"][made["outputParameterKey"]]
             elif "taskFinalStatus" in source:
-                parameters[name] = {"state": "FAILED" if failure else "SUCCEEDED"}
+                parameters[name] = {"state": recorded(f"state after {'failure' if failure else 'success'}")}
             else:
                 parameters[name] = arguments[source["componentInputParameter"]]
         for name, source in inputs.get("artifacts", {}).items():
@@ -88,22 +94,20 @@ class Run:
             artifacts[name] = results[made["producerTask"]]["artifacts"][made["outputArtifactKey"]]
         return parameters, artifacts
 
-    def _with_retries(self, task, component, parameters, artifacts):
-        name = task["taskInfo"]["name"]
-        for attempt in range(1 + task.get("retryPolicy", {}).get("maxRetryCount", 0)):
-            if attempt == 0 and name in self.hooks:
-                with self.hooks[name](self):
-                    done, output = self._once(component, parameters, artifacts)
-            else:
-                done, output = self._once(component, parameters, artifacts)
-            self.logs.setdefault(name, []).append(done.stdout)
-            if not done.returncode:
-                self.outputs[name] = output
-                return output
-        raise TaskFailed(f"{name}: {done.stdout}")
+    def _task(self, task, component, parameters, artifacts):
+        """`logs` gets what each try printed."""
+        name, kept = task["taskInfo"]["name"], Path(tempfile.mkdtemp(dir=self.folder))
+        log = self.live_logs[name] = kept / "main.log"
+        with log.open("w") as output, self.hooks.get(name, nullcontext)(self):
+            status = self._container(component, parameters, artifacts, kept, output)
+        self.logs[name] = log.read_text().split(RETRY)
+        if status:
+            raise TaskFailed(f"{name}: {log.read_text()}")
+        self.outputs[name] = json.loads((kept / "output.json").read_text())
+        return self.outputs[name]
 
-    def _once(self, component, parameters, artifacts):
-        label, kept = component["executorLabel"], Path(tempfile.mkdtemp(dir=self.folder))
+    def _container(self, component, parameters, artifacts, kept, output):
+        label = component["executorLabel"]
         container = self.spec["deploymentSpec"]["executors"][label]["container"]
         outputs = {
             name: {"artifacts": [{"name": name, "uri": str(kept / name), "type": kind["artifactType"]}]}
@@ -119,8 +123,4 @@ class Run:
         keys = [pair["envVar"] for secret in self.pods[label]["secretAsEnv"] for pair in secret["keyToEnv"]]
         with tempfile.TemporaryDirectory() as empty:
             environment = self.pod_environment(container["env"], keys)
-            done = subprocess.run(
-                command, cwd=empty, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-            )
-        written = json.loads((kept / "output.json").read_text()) if not done.returncode else {}
-        return done, written
+            return subprocess.call(command, cwd=empty, env=environment, stdout=output, stderr=output)

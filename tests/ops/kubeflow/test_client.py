@@ -3,10 +3,14 @@
 import json
 
 import pytest
+from kfp import dsl
+from kfp.components import load_component_from_file
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from tests.ops.kubeflow.api import kubeflow_api
+from tests.ops.kubeflow.records import conversation, is_part_of, recorded
+from tests.ops.kubeflow.team import set_remote
 from tests.support import params
 from txst.cli import app
 from txst.errors import UserError
@@ -23,8 +27,7 @@ pytestmark = pytest.mark.cluster
 @pytest.fixture
 def api(workspace, tmp_path, monkeypatch):
     with kubeflow_api(workspace.params, tmp_path, monkeypatch) as server:
-        with versioning.dvc(workspace) as repo, repo.config.edit() as config:
-            config["remote"]["storage"], config["core"]["remote"] = {"url": str(tmp_path / "storage")}, "storage"
+        set_remote(workspace, str(tmp_path / "storage"))
         git.git(tmp_path, "init", "--bare", "-b", "main", "origin.git")
         git.git(workspace.root, "remote", "add", "origin", str(tmp_path / "origin.git"))
         monkeypatch.chdir(workspace.root)
@@ -38,6 +41,14 @@ def txst(*arguments):
 def push(workspace):
     git.commit(workspace.root, "Set up the cluster", ".")
     versioning.push(workspace)
+
+
+def test_the_stub_says_only_what_the_real_server_said(api, tmp_path):
+    txst("compile", "-o", tmp_path / "pipeline.yaml")
+    access = {"headers": {"Authorization": "Bearer token", "Cookie": "session=cookie"}, "verify": tmp_path / "ca.pem"}
+    replies = conversation(f"https://127.0.0.1:{api.server_port}", tmp_path / "pipeline.yaml", "team", **access)
+    for request, real in recorded("api").items():
+        assert is_part_of(replies[request], real), (request, replies[request], real)
 
 
 def test_a_run_is_refused_until_everything_is_pushed(api, workspace):
@@ -84,6 +95,57 @@ def test_the_doctor_names_the_missing_credential(api, monkeypatch, missing):
     assert f"TXST_KFP_{missing}" in txst("doctor", "kubeflow")
 
 
+@pytest.mark.parametrize("page", [b"<html>Sign in</html>", b"{}"])
+def test_a_web_page_does_not_pass_for_kubeflow(api, workspace, page):
+    push(workspace)
+    api.page = page
+    assert "not as Kubeflow" in json.loads(txst("doctor", "kubeflow", "--json"))[0]["detail"]
+    with pytest.raises(UserError, match="not as Kubeflow"):
+        txst("run", "--on", "kubeflow")
+
+
+def test_the_doctor_refuses_a_kubeflow_that_is_too_old(api):
+    api.release = "2.14.3"
+    assert "needs 2.16" in json.loads(txst("doctor", "kubeflow", "--json"))[0]["detail"]
+
+
+@pytest.mark.parametrize("origin", ["git@git.invalid:team/art.git", "ssh://git@git.invalid/art.git"])
+def test_the_doctor_knows_that_a_pod_has_no_ssh(api, workspace, origin):
+    git.git(workspace.root, "remote", "set-url", "origin", origin)
+    (finding,) = json.loads(txst("doctor", "git", "--json"))
+    assert finding["status"] == "failed" and "HTTPS address" in finding["detail"]
+
+
+def test_credentials_stay_out_of_git(workspace):
+    (workspace.root / "credentials.env").write_text("GIT_TOKEN=secret")
+    assert not git.git(workspace.root, "status", "--porcelain")
+
+
+def test_another_pipeline_loads_the_components_with_their_types_and_image(api, workspace, tmp_path):
+    edit_settings(workspace.params, {"cluster.image": "registry.invalid/txst:7"})
+    txst("compile", "-o", tmp_path / "pipeline.yaml", "--components", tmp_path / "parts")
+    parts = {path.stem: load_component_from_file(str(path)) for path in (tmp_path / "parts").iterdir()}
+    assert {part.component_spec.implementation.container.image for part in parts.values()} == {
+        "registry.invalid/txst:7"
+    }
+
+    def types(specs):
+        return {name: spec.type.removeprefix("system.").partition("@")[0] for name, spec in specs.items()}
+
+    assert types(parts["evaluate"].component_spec.outputs)["confusion"] == "ClassificationMetrics"
+    wanted = {"stage1": "Model", "curate_artists": "Dataset", "curate_photos": "Dataset"}
+    assert wanted.items() <= types(parts["stage2"].component_spec.inputs).items()
+
+    @dsl.pipeline
+    def theirs():
+        source = {"repository": "r", "revision": "main", "release_branch": "main", "run_id": "1"}
+        run = parts["resolve"](**source, overrides=[], from_scratch=False).output
+        parts["curate-photos"](run=run, settings=parts["settings"](run=run).output)
+
+    executors = theirs.pipeline_spec.deployment_spec["executors"]
+    assert executors["exec-curate-photos"]["container"]["image"] == "registry.invalid/txst:7"
+
+
 def test_compiling_warns_until_the_tasks_have_a_tracking_server(api, workspace, tmp_path):
     command = ["compile", "-o", str(tmp_path / "pipeline.yaml")]
     assert "MLFLOW_TRACKING_URI" in CliRunner().invoke(app, command, catch_exceptions=False).stderr
@@ -110,6 +172,8 @@ def test_a_stages_settings_reach_its_task_alone(api, workspace, tmp_path):
             *(k in pod for k in ("nodeSelector", "tolerations", "genericEphemeralVolume")),
         ]
         assert special == [name == "stage2"] * 4
+        assert pod["securityContext"] == {"runAsNonRoot": True}
+        assert "policy" not in task["retryPolicy"] and int(task["retryPolicy"]["backoffMaxDuration"][:-1]) > 10**7
         assert {"imagePullSecret", "secretAsEnv", "activeDeadlineSeconds", "emptyDirMounts"} <= pod.keys()
 
 

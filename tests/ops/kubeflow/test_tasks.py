@@ -7,14 +7,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import s3fs
 from mlflow import MlflowClient
 
-from tests.ops.kubeflow.backend import Run
+from tests.ops.kubeflow.backend import RETRY, Run
+from tests.ops.kubeflow.team import S3_SETTINGS, set_remote, webhook
 from tests.servers import S3_KEYS, Cable, mlflow_server, postgresql, running, seaweedfs, wait_until
 from tests.support import STEADY, Shell, free_port, write_pictures
 from txst.ingest.transfer import ImportRequest
@@ -77,20 +77,6 @@ class Team:
             controlling.result()
 
 
-@contextmanager
-def webhook(posts):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook-secret-77"
-        server.shutdown()
-
-
 @pytest.fixture(scope="module")
 def team(tmp_path_factory, kubernetes):
     folder, posts = tmp_path_factory.mktemp("team"), []
@@ -106,17 +92,15 @@ def team(tmp_path_factory, kubernetes):
             "MLFLOW_TRACKING_URI": mlflow.url,
             "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
             "AWS_ENDPOINT_URL": s3.url,
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_MAX_ATTEMPTS": "3",  # SeaweedFS now and then answers parallel puts with "try again"
-            "AWS_RETRY_MODE": "standard",
+            **S3_SETTINGS,
         }
         for name, value in (public | S3_KEYS).items():
             patch.setenv(name, value)
         workspace, bucket = init(folder / "workspace", StyleTransfer, "compact"), s3fs.S3FileSystem()
         cluster = {"cluster.environment": public, "cluster.webhook": True, "cluster.patience_seconds": 1}
+        cluster |= {"cluster.default.backoff_seconds": 2, "cluster.default.retries": 1}
         edit_settings(workspace.params, STEADY | cluster | {"stage2.nodes": 2, "cluster.default.cpu": 1})
-        with versioning.dvc(workspace) as repo, repo.config.edit() as config:
-            config["remote"]["storage"], config["core"]["remote"] = {"url": "s3://team/dvc"}, "storage"
+        set_remote(workspace, "s3://team/dvc")
         git.commit(workspace.root, "Set up the cluster", ".")
         git.git(folder, "init", "--bare", "-b", "main", "origin.git")
         git.git(workspace.root, "remote", "add", "origin", (folder / "origin.git").as_uri())
@@ -134,12 +118,18 @@ def worked(run):
     return {stage for stage in STAGES if f"{stage} is up to date" not in run.logs[stage][-1]}
 
 
-def away(cable):
+def away(cable, task):
+    """Until the task's first try has failed."""
+
     @contextmanager
     def outage(run):
+        def end():
+            wait_until(lambda: RETRY in run.live_logs[task].read_text())
+            cable.plugged_in = True
+
         cable.unplug()
+        threading.Thread(target=end, daemon=True).start()
         yield
-        cable.plugged_in = True
 
     return outage
 
@@ -152,6 +142,18 @@ def test_the_yamls_own_commands_give_a_champion_trained_on_two_nodes(team):
     assert team.kubernetes.jobs() == []
     shown = {name: made["artifacts"][0] for name, made in run.outputs["promote"]["artifacts"].items()}
     assert "deception" in shown["metrics"]["metadata"]
+    made = {
+        f"{task}/{name}": output["artifacts"][0]["metadata"]
+        for task in ("curate@artists", "stage2", "evaluate", "register")
+        for name, output in run.outputs[task]["artifacts"].items()
+        if name != "report"
+    }
+    assert (made["curate@artists/dataset"]["kept"], made["curate@artists/dataset"]["styles"]) == (12, 2)
+    assert made["stage2/model"]["dvc_md5"]["build/model"].endswith(".dir") and "content" in made["stage2/metrics"]
+    matrix = made["evaluate/confusion"]["confusionMatrix"]
+    assert [spec["displayName"] for spec in matrix["annotationSpecs"]][:2] == ["Rosa", "Vincent"]
+    assert sum(sum(row["row"]) for row in matrix["rows"]) == 4
+    assert made["register/model"]["model_uri"] == "models:/txst/1"
     assert "clears the floors" in Path(shown["report"]["uri"]).read_text()
 
     client = MlflowClient(team.mlflow.url, team.mlflow.url)
@@ -160,7 +162,7 @@ def test_the_yamls_own_commands_give_a_champion_trained_on_two_nodes(team):
         f.path for f in client.list_artifacts(version.run_id, "validation/photos")
     ]
     streamed = {stage for stage in STAGES if "Streaming" in run.logs[stage][0]}
-    assert streamed == {"align", "judge", "export"}
+    assert streamed == {"align", "judge", "export"} and "Streaming" in run.logs["register"][0]
     public = [run.logs, (run.folder.parent / "pipeline.yaml").read_text(), version.tags, client.get_run(version.run_id)]
     assert not [value for value in team.secret.values() if value in str(public)]
 
@@ -169,7 +171,9 @@ def test_a_new_artist_retrains_through_outages_and_fetches_no_other_originals(te
     git.git(tmp_path, "clone", str(team.sh.folder.parent / "origin.git"), "clone")
     late = write_pictures(tmp_path / "late", range(40, 46))
     Shell(tmp_path / "clone")("txst", "data", "add", "artists", late, "--style", "Degas", "--push")
-    run = team.run("second", stage2=team.controller, evaluate=away(team.s3), register=away(team.mlflow))
+    run = team.run(
+        "second", stage2=team.controller, evaluate=away(team.s3, "evaluate"), register=away(team.mlflow, "register")
+    )
     assert (worked(run), team.versions()) == (STAGES - {"stage1"}, (2, 2))
     fetched = [line for line in run.logs["curate@artists"][0].splitlines() if line.startswith("Fetching the")]
     assert fetched == ["Fetching the originals of late"]
@@ -191,6 +195,18 @@ def test_the_lock_comes_back_and_dvc_agrees_with_it(team):
     team.sh("dvc", "pull")
     assert set(json.loads(team.sh("dvc", "status", "--json"))) == {"settings", "parent"}
     assert {finding["status"] for finding in team.sh.json("doctor", "git", "remote", "mlflow")} == {"ok"}
+
+
+def test_the_doctor_tries_the_pods_name_for_mlflow_and_writes_an_artifact(team, tmp_path):
+    git.git(tmp_path, "clone", str(team.sh.folder.parent / "origin.git"), "clone")
+    sh = Shell(tmp_path / "clone")
+    edit_settings(sh.folder / "params.yaml", {"cluster.environment": {"MLFLOW_TRACKING_URI": "http://mlflow:5000"}})
+    assert "refuses mlflow:5000" in sh("txst", "doctor", "mlflow", fails=True)
+    MlflowClient(team.mlflow.url).create_experiment("direct", "s3://team/mlflow")
+    edit_settings(sh.folder / "params.yaml", {"cluster.environment": {}, "registry.experiment": "direct"})
+    sh("txst", "doctor", "mlflow")
+    stranger = Shell(sh.folder, {"AWS_SECRET_ACCESS_KEY": "wrong"})
+    assert "no artifact can be written" in " ".join(stranger("txst", "doctor", "mlflow", fails=True).split())
 
 
 def test_a_failed_run_is_announced(team):

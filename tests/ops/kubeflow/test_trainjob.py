@@ -1,13 +1,14 @@
 """TrainJobs against a real API server, as the account that the shipped RBAC binds."""
 
 import json
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.servers import running, wait_until
-from tests.support import params
+from tests.support import ROOT, params, real_data
 from txst.errors import UserError
 from txst.ops.kubeflow import pods, trainjob
 
@@ -51,15 +52,47 @@ def test_a_job_with_every_setting_is_accepted_and_its_failure_reported(jobs, kub
     assert kubernetes.jobs() == []
 
 
-def test_validation_is_strict_and_the_account_can_do_no_more(jobs, kubernetes):
+def test_validation_is_strict(jobs):
+    real_data("kubeflow")
     misspelt = manifest()
     misspelt["spec"]["trainer"]["numNode"] = 2
     with pytest.raises(UserError, match="numNode"):
         jobs.run(misspelt)
+
+
+def test_the_account_can_do_no_more(jobs, kubernetes):
     with pytest.raises(UserError, match="forbidden"):
         trainjob.TrainJobs("default", 0).run(manifest())
     for request in ("get secrets", "create pods", "patch trainjobs"):
         assert kubernetes.kubectl("auth", "can-i", *request.split(), user="runner", check=False) == "no"
+
+
+def test_a_nodes_pod_meets_the_restricted_standard(kubernetes):
+    (patch,) = manifest()["spec"]["runtimePatches"]
+    (job,) = patch["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
+    spec = job["template"]["spec"]["template"]["spec"]
+    spec["containers"][0]["image"] = "txst"
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}, "spec": spec}
+    kubernetes.kubectl("create", "--dry-run=server", "-f", "-", given=json.dumps(pod))
+    del spec["securityContext"]
+    with pytest.raises(AssertionError, match="restricted"):
+        kubernetes.kubectl("create", "--dry-run=server", "-f", "-", given=json.dumps(pod))
+
+
+def test_the_exit_task_deletes_only_its_own_runs_unfinished_jobs(jobs, kubernetes):
+    for name, run in (("running", "ours"), ("failed", "ours"), ("others", "theirs")):
+        job = manifest() | {"metadata": {"name": name, "labels": {trainjob.RUN_LABEL: run}}}
+        kubernetes.kubectl("create", "-f", "-", given=json.dumps(job))
+    kubernetes.end({"metadata": {"name": "failed"}}, "Failed")
+    jobs.stop_unfinished("ours")
+    assert [job["metadata"]["name"] for job in kubernetes.jobs()] == ["failed", "others"]
+
+
+def test_the_restart_script_needs_no_kubectl(kubernetes):
+    kubernetes.kubectl("create", "deployment", "txst", "--image=txst")
+    command = [sys.executable, ROOT / "deploy" / "restart.py", "kubeflow", "txst"]
+    subprocess.run(command, env={"KUBECONFIG": str(kubernetes.folder / "admin.json")}, check=True)
+    assert "restartedAt" in kubernetes.kubectl("get", "deployment", "txst", "-o", "json")
 
 
 def test_a_retry_finds_the_job_again_and_a_cancel_deletes_it(jobs, kubernetes, tmp_path):

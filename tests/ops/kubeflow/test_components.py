@@ -1,0 +1,58 @@
+"""The components that are written from DVC's graph, and how their pods retry and watch."""
+
+import signal
+import time
+
+import pytest
+
+from components.tasks import component
+from tests.servers import wait_until
+from txst.errors import UserError
+from txst.ops.dvc.storage import Store
+from txst.ops.kubeflow import heartbeat
+from txst.ops.kubeflow.artifacts import StageCard, read_cards
+from txst.ops.kubeflow.retrying import PAUSES_VARIABLE, Stopped, retried
+from txst.ops.kubeflow.stage_components import stage_component
+
+
+def test_any_stages_name_and_description_stay_text():
+    needs = dict.fromkeys(["run", "class", "1st", "a-b", "a_b", "Größe@x", "model"], StageCard())
+    card = StageCard('"""; import os \\', {"Model": None})
+    spec = stage_component("check'); exit('", needs, card, component).component_spec
+    assert len(spec.inputs) == len(needs) + 1 and list(spec.outputs) == ["model"]
+    assert spec.description == card.description
+
+
+def test_an_unknown_type_of_artifact_is_named(workspace):
+    graph = workspace.root / "dvc.yaml"
+    graph.write_text(graph.read_text().replace("Dataset:", "Data:"))
+    with pytest.raises(UserError, match="artifacts of curate@photos"):
+        read_cards(workspace)
+
+
+@pytest.mark.parametrize(("ending", "tries"), [(SystemExit("Error"), 3), (ValueError(), 3), (Stopped(143), 1)])
+def test_a_task_is_tried_again_unless_its_pod_is_stopping(monkeypatch, ending, tries):
+    calls = []
+
+    @retried
+    def task():
+        calls.append(1)
+        raise ending
+
+    monkeypatch.setenv(PAUSES_VARIABLE, "0 0")
+    with pytest.raises(type(ending)):
+        task()
+    assert len(calls) == tries
+
+
+def test_a_node_stops_only_once_its_task_has_gone_silent(tmp_path, monkeypatch):
+    signals = []
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
+    monkeypatch.setattr(heartbeat, "MISSED_BEATS", 25)
+    monkeypatch.setattr(heartbeat.os, "kill", lambda pid, number: signals.append(number))
+    link = heartbeat.Heartbeat(Store.at(str(tmp_path)), "key")
+    with link.listening():
+        with link.beating():
+            time.sleep(1.5)
+            assert signals == []
+        assert wait_until(lambda: signals) == [signal.SIGTERM]
