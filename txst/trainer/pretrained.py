@@ -25,11 +25,6 @@ class HubSource(NamedTuple):
     name: str
     revision: str | None
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """Of transformers' `from_pretrained`."""
-        return {"pretrained_model_name_or_path": self.name, "revision": self.revision}
-
 
 def hub_source(name: str) -> HubSource:
     """`name` is a folder, a repository, or REPOSITORY@COMMIT."""
@@ -49,6 +44,12 @@ def loading(setting: str, name: str) -> Iterator[None]:
             f'Cannot load the weights "{name}" ({setting}): {cause}\n'
             f"Check the name and the way to the model hub, or point {setting} at a local copy."
         ) from error
+
+
+def transformers_model(kind: Any, name: str, **options: Any) -> Any:
+    """On a GPU, transformers would by default fetch kernels from the hub, at no fixed revision."""
+    source = hub_source(name)
+    return kind.from_pretrained(source.name, revision=source.revision, use_kernels=False, **options)
 
 
 def timm_model(setting: str, name: str) -> nn.Module:

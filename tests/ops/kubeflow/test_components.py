@@ -23,7 +23,8 @@ def test_any_stages_name_and_description_stay_text():
     assert spec.description == card.description
 
 
-def test_an_unknown_type_of_artifact_is_named(workspace):
+def test_an_unknown_type_of_artifact_is_named(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.root)
     graph = workspace.root / "dvc.yaml"
     graph.write_text(graph.read_text().replace("Dataset:", "Data:"))
     with pytest.raises(UserError, match="artifacts of curate@photos"):

@@ -12,7 +12,7 @@ from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages, name_of
 from txst.dubbing.lines import plain
 from txst.progress import Progress, no_progress
-from txst.trainer.pretrained import hub_source, loading
+from txst.trainer.pretrained import hub_source, loading, transformers_model
 
 MAX_TOKENS = 400
 TOKENS_AT_ONCE = 4000  # of input, times beams; bounds the memory of a search
@@ -35,9 +35,8 @@ class Translator:
         from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
         with loading("base.name", name := str(folder or base.name)):
-            source = hub_source(name).arguments
-            model = AutoModelForSeq2SeqLM.from_pretrained(**source, dtype=torch.float32)
-            return cls(model, AutoTokenizer.from_pretrained(**source), base, languages)
+            model, source = transformers_model(AutoModelForSeq2SeqLM, name, dtype=torch.float32), hub_source(name)
+            return cls(model, AutoTokenizer.from_pretrained(source.name, revision=source.revision), base, languages)
 
     def save(self, folder: Path) -> None:
         """In 16 bits, since a version holds four models."""

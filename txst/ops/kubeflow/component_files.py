@@ -4,12 +4,13 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from txst.ops.kubeflow.pods import SCRATCH
 from txst.ops.workspace.yaml_files import write_yaml
+
+KEPT = ("image", "command", "args")
 
 
 def write_components(pipeline: Path, folder: Path) -> list[Path]:
-    """Each holds the image, the environment and the resources. Secrets and volumes are a task's, so it has none."""
+    """Each holds the image. The environment, resources, secrets and volumes are a task's, so it has none."""
     spec, _ = YAML(typ="safe").load_all(pipeline.read_text(encoding="utf-8"))
     folder.mkdir(parents=True, exist_ok=True)
     written = []
@@ -17,8 +18,8 @@ def write_components(pipeline: Path, folder: Path) -> list[Path]:
         if not (label := component.get("executorLabel")):
             continue
         name, executor = key.removeprefix("comp-"), spec["deploymentSpec"]["executors"][label]
-        container = executor["container"]
-        container["env"] = [variable for variable in container["env"] if variable["value"] != SCRATCH]
+        # kfp cannot compile a loaded component that has an environment.
+        executor = {"container": {key: value for key, value in executor["container"].items() if key in KEPT}}
         inputs = component.get("inputDefinitions", {})
         passed = {
             "parameters": {given: {"componentInputParameter": given} for given in inputs.get("parameters", ())},

@@ -23,7 +23,7 @@ from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
-from txst.trainer.pretrained import hub_source, loading, timm_model
+from txst.trainer.pretrained import loading, timm_model, transformers_model
 
 PHOTO = "(photo)"  # in brackets, so that no style has this name
 SIDE = 224
@@ -48,7 +48,7 @@ class JudgeBackbone:
             from transformers import AutoModel
 
             with loading("judge.name", name):
-                self.model = AutoModel.from_pretrained(**hub_source(name).arguments).eval()
+                self.model = transformers_model(AutoModel, name).eval()
         self.model.to(hardware.device)
 
     @torch.no_grad()

@@ -59,9 +59,9 @@ class TorchTowers:
     @cached_property
     def _towers(self) -> Towers:
         with self._lock:
-            return self._painter.space.towers().to(self._painter.space.style_embeddings.device)
+            return self._painter.space.towers()
 
     @torch.no_grad()
     def _run(self, graph: type[TowerGraph], inputs: np.ndarray) -> np.ndarray:
-        towers = self._towers
+        towers = self._towers.to(self._painter.space.style_embeddings.device)  # a model on another device shares them
         return graph(self._painter, towers)(torch.tensor(inputs, device=towers.mean.device))[0].cpu().numpy()
