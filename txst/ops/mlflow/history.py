@@ -41,7 +41,8 @@ class ChampionHistory:
 
     def entries(self) -> list[ChampionChange]:
         """Oldest first, after finishing any move that was interrupted and noting any made outside txst."""
-        if (model := self.registry.model()) is None or HISTORY_TAG not in model.tags:
+        model = self.registry.model()
+        if model is None or not (HISTORY_TAG in model.tags or "champion" in model.aliases):
             return []
         while True:
             entries, applied = self._read()
@@ -132,7 +133,7 @@ class ChampionHistory:
         )
 
     def _run_id(self) -> str:
-        return self.client.get_registered_model(self.registry.name).tags[HISTORY_TAG]
+        return self.registry.history_run()
 
 
 def champions(entries: list[ChampionChange]) -> list[int]:

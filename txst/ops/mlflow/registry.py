@@ -93,7 +93,8 @@ class Registry:
     def ancestors(self, version: Version) -> list[int]:
         """Its parent first."""
         line = []
-        while version.lineage and (parent := version.lineage.parent):
+        # A parent is always older. A copy that MLflow made keeps its tags, whose number is of another model.
+        while version.lineage and (parent := version.lineage.parent) and parent < version.number:
             line.append(parent)
             try:
                 version = self.version(parent)
@@ -144,6 +145,13 @@ class Registry:
 
     def set_alias(self, alias: str, number: int) -> None:
         self.client.set_registered_model_alias(self.name, alias, str(number))
+
+    def history_run(self) -> str:
+        """A model that something other than txst created gets one now."""
+        if HISTORY_TAG not in (tags := self.client.get_registered_model(self.name).tags):
+            self._create_model()
+            tags = self.client.get_registered_model(self.name).tags
+        return tags[HISTORY_TAG]
 
     def _create_model(self) -> None:
         """Also creates the run that holds its history. Creating a model is atomic, so two racing runs agree on it."""
