@@ -147,6 +147,7 @@ gate:
   require_approval: false # a passing version waits for `txst models promote`
 
 registry:
+  uri: null # the team's MLflow server, which MLFLOW_TRACKING_URI overrides; null keeps the registry in this folder
   model: txst
   experiment: txst
   branch: main # against a tracking server, only clean runs on this branch move aliases

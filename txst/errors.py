@@ -63,7 +63,8 @@ def exiting_with_the_cause() -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith("mlflow"):
             raise
-        sys.exit(without_credentials(f"Error: MLflow: {error}\nCheck MLFLOW_TRACKING_URI and that its server is up."))
+        remedy = "Check registry.uri or MLFLOW_TRACKING_URI, and that its server is up."
+        sys.exit(without_credentials(f"Error: MLflow: {error}\n{remedy}"))
 
 
 class PromptRemark(UserWarning):

@@ -163,9 +163,7 @@ def run_stage(name: str, arguments: list[str]) -> None:
 def _request(repository: str, revision: str, release_branch: str, run_id: str) -> RunRequest:
     with exiting_with_the_cause():
         if not os.environ.get("MLFLOW_TRACKING_URI"):
-            raise UserError(
-                "Tasks share no disk, so they need an MLflow server. Set MLFLOW_TRACKING_URI in cluster.environment."
-            )
+            raise UserError("Tasks share no disk, so they need an MLflow server. Set registry.uri, and compile again.")
         state = checkout.resolve(repository, revision, release_branch)
     print(f"{revision} is {state.commit}")
     return RunRequest(git=state, repository=repository, run_id=run_id)
@@ -237,7 +235,7 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
     # In base64, because Kubernetes would expand $(NAME) in plain text.
     job = base64.b64encode(json.dumps([os.environ[REQUEST_VARIABLE], stage, upstream]).encode()).decode()
     name, command = f"txst-{stage.replace('@', '-')}-{remote.key[:16]}", ["txst", "node", job]
-    manifest = pods.train_job(name, params.cluster, stage, settings.nodes, settings.processes, command)
+    manifest = pods.train_job(name, params.for_pods, stage, settings.nodes, settings.processes, command)
     with Heartbeat(remote.store, remote.key).beating():
         TrainJobs(params.cluster.namespace, params.cluster.patience_seconds).run(manifest, RunRequest.current().run_id)
     if not (entry := remote.finished()):

@@ -60,7 +60,7 @@ def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> N
     if (outcome := RunOutcome.read(Store.beside_data(workspace), run_id)) and outcome.version:
         console.print("\n  ".join([outcome.headline, *outcome.reasons]))
         if not workspace.has_tracking_server or git.state(workspace.root).commit != commit:
-            console.print(f"Get its dvc.lock, with MLFLOW_TRACKING_URI set: txst models fetch {outcome.version}")
+            console.print(f"Get its dvc.lock, with registry.uri set: txst models fetch {outcome.version}")
             return
         from txst.pipeline import release
 

@@ -53,8 +53,13 @@ def list_versions(
                 for r in rows
             ),
         )
-    else:
+    elif product.workspace.has_tracking_server:
         console.print("No versions yet. `txst run` trains one.")
+    else:
+        console.print(
+            "No versions yet in this folder's own registry. `txst run` trains one.\n"
+            "If your team has an MLflow server, put its address in registry.uri in params.yaml."
+        )
 
 
 @app.command()
@@ -219,17 +224,12 @@ def reproduce(
 @app.command()
 def fetch(version: VersionArgument = "challenger") -> None:
     """Get the dvc.lock of a version trained elsewhere, and with it that run's held-out data and scores."""
-    from txst.ops.dvc import versioning
     from txst.pipeline import release
 
     product = product_of()
-    registry = product.registry
-    workspace, found = registry.workspace, registry.version(version)
+    found = product.registry.version(version)
     _warn_if_withdrawn(found)
-    paths = {*product.gate_inputs, "build/evaluation", "reports/metrics.json"}
-    with workspace.locked():
-        release.fetch_lock(registry, found)
-        versioning.pull(workspace, *(workspace.root / path for path in paths))
+    release.fetch_results(product, found)
     console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
 
 

@@ -23,16 +23,22 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run, and why.")] = False,
     on: Annotated[Literal["local", "kubeflow"], typer.Option(help="Where the tasks run.")] = "local",
     wait: Annotated[bool, typer.Option(help="With --on kubeflow, follow the run to its end.")] = True,
+    push: Annotated[bool, typer.Option("--push", help="Then commit dvc.lock, and push to DVC and git.")] = False,
 ) -> None:
     """Run what is stale of the pipeline. It curates, validates, trains, evaluates, registers and promotes."""
     from txst.cli.run_progress import show_progress
+    from txst.ops.dvc.versioning import require_remotes
     from txst.ops.kubeflow.local_run import new_log, run_locally
     from txst.ops.workspace.request import RunRequest
-    from txst.pipeline import collections, planning
+    from txst.pipeline import collections, planning, sharing
 
     request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
     product = product_of(overrides=request.overrides)
     workspace, _ = product.workspace, product.params  # the params are checked now, before Kubeflow starts
+    if push and (dry_run or on == "kubeflow"):
+        raise UserError(
+            "--push is for a run on this machine. A dry run makes nothing, and a cluster pushes as it goes."
+        )
     if on == "kubeflow":
         if dry_run:
             raise UserError("--dry-run tells what would run on this machine. Leave out --on kubeflow.")
@@ -44,6 +50,8 @@ def run(
         else:
             console.print("Nothing would run: everything is up to date.")
         return
+    if push:
+        require_remotes(workspace)
     collections.check_out_indexes(product)
     log = new_log(workspace)
     finished = show_progress(run_locally(workspace, request, log))
@@ -52,6 +60,9 @@ def run(
         console.print(line)
     if "promote" in finished:
         _print_outcome(product)
+    if push:
+        sharing.push_run(workspace)
+        console.print("Pushed the results and dvc.lock.")
 
 
 def _print_outcome(product: Product) -> None:

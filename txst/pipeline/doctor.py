@@ -106,20 +106,20 @@ def _mlflow(product: Product) -> str:
 
     workspace, params = product.workspace, product.params
     if not workspace.has_tracking_server:
-        raise NotSetUp("The registry is a file in this workspace. For a cluster, set MLFLOW_TRACKING_URI to a server.")
+        raise NotSetUp("The registry is a file in this workspace. For a cluster, set registry.uri to a server.")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     try:
         champion = product.registry.aliases().get("champion", "none")
         _write_an_artifact(product)
     except MlflowException as error:
         remedy = (
-            "Check MLFLOW_TRACKING_URI, that its server is up and has that name in --allowed-hosts, "
+            "Check registry.uri or MLFLOW_TRACKING_URI, that its server is up and has that name in --allowed-hosts, "
             "and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
         )
         raise UserError(f"{str(error)[:300]}\n{remedy}") from error
-    if params.cluster.host and not params.cluster.names_tracking_server:
-        raise UserError("Tasks would not find the server. Put MLFLOW_TRACKING_URI in cluster.environment.")
-    if address := params.cluster.environment.get("MLFLOW_TRACKING_URI"):
+    if params.cluster.host and not params.for_pods.names_tracking_server:
+        raise UserError("Tasks would not find the server. Set registry.uri in params.yaml.")
+    if address := params.for_pods.environment.get("MLFLOW_TRACKING_URI"):
         _require_allowed_host(workspace.tracking_uri, urlsplit(address).netloc)
     return f"{workspace.tracking_uri} answers and stores artifacts; champion: {champion}"
 

@@ -89,6 +89,8 @@ class Product(ABC):
     def read_params(self, schema: type[Schema]) -> Schema:
         if self.pinned:
             return check(schema, PinnedRun.read(self.workspace).params, str(self.workspace.run_params))
+        if any(override.partition("=")[0].strip() == "registry.uri" for override in self.overrides):
+            raise UserError("--set cannot change registry.uri. For one run, set MLFLOW_TRACKING_URI.")
         content = read_overridden(self.workspace.params, self.overrides)
         known = {field.alias or name for name, field in schema.model_fields.items()}
         if unknown := content.keys() - known:  # only a key that a stage names is the team's; any other is a typo

@@ -10,6 +10,7 @@ from pathlib import Path
 from txst.errors import UserError
 from txst.files import replacing
 from txst.ops import checksums, events
+from txst.ops.dvc import versioning
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import Workspace, git
@@ -81,6 +82,23 @@ def fetch_lock(registry: Registry, version: Version) -> None:
     """Put the dvc.lock of the run that made `version` into the workspace."""
     with registry.workspace.locked(), tempfile.TemporaryDirectory() as folder:
         shutil.copyfile(registry.download(version, Path(folder), "dvc.lock"), registry.workspace.root / "dvc.lock")
+
+
+def fetch_results(product: Product, version: Version) -> None:
+    """Its dvc.lock, its held-out data and its scores. A failure leaves dvc.lock as it was."""
+    workspace, paths = product.workspace, {*product.gate_inputs, "build/evaluation", "reports/metrics.json"}
+    with workspace.locked():
+        before = lock.read_bytes() if (lock := workspace.root / "dvc.lock").exists() else None
+        try:
+            fetch_lock(product.registry, version)
+            versioning.pull(workspace, *(workspace.root / path for path in paths))
+        except BaseException as error:
+            lock.unlink(missing_ok=True) if before is None else lock.write_bytes(before)
+            if not isinstance(error, UserError):
+                raise
+            raise UserError(
+                f"{error}\nA run on a laptop shares its results only with `txst run --push`. Nothing was changed here."
+            ) from error
 
 
 def _decide(product: Product, version: Version, waits: bool, experiment: str | None, remark: str) -> Verdict:

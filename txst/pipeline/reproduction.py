@@ -41,12 +41,13 @@ def reproduce(product: Product, version: Version, out: Path, announce: Callable[
             if isinstance(section, dict) and "nodes" in section:  # all ranks run on this machine
                 section.update(processes=section["processes"] * section["nodes"], nodes=1)
         settings["checkpoints"]["url"] = None  # a shared checkpoint must not shorten the training
+        settings["registry"]["uri"] = None  # its curves stay out of the team's experiment
         copy = scaffold(Path(folder) / "workspace", type(product), {})
         write_yaml(copy.params, settings)
         _check_out_data(workspace, copy, lineage.data["data"])
         planning.write_parent(copy, product.registry, lineage.parent)
         environment = stage_environment(RunRequest())
-        environment.pop("MLFLOW_TRACKING_URI", None)  # its curves stay out of the team's experiment
+        environment.pop("MLFLOW_TRACKING_URI", None)
         for stage in graph.until(graph.read_graph(copy), training[-1]):
             if stage.startswith(("settings", *training)):
                 announce(f"Running {stage}")

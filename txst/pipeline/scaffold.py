@@ -10,7 +10,7 @@ from txst.ops.workspace import Workspace, git, require_empty
 from txst.ops.workspace.editing import edit_settings
 from txst.pipeline import collections
 from txst.pipeline.product import Product
-from txst.pipeline.template import FIRST_COMMIT, Origin, template_of
+from txst.pipeline.template import FIRST_COMMIT, PLATFORM_FILES, Origin, template_of
 
 
 def init(root: Path, product_type: type[Product], profile: str | None = None, *, sample: bool = False) -> Workspace:
@@ -41,6 +41,7 @@ def scaffold(root: Path, product_type: type[Product], settings: Mapping[str, obj
     for name, text in template.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
+    shutil.copyfile(PLATFORM_FILES / "README.md", root / "README.md")  # the team's from now on, so upgrades leave it
     edit_settings(workspace.params, settings)
     Origin.of(template).write(workspace)
     git.git(root, "init", "-q", "-b", "main")

@@ -1,4 +1,4 @@
-"""Pushing a change of the data. If a colleague pushed first, the two changes are merged."""
+"""Pushing a change of the data, or a run. If a colleague pushed first, the two changes are merged."""
 
 import shlex
 import tempfile
@@ -36,6 +36,20 @@ def push(workspace: Workspace) -> None:
                 "Undo yours with `git reset --keep HEAD~`, run `git pull`, and repeat the command."
             ) from error
     return None
+
+
+def push_run(workspace: Workspace) -> None:
+    """The results go first, so that no pushed dvc.lock names files that others cannot get."""
+    with workspace.locked():
+        with versioning.dvc(workspace) as repo:
+            repo.push([stage.addressing for stage in repo.index.stages if not stage.is_data_source])
+        git.commit(workspace.root, "Record a run", "dvc.lock")
+        try:
+            push(workspace)
+        except UserError as error:
+            raise UserError(
+                f"The run's results are in DVC's remote, and its dvc.lock is committed here but not pushed. {error}"
+            ) from error
 
 
 def three_way(base: Mapping[str, Value], ours: Mapping[str, Value], theirs: Mapping[str, Value]) -> dict[str, Value]:

@@ -12,6 +12,11 @@ from txst.ops.dvc.objects import Hashes, MissingObject, Objects, listing_of, mat
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.yaml_files import read_yaml
 
+CONFIG = ".dvc/config"
+_CREDENTIAL = re.compile(
+    r"(?im)^\s*\w*(secret|password|passphrase|token|account_key|connection_string)\w*\s*=|://[^/\s]*:[^/\s]*@"
+)
+
 
 @contextmanager
 def dvc(workspace: Workspace) -> Iterator[Any]:
@@ -89,6 +94,14 @@ def require_remotes(workspace: Workspace, what: str = "--push") -> None:
         raise UserError(f"{what} needs a DVC remote. Set one with: dvc remote add -d storage URL")
     if not git.git(workspace.root, "remote"):
         raise UserError(f"{what} needs a git remote. Set one with: git remote add origin URL")
+    if _has_unshared_config(workspace) and _CREDENTIAL.search((workspace.root / CONFIG).read_text(encoding="utf-8")):
+        raise UserError(
+            f"{CONFIG} holds a credential, and {what} would share it. Move it with `dvc remote modify --local`."
+        )
+
+
+def _has_unshared_config(workspace: Workspace) -> bool:
+    return bool(git.git(workspace.root, "status", "--porcelain", "--", CONFIG))
 
 
 def is_pushed(workspace: Workspace, hashes: Sequence[str]) -> bool:
@@ -106,6 +119,7 @@ def push(workspace: Workspace) -> None:
             objects = Objects(repo)
             _mend_unpushed(repo, objects.files({workspace.data: data_hash(workspace)}, [workspace.data]))
             repo.push(["data.dvc"])
+        git.commit(workspace.root, "Set DVC's remote", CONFIG)  # else a clone would not know where the data is
         git.git(workspace.root, "-c", "push.autoSetupRemote=true", "push", "-q")
     except UserError as error:
         raise UserError(f"{error}\nThe change is committed here. Finish with: dvc push data.dvc && git push") from error

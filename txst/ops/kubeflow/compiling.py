@@ -33,7 +33,7 @@ class Target:
         return bool(training and training.nodes > 1)
 
     def configure(self, task: Any, name: str) -> None:
-        pods.configure(task, self.params.cluster, name, only_watches=self.uses_train_job(name))
+        pods.configure(task, self.params.for_pods, name, only_watches=self.uses_train_job(name))
 
 
 @contextmanager
@@ -52,8 +52,11 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
     target = Target(repository_of(workspace, params.cluster), params, read_cards(workspace))
     if fault := ssh_fault(target.repository, params.cluster):
         print(f"Warning: {fault}", file=sys.stderr)
-    if not params.cluster.names_tracking_server:  # no error, because the image or the cluster may set it
-        print("Warning: tasks need an MLflow server. Put MLFLOW_TRACKING_URI in cluster.environment.", file=sys.stderr)
+    if not params.for_pods.names_tracking_server:  # no error, because the image or the cluster may set it
+        print(
+            "Warning: tasks need an MLflow server. Set registry.uri, or MLFLOW_TRACKING_URI in cluster.environment.",
+            file=sys.stderr,
+        )
     with tempfile.TemporaryDirectory() as folder:
         pipeline = import_module(f"pipelines.{workspace.pipeline}").build(stages, until, target)
         Compiler().compile(pipeline, f"{folder}/pipeline.yaml")

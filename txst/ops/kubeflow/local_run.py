@@ -40,6 +40,8 @@ def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Iterato
     errors: list[dict[str, Any]] = []
     with tempfile.NamedTemporaryFile(dir=workspace.scratch, suffix=".events") as channel, log.open("wb") as output:
         environment = {**stage_environment(request), events.VARIABLE: channel.name}
+        if workspace.has_tracking_server:  # params.yaml may be edited while the run goes on
+            environment["MLFLOW_TRACKING_URI"] = workspace.tracking_uri
         command = [sys.executable, "-u", "-m", __name__]
         process = subprocess.Popen(
             command, cwd=workspace.root, env=environment, stdout=output, stderr=subprocess.STDOUT

@@ -107,7 +107,14 @@ class Workspace:
 
     @property
     def tracking_uri(self) -> str:
-        return os.environ.get("MLFLOW_TRACKING_URI") or self.local_tracking_uri
+        """The environment comes first, because a pod or a port-forward knows the server by another name."""
+        return os.environ.get("MLFLOW_TRACKING_URI") or self._registry_uri() or self.local_tracking_uri
+
+    def _registry_uri(self) -> str | None:
+        from txst.ops.workspace.yaml_files import read_yaml
+
+        registry = read_yaml(self.params).get("registry") if self.params.exists() else None
+        return str(registry["uri"]) if isinstance(registry, dict) and registry.get("uri") else None
 
     @property
     def local_tracking_uri(self) -> str:

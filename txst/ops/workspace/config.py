@@ -18,7 +18,14 @@ Public = Annotated[str, AfterValidator(_public)]
 Bytes = Annotated[str, Field(pattern=r"^\d+(Ki|Mi|Gi|Ti|M|G|T)$")]
 
 
+def _server(address: str) -> str:
+    if not re.match(r"https?://[^/\s]+\S*$|databricks", address):
+        raise ValueError("must be an MLflow server's address, such as https://mlflow.example.com")
+    return address
+
+
 class RegistrySettings(Section):
+    uri: Annotated[Public, AfterValidator(_server)] | None = None
     model: Annotated[str, Field(pattern=r"^[\w][\w .-]*$")]
     experiment: Annotated[str, Field(min_length=1)]
     branch: str
@@ -119,6 +126,14 @@ class PipelineParams(Section):
     registry: RegistrySettings
     checkpoints: Checkpoints
     cluster: Cluster
+
+    @property
+    def for_pods(self) -> Cluster:
+        """`cluster`, with registry.uri for tasks that are given no other address."""
+        if self.cluster.names_tracking_server or not self.registry.uri:
+            return self.cluster
+        environment = {**self.cluster.environment, "MLFLOW_TRACKING_URI": self.registry.uri}
+        return self.cluster.model_copy(update={"environment": environment})
 
     def training(self, stage: str) -> Distributed | None:
         """The stage's settings, if it trains."""

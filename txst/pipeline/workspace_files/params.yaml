@@ -1,4 +1,5 @@
 registry:
+  uri: null # the team's MLflow server, which MLFLOW_TRACKING_URI overrides; null keeps the registry in this folder
   model: txst
   experiment: txst
   branch: main # against a tracking server, only clean runs on this branch move aliases
