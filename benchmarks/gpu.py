@@ -105,7 +105,7 @@ def main() -> None:
     quieten_libraries()
     with exiting_with_the_cause(), tempfile.TemporaryDirectory() as folder:
         if not torch.cuda.is_available():
-            raise UserError("torch finds no GPU here.")
+            raise UserError(f"torch {torch.__version__} finds no GPU. It needs a CUDA build, and nvidia-smi to work.")
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
         figures = measure(Path(folder) / "sample", options.profile, {"stage2.steps": options.steps}, (3840, 2160))
     for name, value in figures.items():

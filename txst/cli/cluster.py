@@ -66,6 +66,8 @@ def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> N
 
         release.fetch_lock(product.registry, product.registry.version(outcome.version))
         console.print("Wrote the run's dvc.lock. Commit it; `dvc pull` gets the results.")
+    elif request.until:
+        console.print(f"It stopped after {request.until}. The results are in DVC's remote, for the next run.")
 
 
 @schedule_app.command()
@@ -139,7 +141,7 @@ def resume(name: NameArgument = "retrain") -> None:
 
 @schedule_app.command()
 def remove(name: NameArgument = "retrain") -> None:
-    """Delete a schedule."""
+    """Delete a schedule. Kubernetes also ends its run in progress, so pause it and wait to keep that."""
     _change(name, "delete", "Removed")
 
 

@@ -16,6 +16,7 @@ from txst.ops.dvc import versioning
 from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import checkout, client
 from txst.ops.workspace import git
+from txst.ops.workspace.request import RunRequest
 from txst.pipeline.product import Product
 
 OLDEST_KFP = (2, 16)  # 2.15 would drop runAsNonRoot, and older ones refuse optional secret keys
@@ -85,6 +86,8 @@ def _git(product: Product) -> str:
     try:
         return f"{branch} of {repository} is at {checkout.resolve(repository, branch, branch).commit}"
     except UserError as error:
+        if "has no branch" in str(error):
+            raise UserError(f"{repository} has no branch {branch}. Run: git push -u origin {branch}") from error
         raise UserError(f"{error}\nCheck the address, and GIT_USERNAME and GIT_TOKEN if it is private.") from error
 
 
@@ -94,7 +97,13 @@ def _remote(product: Product) -> str:
         raise NotSetUp("A cluster needs a DVC remote. Set one with: dvc remote add -d storage URL")
     stores = [Store.beside_data(workspace), *([Store.at(params.checkpoints.url)] if params.checkpoints.url else [])]
     for store in stores:
-        store.write(name := f"doctor-{uuid.uuid4().hex}", b"probe")
+        try:
+            store.write(name := f"doctor-{uuid.uuid4().hex}", b"probe")
+        except UserError as error:
+            raise UserError(
+                f"Cannot write to {store.root}: {error.__cause__}\nCheck that the storage is up, and its credentials. "
+                "For S3 they are AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, with AWS_ENDPOINT_URL if not at Amazon."
+            ) from error
         store.delete(name)
     if not versioning.is_pushed(workspace, [versioning.data_hash(workspace)]):
         raise UserError("The remote lacks this commit's data. Run: dvc push data.dvc")
@@ -112,8 +121,10 @@ def _mlflow(product: Product) -> str:
         champion = product.registry.aliases().get("champion", "none")
         _write_an_artifact(product)
     except MlflowException as error:
+        in_a_pod = RunRequest.current().repository
+        address = "MLFLOW_TRACKING_URI in cluster.environment" if in_a_pod else "MLFLOW_TRACKING_URI"
         remedy = (
-            "Check registry.uri or MLFLOW_TRACKING_URI, that its server is up and has that name in --allowed-hosts, "
+            f"Check registry.uri or {address}, that its server is up and has that name in --allowed-hosts, "
             "and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
         )
         raise UserError(f"{str(error)[:300]}\n{remedy}") from error

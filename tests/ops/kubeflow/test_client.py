@@ -195,3 +195,8 @@ def test_a_cron_line_must_be_one():
     assert with_seconds("30 0 3 * * *") == "30 0 3 * * *"
     with pytest.raises(UserError, match="not a cron line"):
         with_seconds("every monday")
+
+
+def test_a_refused_token_is_told_from_a_missing_one(api, monkeypatch):
+    monkeypatch.setenv("TXST_KFP_TOKEN", "expired")
+    assert "refuses your TXST_KFP_TOKEN" in json.loads(txst("doctor", "kubeflow", "--json"))[0]["detail"]

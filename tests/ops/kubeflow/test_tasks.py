@@ -199,11 +199,11 @@ def test_the_lock_comes_back_and_dvc_agrees_with_it(team):
 
 def test_the_doctor_tries_the_pods_name_for_mlflow_and_writes_an_artifact(team, tmp_path):
     git.git(tmp_path, "clone", str(team.sh.folder.parent / "origin.git"), "clone")
-    sh = Shell(tmp_path / "clone")
-    edit_settings(sh.folder / "params.yaml", {"cluster.environment": {"MLFLOW_TRACKING_URI": "http://mlflow:5000"}})
+    sh, address = Shell(tmp_path / "clone"), "cluster.environment.MLFLOW_TRACKING_URI"
+    edit_settings(sh.folder / "params.yaml", {address: "http://mlflow:5000"})
     assert "refuses mlflow:5000" in sh("txst", "doctor", "mlflow", fails=True)
     MlflowClient(team.mlflow.url).create_experiment("direct", "s3://team/mlflow")
-    edit_settings(sh.folder / "params.yaml", {"cluster.environment": {}, "registry.experiment": "direct"})
+    edit_settings(sh.folder / "params.yaml", {address: team.mlflow.url, "registry.experiment": "direct"})
     sh("txst", "doctor", "mlflow")
     stranger = Shell(sh.folder, {"AWS_SECRET_ACCESS_KEY": "wrong"})
     assert "no artifact can be written" in " ".join(stranger("txst", "doctor", "mlflow", fails=True).split())

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
-from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.config import Cluster, PipelineParams
 
 POLL_SECONDS = 5.0
 ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
@@ -122,17 +123,35 @@ def connected(params: PipelineParams) -> Iterator[Kubeflow]:
             client = kfp.Client(host, namespace="unused", existing_token=token, cookies=cookie, ssl_ca_cert=ca_file)
         yield Kubeflow(client, params)
     except ApiException as error:
-        remedy = "Check that cluster.host is Kubeflow Pipelines' address, and that it is up."
-        if error.status in (401, 403):
-            remedy = "Set TXST_KFP_TOKEN or TXST_KFP_COOKIE, and cluster.namespace to your profile's."
-        elif params.cluster.retry_policy and "pipeline spec is invalid" in str(error.body):
-            remedy = "A server older than KFP 2.18 takes no retry policy. Set cluster.retry_policy to null."
-        cause = error.reason if str(error.body).lstrip().startswith("<") else str(error.body)[:300]  # a proxy's page
-        raise UserError(f"Kubeflow at {host} answered {error.status}: {cause}\n{remedy}") from error
+        cause, remedy = _cause(error), _remedy(error, params.cluster, signed_in=bool(token or cookie))
+        raise UserError(f"Kubeflow at {host} answered {error.status}: {cause}\n{remedy}".strip()) from error
     except HTTPError as error:
         cause = str(getattr(error, "reason", error))
         remedy = "Name its CA's file in TXST_KFP_CA_FILE." if "CERTIFICATE" in cause else "Check cluster.host."
         raise UserError(f"Cannot reach Kubeflow at {host}: {cause}\n{remedy}") from error
+
+
+def _cause(error: Any) -> str:
+    try:
+        return textwrap.shorten(json.loads(error.body)["message"], 400, placeholder=" ...")
+    except (ValueError, LookupError, TypeError):  # a proxy's page
+        return str(error.reason)
+
+
+def _remedy(error: Any, cluster: Cluster, *, signed_in: bool) -> str:
+    if error.status == 401:
+        return (
+            f"{'It refuses your' if signed_in else 'Set'} TXST_KFP_TOKEN or TXST_KFP_COOKIE. A token lasts an hour: "
+            f"kubectl -n {cluster.namespace} create token default-editor --audience pipelines.kubeflow.org"
+        )
+    if error.status == 403:
+        return (
+            f'You may not use the namespace "{cluster.namespace}". Set cluster.namespace to your profile\'s, '
+            "and check whose TXST_KFP_TOKEN or TXST_KFP_COOKIE is set."
+        )
+    if cluster.retry_policy and "pipeline spec is invalid" in str(error.body):
+        return "A server older than KFP 2.18 takes no retry policy. Set cluster.retry_policy to null."
+    return "" if error.status == 400 else "Check that cluster.host is Kubeflow Pipelines' address, and that it is up."
 
 
 def with_seconds(cron: str) -> str:
