@@ -45,6 +45,9 @@ class Dispatch(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         kwargs, operator = kwargs or {}, function.overloadpacket
+        if operator is aten.to:  # which arrives whole only in inference mode
+            with self:
+                return function.decompose(*args, **kwargs)
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         reads_gpu, target = any(isinstance(tensor, OnGpu) for tensor in tensors), kwargs.get("device")
         writes_gpu = torch.device(target).type == NAME if target else reads_gpu
