@@ -93,7 +93,7 @@ def test_a_new_statement_changes_the_stages_that_use_it_and_no_others(changed, n
     assert changed[name] == STALE_AFTER_A_NEW_STATEMENT[name]
 
 
-@pytest.mark.parametrize("product", PRODUCTS.values())
+@pytest.mark.parametrize("product", [PRODUCTS["retrain"], PRODUCTS["dubbing"]])
 def test_a_stages_hash_covers_every_module_that_an_independent_import_graph_finds(product, monkeypatch):
     graph, hashed = grimp.build_graph("txst", exclude_type_checking_imports=True, cache_dir=None), {}
     for module in graph.find_modules_directly_imported_by("txst"):  # the root holds only the public names

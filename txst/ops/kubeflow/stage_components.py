@@ -25,7 +25,7 @@ _RESERVED = ("run", "lock", "txst", "dict", *OUTPUTS.values())
 
 
 def identifier(stage: str) -> str:
-    """`curate@photos` gives `curate_photos`."""
+    """`curate@kind` gives `curate_kind`."""
     name = re.sub("[^a-z0-9]+", "_", stage.lower()).strip("_")
     return name if name.isidentifier() and not keyword.iskeyword(name) and name not in _RESERVED else f"stage_{name}"
 
