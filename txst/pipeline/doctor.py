@@ -122,9 +122,9 @@ def _mlflow(product: Product) -> str:
         _write_an_artifact(product)
     except MlflowException as error:
         in_a_pod = RunRequest.current().repository
-        address = "MLFLOW_TRACKING_URI in cluster.environment" if in_a_pod else "MLFLOW_TRACKING_URI"
+        variable = "MLFLOW_TRACKING_URI in cluster.environment" if in_a_pod else "MLFLOW_TRACKING_URI"
         remedy = (
-            f"Check registry.uri or {address}, that its server is up and has that name in --allowed-hosts, "
+            f"Check registry.uri or {variable}, that its server is up and has that name in --allowed-hosts, "
             "and MLFLOW_TRACKING_TOKEN or _USERNAME and _PASSWORD."
         )
         raise UserError(f"{str(error)[:300]}\n{remedy}") from error
