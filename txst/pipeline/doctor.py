@@ -115,7 +115,7 @@ def _mlflow(product: Product) -> str:
 
     workspace, params = product.workspace, product.params
     if not workspace.has_tracking_server:
-        raise NotSetUp("The registry is a file in this workspace. For a cluster, set registry.uri to a server.")
+        raise NotSetUp("The registry is a file in this workspace. For a cluster, set MLFLOW_TRACKING_URI to a server.")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     try:
         champion = product.registry.aliases().get("champion", "none")
