@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -205,8 +205,7 @@ def _stage(product: Product, run: str, stage: str, lock: Lock) -> Lock:
         graph.reproduce(workspace, stage)
     if check:
         if run:
-            write_dvc_lock(workspace, lock)
-            pull(workspace, check.metrics, params.cluster.patience_seconds)
+            _pull_outputs(product, lock, check.metrics)
         lock[stage] = lock.get(stage, {}) | {PASS: checks.pass_of(check, workspace.root)}
     pinned.discard_checkpoints(workspace, params, stage)
     return lock
@@ -217,8 +216,7 @@ def _show(product: Product, stage: str, lock: Lock, outputs: Mapping[str, Any]) 
     workspace, request = product.workspace, RunRequest.current()
     declared = artifacts.read_cards(workspace)[stage].files
     files = {kind: file for kind, file in declared.items() if file and artifacts.OUTPUTS[kind] in outputs}
-    write_dvc_lock(workspace, lock)
-    pull(workspace, files.values(), product.params.cluster.patience_seconds)
+    _pull_outputs(product, lock, files.values())
     facts = {"stage": stage, "git_commit": request.git and request.git.commit, **artifacts.versioned_facts(lock[stage])}
     next(iter(outputs.values())).metadata.update(facts)
     for kind, file in files.items():
@@ -245,5 +243,10 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
 
 def _pull_inputs(product: Product, lock: str, paths: Sequence[str]) -> None:
     if RunRequest.current().repository:
-        write_dvc_lock(product.workspace, read_locks([Path(lock)]))
-        pull(product.workspace, dict.fromkeys(("build/params.yaml", *paths)), product.params.cluster.patience_seconds)
+        _pull_outputs(product, read_locks([Path(lock)]), dict.fromkeys(("build/params.yaml", *paths)))
+
+
+def _pull_outputs(product: Product, lock: Lock, paths: Iterable[str]) -> None:
+    """DVC finds their hashes in dvc.lock, so `lock` goes there first."""
+    write_dvc_lock(product.workspace, lock)
+    pull(product.workspace, paths, product.params.cluster.patience_seconds)
