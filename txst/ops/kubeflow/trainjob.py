@@ -16,7 +16,7 @@ class TrainJobs:
         from kubernetes import client, config
 
         try:
-            config.load_incluster_config() if "KUBERNETES_SERVICE_HOST" in os.environ else config.load_kube_config()
+            config.load_config()
         except config.ConfigException as error:
             raise UserError(f"A TrainJob needs Kubernetes, and this is not a pod: {error}") from error
         self.client, self.patience = client.ApiClient(), patience
