@@ -131,6 +131,9 @@ evaluate:
   paintings: 8 # held-out paintings used as prompts, unless unseen-paintings/ holds your own; 0 skips both
   prompt_photos: 4 # held-out photos painted with each of those prompts and paintings
 
+review: # `txst data review`
+  clip: [ViT-B-32-quickgelu, openai] # ranks the pictures: an open_clip architecture, and a tag or weights file
+
 gate:
   min_deception: 0.3 # share of pictures that the judge gives to the prompted style
   min_content: 0.4 # the judge's similarity of picture and photo
@@ -152,6 +155,11 @@ registry:
   experiment: txst
   branch: main # against a tracking server, only clean runs on this branch move aliases
   on_change: null # a shell command to run after a promotion or rollback, such as one that restarts a server
+  targets: {} # for `txst models promote --to NAME`, such as {production: {uri: "https://mlflow.example.com", model: txst}}
+
+inbox: # where curators drop deliveries, for the next scheduled run to take in
+  url: null # a folder, or a bucket such as s3://team/inbox
+  quiet_minutes: 10 # a delivery is complete when it has not changed for this long, or holds a file named READY
 
 checkpoints:
   every_seconds: 120 # and on SIGTERM

@@ -10,6 +10,7 @@ import threading
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -62,9 +63,11 @@ def running(command, folder, **options):
 
 
 @contextmanager
-def mlflow_server(folder, *options):
+def mlflow_server(folder, *options, environment=()):
     command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port := free_port(), "--workers", 1, *options]
-    with running(command, folder, env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}):
+    with running(
+        command, folder, env={**os.environ, **dict(environment), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    ):
         wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"))
         yield port
 
@@ -76,9 +79,7 @@ def served(model, tracking_uri, folder):
 
     source = mlflow.MlflowClient(tracking_uri, tracking_uri).get_model_version_by_alias(*model[8:].split("@")).source
     needs = mlflow.artifacts.download_artifacts(f"{source}/requirements.txt", tracking_uri=tracking_uri)
-    subprocess.run([BIN / "uv", "venv", "-q", "--python", BIN / "python", folder / "venv"], check=True)
-    subprocess.run([BIN / "uv", "pip", "install", "-q", "--python", folder / "venv", "-r", needs], check=True)
-    with served_here(model, tracking_uri, folder, folder / "venv" / "bin") as url:
+    with served_here(model, tracking_uri, folder, environment_with(folder / "venv", "-r", needs).parent) as url:
         yield url
 
 
@@ -92,6 +93,35 @@ def served_here(model, tracking_uri, folder, own=BIN):
         wait_until(lambda: process.poll() is not None or answers(f"http://127.0.0.1:{port}/ping"))
         assert process.poll() is None, (folder / "mlflow.log").read_text()
         yield f"http://127.0.0.1:{port}/invocations"
+
+
+@dataclass
+class TxstServer:
+    url: str
+    process: psutil.Popen
+    log: Path
+
+    def metric(self, name):
+        """The sum of the samples whose lines start so."""
+        with urllib.request.urlopen(f"{self.url}/metrics") as reply:
+            return sum(float(line.split()[-1]) for line in reply.read().decode().splitlines() if line.startswith(name))
+
+
+@contextmanager
+def txst_serve(folder, *options, python=BIN / "python", environment=()):
+    command = [python, "-m", "txst", "serve", "--port", port := free_port(), *options]
+    with running(command, folder, env=os.environ | dict(environment)) as process:
+        server = TxstServer(f"http://127.0.0.1:{port}", process, folder / "python.log")
+        wait_until(lambda: process.poll() is not None or answers(f"{server.url}/health"))
+        assert process.poll() is None, server.log.read_text()
+        yield server
+
+
+def environment_with(folder, *requirements):
+    """Returns the Python of a new virtual environment."""
+    subprocess.run([BIN / "uv", "venv", "-q", "--python", BIN / "python", folder], check=True)
+    subprocess.run([BIN / "uv", "pip", "install", "-q", "--python", folder, *requirements], check=True)
+    return folder / "bin" / "python"
 
 
 @contextmanager

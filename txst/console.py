@@ -1,16 +1,22 @@
 """Printing for commands. Names come from users, so nothing is read as markup."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
+
+from txst.progress import Progress
 
 UNLIMITED_WIDTH = 100_000
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EncodingOption = Annotated[str | None, typer.Option(help="Of text files that are not Unicode, such as cp1251.")]
+PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the data to DVC's remote, then the commit.")]
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -32,12 +38,27 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         console.print("\n".join("".join(part.text for part in line).rstrip() for line in lines))
 
 
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """On stderr, and only in a terminal."""
+    from rich import progress
+
+    errors = Console(stderr=True)
+    with progress.Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
 def some(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(count: float) -> str:
+    return decimal(int(count))
 
 
 def duration(seconds: float) -> str:

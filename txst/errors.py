@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-DUBBING_EXTRA = ("lxml", "openpyxl", "pyphen", "sacrebleu")
+DUBBING_EXTRA = ("lxml", "openpyxl", "pyphen", "pysubs2", "sacrebleu")
 REPAIR_A_MODEL = "If it is in the registry, run `txst models repair VERSION`; if it is an export, make it again."
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _ACCESS_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.ESTALE, errno.ENOENT, errno.ETIMEDOUT)
@@ -15,6 +15,10 @@ _ACCESS_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.ESTAL
 
 class UserError(Exception):
     """Something the user can fix. The message gives the cause and the remedy."""
+
+
+class TooLarge(UserError):
+    """A request is over one of a server's limits."""
 
 
 def without_credentials(text: str) -> str:

@@ -1,6 +1,7 @@
 """Self-contained HTML pages: every picture is inline, and all text is escaped."""
 
 import base64
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,11 @@ def render(template: str, **values: Any) -> str:
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.2f}"
     environment.globals["slot"] = slot
     return environment.get_template(template).render(**values)
+
+
+def markdown_text(text: object) -> str:
+    """Users' text, for a place in Markdown where it must stay text."""
+    return re.sub(r"[\\`*_\[\]<>|#!&~$]", r"\\\g<0>", " ".join(str(text).split()))
 
 
 def slot(name: str) -> Markup:

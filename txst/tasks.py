@@ -7,20 +7,31 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError, exiting_with_the_cause
-from txst.ops import events
+from txst.ops import events, usage
 from txst.ops.dvc import graph
 from txst.ops.dvc.storage import Store
-from txst.ops.kubeflow import artifacts, checkout, pods
+from txst.ops.kubeflow import artifacts, checkout, claims, pods
 from txst.ops.kubeflow.heartbeat import Heartbeat
 from txst.ops.kubeflow.outcome import RunOutcome
 from txst.ops.kubeflow.retrying import Stopped, retried
-from txst.ops.kubeflow.stage import PASS, Lock, LockEntry, RemoteStage, pull, read_locks, write_dvc_lock, write_lock
+from txst.ops.kubeflow.stage import (
+    PASS,
+    USAGE,
+    Lock,
+    LockEntry,
+    RemoteStage,
+    pull,
+    read_locks,
+    write_dvc_lock,
+    write_lock,
+)
 from txst.ops.kubeflow.trainjob import TrainJobs
 from txst.ops.processes import GPUS_VARIABLE, quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
@@ -39,7 +50,10 @@ def resolve(
     repository: str, revision: str, release_branch: str, overrides: Sequence[str], from_scratch: bool, run_id: str
 ) -> str:
     options = {"overrides": tuple(overrides), "from_scratch": from_scratch}
-    return _request(repository, revision, release_branch, run_id).model_copy(update=options).model_dump_json()
+    request = _request(repository, revision, release_branch, run_id).model_copy(update=options)
+    if revision == release_branch and not overrides and _took_in_deliveries(request, release_branch):
+        request = request.model_copy(update={"git": _request(repository, revision, release_branch, run_id).git})
+    return request.model_dump_json()
 
 
 @retried
@@ -68,11 +82,13 @@ def register(run: str, lock: str, model: Any = None) -> int:
     with _task(run, "register") as product:
         from txst.pipeline import registration
 
-        outputs = [out["path"] for entry in read_locks([Path(lock)]).values() for out in entry.get("outs", ())]
+        entries = read_locks([Path(lock)])
+        outputs = [out["path"] for entry in entries.values() for out in entry.get("outs", ())]
         validations = [path for path in outputs if path.startswith("reports/validation/")]
         test_set = [path for path in product.gate_inputs if path not in product.streamed_inputs]
-        _pull_inputs(product, lock, [*product.register_inputs, *test_set, *validations])
-        number = registration.register(product)
+        _pull_inputs(product, lock, [*product.register_inputs, *product.card_inputs, *test_set, *validations])
+        used = {stage: usage.Usage(**entry[USAGE]) for stage, entry in entries.items() if USAGE in entry}
+        number = registration.register(product, used)
         if model:
             model.metadata.update(registration.facts(product.registry, number) if run else {})
             Path(model.path).write_text(json.dumps(model.metadata), encoding="utf-8")
@@ -100,6 +116,7 @@ def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
                     version=version,
                     reasons=verdict.reasons,
                 ).write(store)
+            claims.release(store, run_id)
             print("\n".join([f"Version {version}: {outcome}", *verdict.reasons]))
         shutil.copyfile(workspace.reports / "report.html", report)
         metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
@@ -147,7 +164,7 @@ def node(job: str) -> None:
 def run_stage(name: str, arguments: list[str]) -> None:
     """`txst stage NAME`, which DVC runs only when that stage is stale."""
     events.emit("working")
-    with events.reporting_errors():
+    with events.reporting_errors(), usage.measuring(Workspace.current(), "@".join([name, *arguments])):
         if name == "settings":
             planning.pin_settings(product_of(overrides=RunRequest.current().overrides))
             return
@@ -166,7 +183,18 @@ def _request(repository: str, revision: str, release_branch: str, run_id: str) -
             raise UserError("Tasks share no disk, so they need an MLflow server. Set registry.uri, and compile again.")
         state = checkout.resolve(repository, revision, release_branch)
     print(f"{revision} is {state.commit}")
-    return RunRequest(git=state, repository=repository, run_id=run_id)
+    folder = os.environ.get(checkout.FOLDER_VARIABLE, "")
+    return RunRequest(git=state, repository=repository, folder=folder, run_id=run_id, started=time.time())
+
+
+def _took_in_deliveries(request: RunRequest, branch: str) -> bool:
+    from txst.pipeline import inbox
+
+    with _task(request.model_dump_json(), "resolve") as product:
+        if not product.params.inbox.url:
+            return False
+        checkout.follow_branch(product.workspace, request.repository or "", branch)
+        return inbox.take_in(product, print, push=True)
 
 
 @contextmanager
@@ -195,14 +223,19 @@ def _stage(product: Product, run: str, stage: str, lock: Lock) -> Lock:
     """Brings the stage up to date, and adds its entry to `lock`, which has those of the stages before it."""
     workspace, params, checks = product.workspace, product.params, Checks(product)
     check = checks.stage(stage)
+    usage.take(workspace, stage)  # an earlier run may have left one
     if run:
+        claims.claim(workspace, params.cluster.patience_seconds, stage, lock)
         lock[stage] = _bring_up_to_date(workspace, params, stage, lock)
+        claims.claim(workspace, params.cluster.patience_seconds, stage, lock)
     elif check:
         with quoting_output(SHOWN_CHARACTERS):  # else its own message would be only in the log
             if graph.reproduce(workspace, stage):
                 events.emit("working")
     else:
         graph.reproduce(workspace, stage)
+        if used := usage.take(workspace, stage):
+            lock[stage] = {USAGE: used.model_dump()}
     if check:
         if run:
             _pull_outputs(product, lock, check.metrics)

@@ -69,7 +69,7 @@ def _main(root, environment, words, output):
 class Command:
     def __init__(self, clone, words):
         self.clone, self.words = clone, list(map(str, words))
-        descriptor, self.file = tempfile.mkstemp(dir=clone.root.parent, suffix=".log")
+        descriptor, self.file = tempfile.mkstemp(dir=clone.outside, suffix=".log")
         os.close(descriptor)
         self.process = FORKS.Process(target=_main, args=(clone.root, clone.environment, self.words, self.file))
         self.process.start()
@@ -104,6 +104,11 @@ class Command:
 class Clone:
     root: Path
     environment: dict
+    subfolder: str = ""
+
+    @property
+    def outside(self):
+        return self.root.parents[len(Path(self.subfolder).parts)]
 
     def start(self, *words):
         return Command(self, words)
@@ -120,7 +125,7 @@ class Clone:
         return self("data", "add", "numbers", self.delivery(name, numbers), *options)
 
     def delivery(self, name, numbers):
-        (folder := self.root.parent / "deliveries" / name).mkdir(parents=True, exist_ok=True)
+        (folder := self.outside / "deliveries" / name).mkdir(parents=True, exist_ok=True)
         for place, number in enumerate(numbers):
             (folder / f"{place}.txt").write_text(f"{number}\n")
         return folder
@@ -133,13 +138,15 @@ class Clone:
         return Shell(self.root, self.environment)
 
     def clone(self, name):
-        git.git(self.root.parent, "clone", "-q", "origin.git", name)
-        return Clone(self.root.parent / name, self.environment)
+        git.git(self.outside, "clone", "-q", "origin.git", name)
+        return Clone(self.outside / name / self.subfolder, self.environment, self.subfolder)
 
 
-def start_team(folder, code, server, settings=()):
+def start_team(folder, code, server, settings=(), subfolder=""):
     """The first clone. Its registered model is named after `folder`."""
-    root = init(folder / "a", Toy).root
+    if subfolder:
+        git.git(folder, "init", "-q", "-b", "main", "a")
+    root = init(folder / "a" / subfolder, Toy).root
     edit_settings(root / "params.yaml", {"registry.model": folder.name, **dict(settings)})
     with (root / ".dvc" / "config").open("a") as config:
         config.write(f"    remote = storage\n['remote \"storage\"']\n    url = {folder / 'storage'}\n")
@@ -148,4 +155,4 @@ def start_team(folder, code, server, settings=()):
     git.git(root, "remote", "add", "origin", str(folder / "origin.git"))
     git.git(root, "push", "-q", "-u", "origin", "main")
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-    return Clone(root, {"MLFLOW_TRACKING_URI": server, "PYTHONPATH": str(code), "PATH": path})
+    return Clone(root, {"MLFLOW_TRACKING_URI": server, "PYTHONPATH": str(code), "PATH": path}, subfolder)

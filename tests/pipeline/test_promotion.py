@@ -59,7 +59,8 @@ def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, ki
     add(registry)
     root = registry.workspace.root
     scorer = SimpleNamespace(decide=lambda *given: passing(*given[:2]), added_to=lambda page, _: page, smoke_test=id)
-    monkeypatch.setattr(release, "_comparison", lambda *_: nullcontext(scorer))
+    monkeypatch.setattr(release, "test_set_of", lambda *_: nullcontext((None, None)))
+    monkeypatch.setattr(type(product_of(registry.workspace)), "comparison", lambda *_: scorer)
     monkeypatch.setattr(release, "_repair", lambda *_: [])
     if kind == "set":
         monkeypatch.setenv(REQUEST_VARIABLE, RunRequest(overrides=("seed=1",)).model_dump_json())

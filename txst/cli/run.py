@@ -8,7 +8,7 @@ import typer
 from txst.cli.cluster import run_on_kubeflow
 from txst.cli.models import print_verdict
 from txst.console import console, duration, print_table
-from txst.errors import UserError
+from txst.errors import UserError, without_credentials
 from txst.pipeline.gate import Verdict
 from txst.pipeline.product import Product
 from txst.products import product_of
@@ -30,7 +30,7 @@ def run(
     from txst.ops.dvc.versioning import require_remotes
     from txst.ops.kubeflow.local_run import new_log, run_locally
     from txst.ops.workspace.request import RunRequest
-    from txst.pipeline import collections, planning, sharing
+    from txst.pipeline import collections, inbox, planning, sharing
 
     request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
     product = product_of(overrides=request.overrides)
@@ -45,14 +45,19 @@ def run(
         run_on_kubeflow(product, request, wait=wait)
         return
     if dry_run:
+        _mention_inbox(product)
         if reasons := planning.dry_run(product, request):
-            print_table(("would run", "because"), ((stage, "; ".join(why)) for stage, why in reasons.items()))
+            print_table(("would run", "because"), ((stage, _first_reasons(why)) for stage, why in reasons.items()))
         else:
             console.print("Nothing would run: everything is up to date.")
         return
     if push:
         require_remotes(workspace)
     collections.check_out_indexes(product)
+    if product.params.inbox.url and not (overrides or inbox.obstacle(product, push=push)):
+        inbox.take_in(product, console.print, push=push)
+    else:
+        _mention_inbox(product)
     log = new_log(workspace)
     finished = show_progress(run_locally(workspace, request, log))
     console.print(f"\nFinished in {duration(time.time() - started)}. Log: {log}")
@@ -63,6 +68,22 @@ def run(
     if push:
         sharing.push_run(workspace)
         console.print("Pushed the results and dvc.lock.")
+
+
+def _first_reasons(reasons: list[str]) -> str:
+    *changes, last = dict.fromkeys(reasons)
+    more = [f"{len(changes) - 3} more"] if len(changes) > 4 else changes[3:]
+    return "; ".join([*changes[:3], *more, last])
+
+
+def _mention_inbox(product: Product) -> None:
+    from txst.pipeline import inbox
+
+    try:
+        if product.params.inbox.url and (lines := inbox.waiting(product)):
+            console.print("\n  ".join(["Waiting in the inbox, for a scheduled run or `txst data inbox`:", *lines]))
+    except UserError as error:  # this run does not need the inbox
+        console.print(f"Warning: {without_credentials(str(error))}")
 
 
 def _print_outcome(product: Product) -> None:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,7 +16,7 @@ _CONFLICT = re.compile(r"(?:^.*\n){0,4}^<{7} (?s:.*?)^>{7} .*\n(?:.*\n){0,4}", r
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder, or an empty clone.")],
     sample: Annotated[
         bool, typer.Option("--sample", help="Add generated data, and settings for a run of minutes.")
     ] = False,
@@ -30,12 +30,27 @@ def init(
     pipeline: Annotated[
         str, typer.Option(metavar="|".join(PRODUCTS), help="The product; retrain is style transfer.")
     ] = DEFAULT,
+    ci: Annotated[
+        Literal["github"] | None,
+        typer.Option(help="Add a workflow that reports on pull requests. DIR may then be a workspace already."),
+    ] = None,
+    own_repository: Annotated[
+        bool, typer.Option("--own-repository", help="Inside another git repository, start a new one all the same.")
+    ] = False,
 ) -> None:
-    """Make a workspace, with git and DVC set up."""
-    from txst.pipeline import scaffold
+    """Make a workspace, with git and DVC set up. Inside a git repository, it becomes a folder of that."""
+    from txst.ops.workspace import Workspace, git
+    from txst.pipeline import scaffold, workflow
 
+    if ci and (existing := Workspace.around(folder.resolve())) == Workspace(folder.resolve()):
+        console.print(workflow.ADDED.format(workflow.add(existing)))
+        return
     product_type = product_named(pipeline)
-    scaffold.init(folder, product_type, profile, sample=sample)
+    workspace = scaffold.init(folder, product_type, profile, sample=sample, own_repository=own_repository)
+    if git.folder_in_repository(workspace.root):
+        console.print(f"It is committed as a folder of the repository {git.enclosing_repository(folder)}.")
+    if ci:
+        console.print(workflow.ADDED.format(workflow.add(workspace)))
     steps = [] if sample else [f"txst data add {kind} PATH" for kind in product_type.required_kinds]
     console.print(
         "\n  ".join([f"Made the workspace {folder}. Next:", f"cd {shlex.quote(str(folder))}", *steps, "txst run"])

@@ -29,6 +29,12 @@ def keep_freed_memory(most_bytes: int) -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
+def release_freed_memory() -> None:
+    """glibc keeps what was freed in the middle of its heaps."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def stop_descendants(pid: int | None = None) -> None:
     """SIGTERM reaches only the first process of a pod, and training runs several processes below it."""
     import psutil

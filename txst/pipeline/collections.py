@@ -6,12 +6,17 @@ import shutil
 from contextlib import suppress
 
 from txst.errors import UserError
+from txst.ingest.corrections import CORRECTIONS_FILE
 from txst.ingest.index import INDEX_FILE, Index, IndexEntry
 from txst.ingest.names import fold
 from txst.ingest.transfer import ImportRequest, default_name
 from txst.ops.dvc import transaction, versioning, working_copy
 from txst.ops.dvc.objects import MissingObject, Objects, listing_of, md5_of
 from txst.pipeline.product import Product, Removal
+
+
+class BadCollection(UserError):
+    """The files are at fault, and not the workspace."""
 
 
 def indexes(product: Product) -> dict[str, Index]:
@@ -23,13 +28,17 @@ def indexes(product: Product) -> dict[str, Index]:
         at_hand = {
             kind: Index.read(file.parent) for kind, file in files.items() if file.exists() and file not in outdated
         }
-        found = at_hand if len(at_hand) == len(files) else _stored(product, versioning.data_hash(workspace)) | at_hand
+        found = (
+            at_hand
+            if len(at_hand) == len(files)
+            else stored_indexes(product, versioning.data_hash(workspace)) | at_hand
+        )
     except (UserError, FileNotFoundError):  # a change may have been writing these files
         if not transaction.is_unfinished(workspace):
             raise
         found = {}
     is_settled = found and not transaction.is_unfinished(workspace)
-    return found if is_settled else _stored(product, versioning.data_hash(workspace, "HEAD"))
+    return found if is_settled else stored_indexes(product, versioning.data_hash(workspace, "HEAD"))
 
 
 def check_out_indexes(product: Product) -> dict[str, Index]:
@@ -65,10 +74,10 @@ def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[In
     workspace, name = product.workspace, default_name(request.source) if name is None else name
     if (
         not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)
-        or name == INDEX_FILE
+        or name in (INDEX_FILE, CORRECTIONS_FILE)
         or len(os.fsencode(name)) > 200
     ):
-        raise UserError(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
+        raise BadCollection(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
     if request.kind not in (known := check_out_indexes(product)):
         raise UserError(f"A workspace of the {product.name} pipeline takes {', '.join(known)}; not {request.kind}.")
     index, folder = known[request.kind], workspace.data / request.kind
@@ -80,7 +89,11 @@ def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[In
     shutil.rmtree(incoming, ignore_errors=True)  # a killed command may have left files here
     (incoming / name).mkdir(parents=True)
     try:
-        entry, remarks = product.import_collection(request, incoming / name)
+        try:
+            entry, remarks = product.import_collection(request, incoming / name)
+        except UserError as error:
+            raise BadCollection(str(error)) from error
+        entry = entry.model_copy(update={"delivery": request.delivery})
         with transaction.changing_data(workspace, f"Add {request.kind}: {name}", [folder / name, folder / INDEX_FILE]):
             (incoming / name).rename(folder / name)
             index.model_copy(update={"collections": (*index.collections, entry)}).write(folder)
@@ -88,7 +101,7 @@ def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[In
         shutil.rmtree(incoming, ignore_errors=True)
     if removed := [held for held in entry.classes if any(gone.matches([held]) for gone in index.excluded)]:
         remarks.append(
-            f"Removed earlier, and so left out: {', '.join(removed)}. "
+            f"Removed earlier, and so left out: {', '.join(removed)}. Their files are stored until `txst data erase`. "
             f"To allow one again, delete it from `excluded` in data/{request.kind}/{INDEX_FILE}."
         )
     return entry, remarks
@@ -137,7 +150,7 @@ def _cache_listing(product: Product) -> None:
                 objects.store(present, objects.read(present, "data/"))
 
 
-def _stored(product: Product, data_hash: str) -> dict[str, Index]:
+def stored_indexes(product: Product, data_hash: str) -> dict[str, Index]:
     """The indexes as DVC's cache or remote holds them."""
     if data_hash == _blank_listing(product)[0]:
         return {kind: Index() for kind in product.kinds}

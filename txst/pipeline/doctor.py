@@ -62,7 +62,7 @@ def _in_a_pod(product: Product) -> list[Finding]:
 
     workspace, params = product.workspace, product.params
     commit = checkout.require_pushed(workspace).commit or ""
-    target = Target(checkout.repository_of(workspace, params.cluster), params)
+    target = Target.of(workspace, params)
     with client.connected(params) as kubeflow, tempfile.TemporaryDirectory() as folder:
         run_id = kubeflow.submit(write_probe(target, commit, Path(folder) / "probe.yaml"), "txst doctor", {})
         state = kubeflow.wait(run_id, lambda state: None)

@@ -40,6 +40,7 @@ class Verdict(Record):
     when: str | None = None
     who: str | None = None
     commit: str | None = None  # of the rules
+    registry: str | None = None  # the promotion target that the two versions are in
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -14,8 +14,8 @@ class Identity:
 
 
 def same_as(identity: Identity, versions: Sequence[Version]) -> list[Version]:
-    """The versions with this fingerprint that are not withdrawn, newest first."""
-    same = [v for v in versions if v.lineage and v.lineage.fingerprint == identity.fingerprint and not v.withdrawn]
+    """The versions with this fingerprint that are neither withdrawn nor deleted, newest first."""
+    same = [v for v in versions if v.lineage and v.lineage.fingerprint == identity.fingerprint and v.is_usable]
     return sorted(same, key=lambda version: -version.number)
 
 
@@ -23,7 +23,7 @@ def choose_parent(identity: Identity, versions: Sequence[Version], from_scratch:
     """The version that training continues from, and why."""
     if from_scratch:
         return None, "--from-scratch was given"
-    usable = {version.number: version.lineage for version in versions if not version.withdrawn}
+    usable = {version.number: version.lineage for version in versions if version.is_usable}
     # A training that was done before keeps its parent, so that DVC finds its stages up to date.
     for number in [*(version.number for version in same_as(identity, versions)), *sorted(usable, reverse=True)]:
         lineage = usable[number]

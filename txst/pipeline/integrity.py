@@ -41,11 +41,12 @@ class VersionFiles:
         if version.number not in self._intact and (names := self.damaged(version)):
             raise DamagedVersion(
                 f"Version {version.number} is damaged in the registry: {checksums.describe(names)}. "
-                f"To restore it from its run's results: txst models repair {version.number}"
+                f"To restore it from its run's results: txst models repair {version.number}{self.registry.flag}"
             )
         return self.folder / str(version.number) / MODEL / OWN_FILES
 
     def damaged(self, version: Version) -> list[str]:
+        refuse_deleted(version)
         if not self.registry.has_artifact(version, MODEL):
             return [f"{MODEL}/"]
         model = self.registry.download(version, self.folder / str(version.number), MODEL)
@@ -68,6 +69,11 @@ class VersionFiles:
         recorded = output_hashes(self.registry, version) if self.packaged_outputs else {}
         packaged = {name: recorded[output] for output, name in self.packaged_outputs.items() if output in recorded}
         return [f"{OWN_FILES}/{name}/*" for name, md5 in packaged.items() if _dvc_hash(own / name) != md5]
+
+
+def refuse_deleted(version: Version) -> None:
+    if version.deleted:
+        raise UserError(f"The files of version {version.title} were deleted ({version.deleted}).")
 
 
 @contextmanager

@@ -19,10 +19,11 @@ def announce(registry: Registry) -> None:
     if command := registry.settings.on_change:
         facts = {"MODEL": registry.name, "VERSION": entry.version, "PREVIOUS": entry.previous, "ACTION": entry.action}
         environment = os.environ | {f"TXST_{name}": str(value or "") for name, value in facts.items()}
+        environment |= {"MLFLOW_TRACKING_URI": registry.uri} if registry.label else {}
         if fault := _run(command, environment, registry):
             raise UserError(
                 f"Version {entry.version} is the champion, but registry.on_change {fault}\n"
-                f"To run it again: txst models promote {entry.version}"
+                f"To run it again: txst models promote {entry.version}{registry.flag}"
             )
     history.announced(number)
 

@@ -13,8 +13,8 @@ from txst.ops.workspace.yaml_files import read_yaml
 from txst.pipeline.identity import Identity
 from txst.records import digest
 
-# These sections say where a model is trained and what happens to it afterwards. They are no part of a version.
-_OPERATIONAL = ("gate", "registry", "checkpoints", "cluster")
+# These sections say how data arrives, where a model is trained and what happens to it. They are no part of a version.
+_OPERATIONAL = ("gate", "registry", "checkpoints", "cluster", "inbox", "review")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ class PinnedRun:
         """The settings and code that tell one version from another."""
         return {key: value for key, value in self.params.items() if key not in _OPERATIONAL} | {"code": self.code}
 
+    def checkpoint_name(self, data: str) -> str:
+        return digest([self.checkpoint_key, data])
+
     def identity(self, data: str) -> Identity:
         return Identity(self.recipe, digest([digest(self.versioned), data]), data)
 
@@ -68,7 +71,7 @@ def checkpoints_of(workspace: Workspace, params: PipelineParams, stage: str) -> 
         store = Store.at(params.checkpoints.url)
     else:
         store = Store.beside_data(workspace) if RunRequest.current().repository else Store.at(str(workspace.scratch))
-    return store, f"checkpoints/{stage}-{digest([PinnedRun.read(workspace).checkpoint_key, data_hash(workspace)])}"
+    return store, f"checkpoints/{stage}-{PinnedRun.read(workspace).checkpoint_name(data_hash(workspace))}"
 
 
 def discard_checkpoints(workspace: Workspace, params: PipelineParams, stage: str) -> None:

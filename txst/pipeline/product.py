@@ -2,11 +2,12 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from txst.errors import UserError
 from txst.ingest.index import Exclusion, Index, IndexEntry
@@ -16,13 +17,16 @@ from txst.ops.mlflow.lineage import Version
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.yaml_files import check, read_overridden
+from txst.pipeline.card_contents import CardContents
 from txst.pipeline.gate import Decision, Verdict
 from txst.pipeline.pinned import PinnedRun
 
 if TYPE_CHECKING:
     from typer import Typer
 
+    from txst.ops.dvc.snapshots import Snapshot
     from txst.ops.mlflow.registry import Registry
+    from txst.serving.service import Service
 
 Download = Callable[[Version, Path], Path]  # fetches a version's model into a folder, and returns where it is
 Schema = TypeVar("Schema", bound=PipelineParams)
@@ -39,6 +43,23 @@ class Comparison(Protocol):
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         """The evaluation's HTML page, with the verdict added."""
+
+
+class DataItem(NamedTuple):
+    path: str  # under data/
+    member: str = ""  # its name in that file, if that is an archive
+
+    @property
+    def source(self) -> str:
+        """As a manifest names it."""
+        return "/".join(filter(None, self))
+
+
+class Label(NamedTuple):
+    names: tuple[str, ...]  # the class's, and its aliases
+    in_use: bool  # false if the class or the file is excluded
+    is_sample: bool = True  # false for a note or a licence text
+    corrected: bool = False  # by `txst data relabel`
 
 
 @dataclass(frozen=True)
@@ -74,6 +95,7 @@ class Product(ABC):
     gate_inputs: ClassVar[tuple[str, ...]]  # those that hold the test set
     streamed_inputs: ClassVar[tuple[str, ...]] = ()  # of those, what `write_test_set` reads from the remote itself
     packaged_outputs: ClassVar[Mapping[str, str]] = {}  # those that `package` puts beside the weights, and where
+    card_inputs: ClassVar[tuple[str, ...]] = ()  # those that `card_contents` reads, beside reports/metrics.json
     headline_metrics: ClassVar[tuple[str, ...]]
 
     def __init__(self, workspace: Workspace, overrides: Sequence[str] = (), *, pinned: bool = False) -> None:
@@ -114,6 +136,12 @@ class Product(ABC):
 
         return Registry(self.workspace, self.params.registry)
 
+    def in_registry(self, label: str | None) -> Self:
+        """The same product, acting on one of registry.targets."""
+        other = copy(self)
+        other.registry = self.registry.target(label) if label else self.registry
+        return other
+
     # Starting a workspace.
 
     @classmethod
@@ -138,9 +166,21 @@ class Product(ABC):
     def import_collection(self, request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
         """Fills the empty `folder` and checks its files. Returns what it holds, and remarks for the user."""
 
+    def find_class(self, name: str) -> Exclusion:
+        """The class that a user means, also one that was removed."""
+        raise UserError(f'"{name}" is no collection. Give one as KIND/NAME; see `txst data list`.')
+
     def remove_class(self, name: str, indexes: Mapping[str, Index]) -> Removal:
         """Excludes a class from all collections, and withdraws the versions that were trained on it."""
         raise UserError(f'No collection is named "{name}". See `txst data list`.')
+
+    def labels_in(self, snapshot: "Snapshot", sought: Exclusion) -> Mapping[DataItem, Label]:
+        """The class of each file in some state of data/. An archive with nothing of `sought` may be passed over."""
+        return {}
+
+    def needs_placeholders(self, snapshot: "Snapshot", collection: str, erased: Set[DataItem]) -> bool:
+        """Whether the other files of KIND/NAME would be read as of another class once `erased` are gone."""
+        return False
 
     # Registering and promoting.
 
@@ -155,6 +195,14 @@ class Product(ABC):
     def match_classes(self, text: str, names: set[str]) -> set[str]:
         """Those of `names` that a user means by `text`."""
         return names & {text}
+
+    def card_contents(self) -> CardContents:
+        """What the model card says of the run whose results the workspace holds."""
+        return CardContents()
+
+    def side_by_side(self, test_set: Path, download: Download, versions: Sequence[Version]) -> str:
+        """HTML that shows the versions' outputs for the same held-out inputs."""
+        return ""
 
     def write_test_set(self, out: Path) -> None:
         """Writes what the gate scores a version on, laid out as in a workspace. It is stored with the version."""
@@ -171,7 +219,16 @@ class Product(ABC):
         """Loads, and so downloads, every pretrained model that a run needs. Returns their names."""
         return []
 
+    @classmethod
+    def service_for(cls, folder: Path) -> "type[Service] | None":
+        """What `txst serve` loads, if `folder` holds a model of this product."""
+        return None
+
     # The command line.
+
+    @classmethod  # noqa: B027 (optional, so not abstract)
+    def add_data_commands(cls, app: "Typer") -> None:
+        """Adds to `txst data`."""
 
     @classmethod  # noqa: B027 (optional, so not abstract)
     def add_commands(cls, app: "Typer") -> None:

@@ -116,6 +116,7 @@ def put_to_gate(
             when=datetime.now(UTC).isoformat(timespec="microseconds"),
             who=user(root),
             commit=state(root).commit,
+            registry=registry.label,
         )
         # A former champion keeps the verdict that it served under.
         stands = not experiment and (verdict.promoted or not was_champion(registry, version))
@@ -138,7 +139,7 @@ def roll_back(registry: Registry, target: Version | None, reason: str, smoke_tes
     entries = ChampionHistory(registry).entries()
     line = champions(entries)
     if target is None and len(line) < 2:
-        raise UserError("There is no earlier champion to roll back to. See `txst models history`.")
+        raise UserError(f"There is no earlier champion to roll back to. See `txst models history{registry.flag}`.")
     target = target or registry.version(line[-2])
     if all(entry.version != target.number for entry in entries):
         raise UserError(f"Version {target.number} has never been the champion. Use `txst models promote`.")

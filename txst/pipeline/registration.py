@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from txst.ops import checksums, events
 from txst.ops.dvc import graph
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.mlflow.lineage import Lineage, Version
-from txst.ops.mlflow.registry import Registry
+from txst.ops.mlflow.registry import Registry, scores_tag
 from txst.ops.mlflow.tracking import TrackedRun
+from txst.ops.usage import Usage
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import flatten
-from txst.pipeline import integrity, validation, withdrawal
+from txst.pipeline import cards, descriptions, integrity, validation, withdrawal
 from txst.pipeline.identity import same_as
 from txst.pipeline.pinned import PinnedRun, pinned_identity, pinned_parent
 from txst.pipeline.product import Product
@@ -26,14 +28,16 @@ from txst.version import VERSION
 TEST_SET = "test-set"  # in the version's run
 
 
-def register(product: Product) -> int:
+def register(product: Product, used: Mapping[str, Usage] | None = None) -> int:
     """The version for this run's data, settings, code and parent: the existing one, or else a new one."""
     registry, identity, parent = product.registry, pinned_identity(product.workspace), pinned_parent(product.workspace)
     known = [v for v in same_as(identity, registry.versions()) if v.lineage and v.lineage.parent == parent]
-    version = known[0] if known else _new_version(product, parent)
+    version = known[0] if known else _new_version(product, parent, used or {})
     if version.lineage and not version.verdict:
         withdrawal.require_current(registry, version.lineage, version)
     registry.stamp(version)
+    if not version.verdict:
+        descriptions.describe(registry, version.number)
     TrackedRun.close(registry, version, identity.fingerprint)
     events.emit("note", text=f"version {version.number}" + (" is this model already" if known else ""))
     return version.number
@@ -48,7 +52,7 @@ def facts(registry: Registry, number: int) -> dict[str, Any]:
     return found
 
 
-def _new_version(product: Product, parent: int | None) -> Version:
+def _new_version(product: Product, parent: int | None, used: Mapping[str, Usage]) -> Version:
     workspace, registry, lineage = product.workspace, product.registry, _lineage(product, parent)
     withdrawal.require_current(registry, lineage)
     run = TrackedRun(registry, lineage.fingerprint).claimed()
@@ -57,6 +61,9 @@ def _new_version(product: Product, parent: int | None) -> Version:
     run.log_curves(read_curves(workspace.build))
     run.log_scores({name: value for name, value in flatten(metrics).items() if isinstance(value, float)})
     registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
+    card = cards.card_of_build(product, used)
+    in_use = {f"data/{collection.kind}" for collection in card.collections}
+    run.log_data({path: md5 for path, md5 in lineage.data.items() if path in in_use or not in_use})
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
         folder = Path(name)
         (folder / TEST_SET).mkdir()
@@ -75,8 +82,10 @@ def _new_version(product: Product, parent: int | None) -> Version:
         }
         for artifact, path in files.items():
             (folder / artifact).write_bytes(path.read_bytes())
+        (folder / cards.JSON).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         registry.client.log_artifacts(run.id, name)
-    return registry.create_version(run.id, lineage.model_copy(update=hashes))
+    scores = {name: metrics[name] for name in product.headline_metrics if isinstance(metrics.get(name), float)}
+    return registry.create_version(run.id, lineage.model_copy(update=hashes), scores_tag(scores))
 
 
 def _lineage(product: Product, parent: int | None) -> Lineage:

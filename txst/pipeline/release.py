@@ -15,10 +15,10 @@ from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.request import RunRequest
-from txst.pipeline import integrity, on_change, promotion, verdicts
+from txst.pipeline import descriptions, integrity, on_change, promotion, verdicts
 from txst.pipeline.checks import Checks, Pass
 from txst.pipeline.gate import Decision, Verdict
-from txst.pipeline.product import Comparison, Product
+from txst.pipeline.product import Download, Product
 from txst.pipeline.registration import TEST_SET
 from txst.pipeline.version_outputs import restore_outputs
 
@@ -46,6 +46,7 @@ def promote(product: Product, number: int, passes: Mapping[str, Pass] | None = N
         _restore_reports(workspace, registry, version, verdict)
     else:
         verdict = _decide(product, version, params.gate.require_approval, experiment, "")
+        registry.client.set_terminated(version.run_id)  # so that the run's duration includes the gate
     if not experiment:
         on_change.announce(registry)
     return verdict
@@ -61,8 +62,9 @@ def run_gate(
 ) -> Verdict:
     """Has `version` pass the team's own stages, compares it with the champion, and publishes the verdict."""
     checks = Checks(product)
-    if product.workspace.has_tracking_server and not experiment:
+    if product.registry.is_shared and not experiment:
         _require_committed_rules(product, checks)
+    integrity.refuse_deleted(version)
     checks.require(version)
     return _decide(product, version, wait_for_approval, experiment, remark)
 
@@ -103,7 +105,8 @@ def fetch_results(product: Product, version: Version) -> None:
 
 def _decide(product: Product, version: Version, waits: bool, experiment: str | None, remark: str) -> Verdict:
     registry = product.registry
-    with _comparison(product, version) as comparison:
+    with test_set_of(product, version) as (test_set, download):
+        comparison = product.comparison(test_set, download)
 
         def compare(challenger: Version, champion: Version | None) -> Decision:
             checked = verdicts.last_checked(registry, champion) if champion else {}
@@ -122,13 +125,14 @@ def _decide(product: Product, version: Version, waits: bool, experiment: str | N
         page = comparison.added_to(_evaluation_page(registry, version), verdict)
     if verdict.when:  # it has none if the version had become the champion meanwhile
         verdicts.add_report(registry, version, verdict, page)
+        descriptions.describe(registry, version.number)
     _write_reports(product.workspace, verdict, page)
     return verdict
 
 
 @contextmanager
-def _comparison(product: Product, version: Version) -> Iterator[Comparison]:
-    """On the version's own test set. Release 0.1 stored none, so that one's is fetched by hash, like a damaged one."""
+def test_set_of(product: Product, version: Version) -> Iterator[tuple[Path, Download]]:
+    """Release 0.1 stored none, so such a version's is fetched by hash, like a damaged one."""
     registry, recorded = product.registry, version.lineage.test_set if version.lineage else None
     with integrity.version_files(registry, product.packaged_outputs) as files:
         files.download(version)
@@ -137,7 +141,7 @@ def _comparison(product: Product, version: Version) -> Iterator[Comparison]:
             registry.download(version, files.folder, TEST_SET)
         if not recorded or checksums.damaged(folder, recorded):
             restore_outputs(registry, version, product.gate_inputs, folder := files.folder / "restored")
-        yield product.comparison(folder, files.download)
+        yield folder, files.download
 
 
 def _require_committed_rules(product: Product, checks: Checks) -> None:

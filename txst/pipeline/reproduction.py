@@ -16,15 +16,19 @@ from txst.ops.workspace import Workspace
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import check, write_yaml
 from txst.pipeline import planning
+from txst.pipeline.erasures import surviving_data
 from txst.pipeline.integrity import weights_hash
 from txst.pipeline.product import Product
 from txst.pipeline.scaffold import scaffold
+from txst.pipeline.version_outputs import restore_outputs
 
 
 def reproduce(product: Product, version: Version, out: Path, announce: Callable[[str], None]) -> bool:
     """Trains into `out` with no cached stage, and says whether the weights are the version's, bit for bit."""
     if (lineage := version.lineage) is None:
         raise UserError(f"Version {version.number} was not registered by txst, so it has no lineage to follow.")
+    if version.deleted:
+        raise UserError(f"Version {version.number} cannot be reproduced: its files were deleted ({version.deleted}).")
     if out.exists():
         raise UserError(f"{out} exists. Choose another folder with -o.")
     workspace, installed, training = product.workspace, planning.plan_run(product).code, product.training_stages
@@ -44,8 +48,11 @@ def reproduce(product: Product, version: Version, out: Path, announce: Callable[
         settings["registry"]["uri"] = None  # its curves stay out of the team's experiment
         copy = scaffold(Path(folder) / "workspace", type(product), {})
         write_yaml(copy.params, settings)
-        _check_out_data(workspace, copy, lineage.data["data"])
-        planning.write_parent(copy, product.registry, lineage.parent)
+        _check_out_data(workspace, copy, surviving_data(workspace, lineage.data["data"]))
+        if lineage.parent and product.registry.version(lineage.parent).deleted:  # its run has a copy
+            restore_outputs(product.registry, version, ["build/parent"], copy.root)
+        else:
+            planning.write_parent(copy, product.registry, lineage.parent)
         environment = stage_environment(RunRequest())
         environment.pop("MLFLOW_TRACKING_URI", None)
         for stage in graph.until(graph.read_graph(copy), training[-1]):

@@ -43,7 +43,7 @@ def read_file(registry: Registry, version: Version, verdict: Verdict, name: str)
 
 def last_checked(registry: Registry, champion: Version) -> dict[str, int]:
     """For each class, the last version that the gate scored on it, as the champion's own verdict recorded that."""
-    passed = [verdict for verdict in on_record(champion) if verdict.promoted]
+    passed = [verdict for verdict in on_record(champion) if verdict.promoted and verdict.registry == registry.label]
     if not passed or (text := read_file(registry, champion, passed[-1], VERDICT)) is None:
         return {}
     try:

@@ -10,6 +10,7 @@ from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace.yaml_files import read_yaml
+from txst.pipeline.erasures import surviving_data
 
 
 def output_hashes(registry: Registry, version: Version) -> dict[str, str]:
@@ -19,7 +20,9 @@ def output_hashes(registry: Registry, version: Version) -> dict[str, str]:
         with naming_damage(Path(f"The dvc.lock of version {version.number}"), "Train a new version."):
             outs = [out for stage in read_yaml(lock)["stages"].values() for out in stage.get("outs", ())]
     hashes = {out["path"]: out["md5"] for out in outs if not out["path"].startswith("/") and ".." not in out["path"]}
-    return hashes | ({"data": version.lineage.data["data"]} if version.lineage else {})
+    return hashes | (
+        {"data": surviving_data(registry.workspace, version.lineage.data["data"])} if version.lineage else {}
+    )
 
 
 def restore_outputs(registry: Registry, version: Version, paths: Iterable[str], root: Path) -> None:

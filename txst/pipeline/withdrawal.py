@@ -8,6 +8,7 @@ from txst.ingest.index import Exclusion
 from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
+from txst.pipeline import descriptions
 
 
 def withdraw_versions(registry: Registry, removed: Exclusion, commit_message: str | None) -> list[Version]:
@@ -19,13 +20,20 @@ def withdraw_versions(registry: Registry, removed: Exclusion, commit_message: st
         when=datetime.now(UTC).isoformat(),
         commit_message=commit_message or "",
     )
+    registries = registry.with_targets()
+    for each in registries:  # so that one which cannot be reached leaves them all as they were
+        each.model()
     # The removal is recorded before the versions are listed, and a run reads the removals after registering.
     # So whichever of the two comes second sees the other.
     if commit_message:
         registry.record_removal(removal)
-    affected = [version for version in registry.versions() if version.lineage and removed.matches(version.lineage.seen)]
-    for version in affected:
-        registry.withdraw(version, removal)
+    affected = []
+    for each in registries:
+        for version in each.versions():
+            if version.lineage and removed.matches(version.lineage.seen):
+                each.withdraw(version, removal)
+                descriptions.describe(each, version.number)
+                affected.append(version)
     return affected
 
 

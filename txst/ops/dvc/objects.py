@@ -24,6 +24,9 @@ def md5_of(source: Path | bytes) -> str:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
+EMPTY = md5_of(b"")
+
+
 def matches(path: Path, md5: str) -> bool:
     return path.is_file() and md5_of(path) == md5.removesuffix(".dir")
 

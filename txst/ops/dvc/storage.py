@@ -2,15 +2,19 @@
 
 import logging
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from txst.errors import UserError, without_credentials
 from txst.ops.dvc.versioning import dvc
 from txst.ops.workspace import Workspace
+
+PARALLEL_REQUESTS = 16
 
 Result = TypeVar("Result")
 
@@ -34,6 +38,13 @@ def with_retries(action: Callable[[], Result], what: str, seconds: float) -> Res
 
 
 @dataclass(frozen=True)
+class StoredFile:
+    name: str  # its path in the store
+    size: int
+    modified: float  # in seconds since 1970
+
+
+@dataclass(frozen=True)
 class Store:
     fs: Any  # fsspec's
     root: str
@@ -54,14 +65,40 @@ class Store:
         with dvc(workspace) as repo:
             if not repo.config["core"].get("remote"):
                 raise UserError("There is no DVC remote. Set one with `dvc remote add -d storage URL`, and commit.")
-            remote = repo.cloud.get_remote()
-            return cls(remote.fs.fs, f"{remote.path}/txst", patience)
+            top = cls.of_remote(repo.cloud.get_remote())
+            return cls(top.fs, top.path("txst"), patience)
+
+    @classmethod
+    def of_remote(cls, remote: Any) -> Self:
+        """DVC's own file system for a folder lists it otherwise than fsspec's does."""
+        return cls.at(remote.path) if remote.fs.protocol == "local" else cls(remote.fs.fs, remote.path)
 
     def path(self, name: str) -> str:
-        return f"{self.root}/{name}"
+        return f"{self.root.rstrip('/')}/{name}"
 
     def read(self, name: str) -> bytes | None:
         return self._unless_missing(lambda: self.fs.cat_file(self.path(name)), f"read {self.path(name)}")
+
+    def files(self, folder: str = "") -> list[StoredFile]:
+        """All under `folder`, or that one file. Links are left out."""
+        self.fs.invalidate_cache()
+        top, prefix = self.path(folder).rstrip("/"), self.root.rstrip("/") + "/"
+        found = self._unless_missing(lambda: self.fs.find(top, detail=True), f"list {top}") or {}
+        found = {path: info or self.fs.info(path) for path, info in found.items()}  # a lone file comes without
+        return [
+            StoredFile(path.removeprefix(prefix), info["size"], _modified(info))
+            for path, info in sorted(found.items())
+            if info["type"] == "file" and not info.get("islink") and not path.endswith("/")
+        ]
+
+    def delete_files(self, names: Sequence[str]) -> None:
+        """Each name is one file's, and never a pattern."""
+
+        def delete(name: str) -> None:
+            self._unless_missing(lambda: self.fs.rm_file(self.path(name)), f"delete {self.path(name)}")
+
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+            list(pool.map(delete, names))
 
     def download(self, name: str, target: Path) -> None:
         with_retries(lambda: self.fs.get_file(self.path(name), str(target)), f"read {self.path(name)}", self.patience)
@@ -94,3 +131,9 @@ class Store:
 
         is_bucket = self.fs.async_impl  # where an upload is atomic by itself
         with_retries((lambda: put(path)) if is_bucket else through_a_rename, f"write {path}", self.patience)
+
+
+def _modified(info: dict[str, Any]) -> float:
+    """Each storage library has its own key. A copy may keep its source's mtime, so a folder's ctime counts too."""
+    times = (info[key] for key in ("mtime", "created", "LastModified", "last_modified") if info.get(key))
+    return max(time.timestamp() if isinstance(time, datetime) else float(time) for time in times)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError, naming_damage
+from txst.files import replacing
 from txst.ops.dvc.objects import Hashes, MissingObject, Objects, listing_of, matches, md5_of
 from txst.ops.workspace import Workspace, git
-from txst.ops.workspace.yaml_files import read_yaml
+from txst.ops.workspace.yaml_files import read_yaml, write_yaml
 
 CONFIG = ".dvc/config"
 _CREDENTIAL = re.compile(
@@ -42,6 +43,27 @@ def data_hash(workspace: Workspace, commit: str | None = None) -> str:
         return read_yaml(path)["outs"][0]["md5"]
 
 
+def data_listing(objects: Objects, md5: str) -> dict[str, str]:
+    try:
+        return objects.listing(md5)
+    except MissingObject as error:
+        raise UserError(
+            f"{error} A colleague may have pushed a commit without its data. Try `git pull`, "
+            "or ask them to run: dvc push data.dvc"
+        ) from error
+
+
+def data_file(md5: str, files: int) -> dict[str, Any]:
+    """The content of a data.dvc."""
+    return {"outs": [{"md5": md5, "nfiles": files, "hash": "md5", "path": "data"}]}
+
+
+def set_data(workspace: Workspace, md5: str) -> None:
+    """Points data.dvc at a listing in DVC's cache, as a `git pull` would. data/ itself is left as it is."""
+    with dvc(workspace) as repo, replacing(workspace.root / "data.dvc") as partial:
+        write_yaml(partial, data_file(md5, len(Objects(repo).listing(md5))))
+
+
 def folder_hash(files: Mapping[str, bytes | Path]) -> str:
     """The hash that DVC would give a folder of these files, by relative path."""
     return listing_of({path: md5_of(content) for path, content in files.items()})[0]
@@ -50,6 +72,8 @@ def folder_hash(files: Mapping[str, bytes | Path]) -> str:
 def track(workspace: Workspace, *paths: Path) -> None:
     """Record `paths` in data.dvc. The rest of data/ need not be on this machine."""
     with dvc(workspace) as repo:
+        if workspace.data not in paths:
+            data_listing(Objects(repo), data_hash(workspace))  # DVC's own error gives no remedy
         repo.add([str(path.relative_to(workspace.root)) for path in paths], glob=False, relink=False)
 
 

@@ -1,5 +1,6 @@
 """Keeping data/ in step with data.dvc, which git may have moved, while users may have edited data/."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +56,13 @@ def catch_up(workspace: Workspace) -> None:
         with suppress(OSError):  # stops at the first folder that is not empty
             for folder in file.relative_to(workspace.data).parents[:-1]:
                 (workspace.data / folder).rmdir()
+
+
+def remove_empty_folders(workspace: Workspace) -> None:
+    """Curation would take one for a collection."""
+    for folder, _, _ in os.walk(workspace.data, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def settle_data(workspace: Workspace) -> None:

@@ -16,6 +16,7 @@ from txst.ops.workspace.git import GitState
 from txst.ops.workspace.request import RunRequest
 
 SCRATCH_VARIABLE = "TXST_SCRATCH"
+FOLDER_VARIABLE = "TXST_FOLDER"  # of the workspace in its repository
 # git reads the token from the environment itself, so it is in no command line and no file.
 _HELPER = '!f() { test "$1" = get && printf "username=%s\\npassword=%s\\n" "${GIT_USERNAME:-git}" "$GIT_TOKEN"; }; f'
 
@@ -41,15 +42,28 @@ def cloned(request: RunRequest) -> Iterator[Workspace]:
             "no fsGroup. Have Argo set one (`Scratch volumes` in docs/cluster.md), or set `scratch` to null."
         )
     with tempfile.TemporaryDirectory(dir=scratch) as folder, chdir(folder):
-        root = Path.cwd()
-        git.git(root, "init", "-q")
-        _with_token(root, "fetch", "-q", "--depth=1", "--", request.repository, request.git.commit)
-        git.git(root, "checkout", "-q", "--detach", "FETCH_HEAD")
-        if Workspace.around(root) != Workspace(root):
+        top = Path.cwd()
+        git.git(top, "init", "-q")
+        _with_token(top, "fetch", "-q", "--depth=1", "--", request.repository, request.git.commit)
+        git.git(top, "checkout", "-q", "--detach", "FETCH_HEAD")
+        if Workspace.around(root := top / request.folder) != Workspace(root):
+            where = f"in {request.folder}" if request.folder else "at its top"
             raise UserError(
-                f"{request.repository} is no txst workspace: it has no dvc.yaml and params.yaml at its top."
+                f"{request.repository} has no txst workspace {where}. "
+                "If the workspace is in another folder, compile the pipeline again from there."
             )
+        os.chdir(root)
         yield Workspace(root)
+
+
+def follow_branch(workspace: Workspace, repository: str, branch: str) -> None:
+    """Makes a task's copy, which is at the head of `branch`, one that can pull and push."""
+    root = workspace.root
+    git.git(root, "remote", "add", "-t", branch, "--", "origin", repository)
+    git.git(root, "update-ref", f"refs/remotes/origin/{branch}", "HEAD")
+    git.git(root, "checkout", "-q", "-B", branch, "--track", f"origin/{branch}")
+    if "GIT_TOKEN" in os.environ:
+        git.git(root, "config", "credential.helper", _HELPER)
 
 
 def repository_of(workspace: Workspace, cluster: Cluster) -> str:

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from txst.errors import UserError
 from txst.ops.dvc import graph
 from txst.ops.kubeflow import pods
 from txst.ops.kubeflow.artifacts import StageCard, read_cards
-from txst.ops.kubeflow.checkout import repository_of, ssh_fault
-from txst.ops.workspace import Workspace
+from txst.ops.kubeflow.checkout import FOLDER_VARIABLE, repository_of, ssh_fault
+from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.config import PipelineParams
 
 OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor")
@@ -27,6 +27,12 @@ class Target:
     repository: str
     params: PipelineParams
     cards: Mapping[str, StageCard] = field(default_factory=dict)  # by stage
+    folder: str = ""  # of the workspace in the repository
+
+    @classmethod
+    def of(cls, workspace: Workspace, params: PipelineParams) -> Self:
+        repository = repository_of(workspace, params.cluster)
+        return cls(repository, params, read_cards(workspace), git.folder_in_repository(workspace.root))
 
     def uses_train_job(self, stage: str) -> bool:
         training = self.params.training(stage)
@@ -34,6 +40,8 @@ class Target:
 
     def configure(self, task: Any, name: str) -> None:
         pods.configure(task, self.params.for_pods, name, only_watches=self.uses_train_job(name))
+        if self.folder:
+            task.set_env_variable(FOLDER_VARIABLE, self.folder)
 
 
 @contextmanager
@@ -49,7 +57,7 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
     if until not in (None, "register", "promote"):
         stages = graph.until(stages, until or "")
     sys.path.insert(0, str(workspace.root))  # the pipeline and its components are the workspace's own files
-    target = Target(repository_of(workspace, params.cluster), params, read_cards(workspace))
+    target = Target.of(workspace, params)
     if fault := ssh_fault(target.repository, params.cluster):
         print(f"Warning: {fault}", file=sys.stderr)
     if not params.for_pods.names_tracking_server:  # no error, because the image or the cluster may set it

@@ -81,7 +81,8 @@ def main() -> None:
         stages = graph.read_graph(workspace)
         stages = stages if request.releases else graph.until(stages, request.until or "")
         settle_data(workspace)
-        os.environ[REQUEST_VARIABLE] = request.model_copy(update={"git": git.state(workspace.root)}).model_dump_json()
+        began = {"git": git.state(workspace.root), "started": time.time()}
+        os.environ[REQUEST_VARIABLE] = request.model_copy(update=began).model_dump_json()
         with tempfile.TemporaryDirectory() as outputs:
             local.init(local.SubprocessRunner(use_venv=False), pipeline_root=outputs)
             import_module(f"pipelines.{workspace.pipeline}").build(stages, request.until)()

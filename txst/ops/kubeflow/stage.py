@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
+from txst.ops import usage
 from txst.ops.dvc import versioning
 from txst.ops.dvc.remote_folder import RemoteFolder
 from txst.ops.dvc.storage import Store, with_retries
@@ -22,7 +23,9 @@ from txst.records import digest
 
 LockEntry = dict[str, Any]
 Lock = dict[str, LockEntry]  # dvc.lock's entries, by stage
-PASS = "pass"  # between tasks, the entry of a team's own stage has this key too, which DVC does not know
+# Between tasks an entry may have these keys too, which DVC does not know.
+PASS = "pass"  # of a team's own stage
+USAGE = "usage"
 
 
 def read_locks(paths: Iterable[Path]) -> Lock:
@@ -34,7 +37,9 @@ def write_lock(path: Path, lock: Lock) -> None:
 
 
 def write_dvc_lock(workspace: Workspace, lock: Lock) -> None:
-    entries = {stage: {key: value for key, value in entry.items() if key != PASS} for stage, entry in lock.items()}
+    entries = {
+        stage: {key: value for key, value in entry.items() if key not in (PASS, USAGE)} for stage, entry in lock.items()
+    }
     write_lock(workspace.root / "dvc.lock", {stage: entry for stage, entry in entries.items() if entry})
 
 
@@ -89,6 +94,8 @@ class RemoteStage:
         for place, dep in enumerate(entry.get("deps", ())):
             if dep["md5"] != self._hash(dep["path"]):  # DVC hashed only the files that were fetched
                 entry["deps"][place] = {"path": dep["path"], "hash": "md5", "md5": self._hash(dep["path"])}
+        if used := usage.take(self.workspace, self.name):
+            entry[USAGE] = used.model_dump()
         with_retries(self._push, "push to DVC's remote", self.patience)
         if not self._always_runs:
             self.store.write(f"stages/{self.key}.json", json.dumps(entry).encode())

@@ -54,6 +54,10 @@ class ChampionHistory:
             elif self._read() == (entries, applied):
                 self._write(entries, "outside", champion, UNKNOWN, MOVED_OUTSIDE)
 
+    def changes(self) -> list[ChampionChange]:
+        """The changes of champion. Unlike `entries`, this writes nothing."""
+        return [event for event in self.timeline() if event.action != "withdraw"]
+
     def timeline(self) -> list[ChampionChange]:
         """The changes of champion and the withdrawals, for showing. Unlike `entries`, this writes nothing."""
         if (model := self.registry.model()) is None:

@@ -1,12 +1,22 @@
 """A registered version, and the record of where it came from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from txst.ops.workspace.git import GitState
 from txst.records import Record
+
+
+class CopiedFrom(BaseModel):
+    """The version of a workspace's own registry that a promotion target has a copy of."""
+
+    model: str
+    version: int
+    run_id: str
 
 
 class Lineage(Record):
@@ -25,6 +35,13 @@ class Lineage(Record):
     # The SHA-256 of checksums.json in the model's folder, and in the test set's. Release 0.1 stored neither.
     checksums: str | None = None
     test_set: str | None = None
+    copied_from: CopiedFrom | None = None  # if set, `parent` is a number in that registry
+
+
+def lineage_in(tags: Mapping[str, str]) -> Lineage | None:
+    """A version's, which is spread over numbered tags."""
+    text = "".join(tags[key] for key in takewhile(tags.__contains__, (f"txst.lineage.{n}" for n in count())))
+    return Lineage.model_validate_json(text) if text else None
 
 
 class ClassRemoval(BaseModel):
@@ -51,3 +68,19 @@ class Version:
     withdrawn_by: ClassRemoval | None = None
     # The names in each set of a team's own stages that it has passed, by the hash of their definitions.
     passed_checks: dict[str, str] = field(default_factory=dict, hash=False)
+    deleted: str | None = None  # why its files are gone
+    scores: dict[str, float] | None = field(default=None, hash=False)  # the headline ones, if it has them as a tag
+    registry: str | None = None  # the name of the promotion target that holds it
+
+    @property
+    def title(self) -> str:
+        return f"{self.number} in {self.registry}" if self.registry else str(self.number)
+
+    @property
+    def original_number(self) -> int:
+        """Its number where it was trained, which tells the newer of two copies."""
+        return self.lineage.copied_from.version if self.lineage and self.lineage.copied_from else self.number
+
+    @property
+    def is_usable(self) -> bool:
+        return not (self.withdrawn or self.deleted)

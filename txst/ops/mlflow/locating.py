@@ -16,6 +16,7 @@ from urllib.request import url2pathname
 
 from txst.errors import REPAIR_A_MODEL, UserError, WithdrawnModel, naming_damage
 from txst.ops import checksums
+from txst.ops.mlflow.relocating import follow_move
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.records import digest
 
@@ -36,7 +37,7 @@ class StoredModel:
 def locate(model: str) -> Iterator[StoredModel]:
     """Checks the files against their checksums, if they have any, and warns if the version is withdrawn."""
     with _fetched(model) as (folder, withdrawn):
-        stamp = _stamp(folder)
+        stamp = stamp_in(folder)
         stored = StoredModel(folder, stamp.get("version"), withdrawn or stamp.get("withdrawn"))
         if (folder / checksums.FILE).exists() and (names := checksums.damaged(folder)):
             remedy = REPAIR_A_MODEL.replace("VERSION", str(stored.version or "VERSION"))
@@ -64,10 +65,10 @@ def champion_uri(pipeline: str, default_name: str) -> str:
 
 def version_in(folder: Path) -> int | None:
     """The version number in a registered model's files, if they have one."""
-    return _stamp(folder).get("version")
+    return stamp_in(folder).get("version")
 
 
-def _stamp(folder: Path) -> dict[str, Any]:
+def stamp_in(folder: Path) -> dict[str, Any]:
     with naming_damage(path := folder / checksums.STAMP, REPAIR_A_MODEL):
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
@@ -75,19 +76,38 @@ def _stamp(folder: Path) -> dict[str, Any]:
 @contextmanager
 def _fetched(model: str) -> Iterator[tuple[Path, str | None]]:
     """The model's folder, and why its registry has withdrawn it, if so."""
-    if Path(model).is_dir():
-        yield _inside(Path(model)), None
-        return
-    if ":/" not in model:
-        raise UserError(f'There is no model folder "{model}". Give a folder, or a URI such as models:/NAME@champion.')
-    source, withdrawn = _source(model, _tracking_uri())
-    if source.startswith("file:") and _local_path(source).is_dir():
-        yield _inside(_local_path(source)), withdrawn
-        return
+    source, withdrawn = _source(model) if model.startswith("models:/") else (model, None)
     with tempfile.TemporaryDirectory() as download:
-        with _mlflow(model) as mlflow:
-            folder = mlflow.artifacts.download_artifacts(source, dst_path=download, tracking_uri=_tracking_uri())
-        yield _inside(Path(folder)), withdrawn
+        yield folder_of(source, None if Path(model).is_dir() else tracking_uri(), Path(download)), withdrawn
+
+
+def folder_of(source: str, tracking: str | None, download: Path) -> Path:
+    """The model's own files. Those that are not on this machine are fetched into `download`."""
+    if Path(source).is_dir():
+        return _inside(Path(source))
+    if ":/" not in source:
+        raise UserError(f'There is no model folder "{source}". Give a folder, or a URI such as models:/NAME@champion.')
+    if source.startswith("file:") and _local_path(source).is_dir():
+        return _inside(_local_path(source))
+    if source.startswith("runs:") and not tracking:
+        raise _no_registry(source)
+    with asking_mlflow(source) as mlflow:
+        return _inside(Path(mlflow.artifacts.download_artifacts(source, dst_path=str(download), tracking_uri=tracking)))
+
+
+def registry_for(uri: str) -> str:
+    """The tracking URI at which to look for a models:/ URI."""
+    if not (tracking := tracking_uri()):
+        raise _no_registry(uri)
+    if (workspace := Workspace.around(Path.cwd())) and tracking == workspace.local_tracking_uri:
+        if not (workspace.root / "mlflow.db").exists():  # asking MLflow would create the database
+            raise UserError(f"Cannot load {uri}: this workspace has no versions. `txst run` trains one.")
+        follow_move(workspace.root)
+    return tracking
+
+
+def _no_registry(uri: str) -> UserError:
+    return UserError(f"No registry to ask for {uri}. Run this in a workspace, or set MLFLOW_TRACKING_URI.")
 
 
 def _local_path(uri: str) -> Path:
@@ -100,33 +120,27 @@ def _inside(folder: Path) -> Path:
     )
 
 
-def _tracking_uri() -> str | None:
+def tracking_uri() -> str | None:
     if (mlflow := sys.modules.get("mlflow")) and mlflow.is_tracking_uri_set():
         return mlflow.get_tracking_uri()
     workspace = Workspace.around(Path.cwd())
     return workspace.tracking_uri if workspace else os.environ.get("MLFLOW_TRACKING_URI")
 
 
-def _parts(uri: str) -> tuple[str, str | None, str | None]:
+def parts_of(uri: str) -> tuple[str, str | None, str | None]:
     """Name, alias and number."""
     name, at, alias = uri.removeprefix("models:/").partition("@")
     return (name, alias, None) if at else (name.rpartition("/")[0], None, name.rpartition("/")[2])
 
 
-def _source(uri: str, tracking: str | None) -> tuple[str, str | None]:
-    """Where a registered model's files are, and why it is withdrawn, if so. Any other URI is its own source."""
-    if not tracking and uri.startswith(("models:", "runs:")):
-        raise UserError(f"No registry to ask for {uri}. Run this in a workspace, or set MLFLOW_TRACKING_URI.")
-    if not uri.startswith("models:/"):
-        return uri, None
-    workspace = Workspace.around(Path.cwd())
+def _source(uri: str) -> tuple[str, str | None]:
+    """Where a registered model's files are, and why it is withdrawn, if so."""
+    tracking, workspace = registry_for(uri), Workspace.around(Path.cwd())
     if not workspace or tracking != workspace.local_tracking_uri:
         return _ask_registry(uri, tracking)
     # Importing MLflow takes longer than loading a model and using it. So the answer of a workspace's own registry is
     # cached until its database changes.
     states = [(file.stat().st_mtime_ns, file.stat().st_size) for file in sorted(workspace.root.glob("mlflow.db*"))]
-    if not states:  # asking MLflow would create the database
-        raise UserError(f"Cannot load {uri}: this workspace has no versions. `txst run` trains one.")
     key, cache = digest([tracking, states]), workspace.root / ".txst" / "sources" / digest(uri)
     with suppress(OSError, ValueError, TypeError):
         cached_key, source, withdrawn = json.loads(cache.read_bytes())
@@ -141,14 +155,16 @@ def _source(uri: str, tracking: str | None) -> tuple[str, str | None]:
 
 def _ask_registry(uri: str, tracking: str | None) -> tuple[str, str | None]:
     # MLflow's own models:/ reader asks the process-wide registry, which is the calling program's to set.
-    with _mlflow(uri) as mlflow:
-        client, (name, alias, number) = mlflow.MlflowClient(tracking, tracking), _parts(uri)
+    with asking_mlflow(uri) as mlflow:
+        client, (name, alias, number) = mlflow.MlflowClient(tracking, tracking), parts_of(uri)
         found = client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, number)
+        if why := found.tags.get("deleted"):
+            raise UserError(f"Cannot load {uri}: the files of version {found.version} were deleted ({why}).")
         return found.source, found.tags.get("withdrawn")
 
 
 @contextmanager
-def _mlflow(uri: str) -> Iterator[ModuleType]:
+def asking_mlflow(uri: str) -> Iterator[ModuleType]:
     quieten_libraries()
     import mlflow
     from mlflow.exceptions import MlflowException

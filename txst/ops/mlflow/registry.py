@@ -1,21 +1,22 @@
 """One registered model in MLflow: its versions, their lineage, and their files."""
 
 import json
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import count, takewhile
 from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from txst.errors import UserError
+from txst.errors import UserError, without_credentials
 from txst.ops.checksums import STAMP
-from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version
+from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version, lineage_in
+from txst.ops.mlflow.relocating import follow_move
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import RegistrySettings
 from txst.records import digest
@@ -25,6 +26,9 @@ HISTORY_TAG = "txst.history_run"
 VERDICT_TAG = "txst.verdict"
 _REMOVAL_TAG = "txst.removal"
 _CHECKS_TAG = "txst.checks"
+_SCORES_TAG = "txst.scores"
+DELETED_TAG = "deleted"
+KIND_TAG, TRAINING_KIND = "mlflow.experimentKind", "custom_model_development"  # else the UI opens it on GenAI traces
 FILES_IN_ARTIFACT = "model/artifacts/model"
 
 
@@ -39,28 +43,62 @@ def ignoring(code: str) -> Iterator[None]:
 
 
 class Registry:
-    def __init__(self, workspace: Workspace, settings: RegistrySettings) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: RegistrySettings, uri: str | None = None, label: str | None = None
+    ) -> None:
+        """`uri` and `label` are a promotion target's. See `target`."""
         self.workspace, self.settings, self.name = workspace, settings, settings.model
-        self._uri = workspace.tracking_uri
+        self.uri, self.label = uri or workspace.tracking_uri, label
 
     @cached_property
     def client(self) -> MlflowClient:
-        return MlflowClient(self._uri, self._uri)
+        if self.uri == self.workspace.local_tracking_uri:
+            follow_move(self.workspace.root)
+        return MlflowClient(self.uri, self.uri)
+
+    @property
+    def is_shared(self) -> bool:
+        return not self.uri.startswith("sqlite:")
+
+    @property
+    def flag(self) -> str:
+        """What a command in a message needs at its end, to act on this registry."""
+        return f" --registry {self.label}" if self.label else ""
+
+    def target(self, label: str) -> "Registry":
+        """One of registry.targets. Its address can be overridden as the main one can."""
+        if (target := self.settings.targets.get(label)) is None:
+            known = f"It has {', '.join(self.settings.targets)}." if self.settings.targets else "Add it there."
+            raise UserError(f'registry.targets in params.yaml has no "{label}". {known}')
+        model, variable = target.model or self.name, f"TXST_REGISTRY_{label.upper().replace('-', '_')}_URI"
+        own = {"model": model, "experiment": target.experiment or model, "on_change": target.on_change}
+        uri = os.environ.get(variable) or target.uri or self.uri
+        if (uri.rstrip("/"), model) == (self.uri.rstrip("/"), self.name):
+            raise UserError(f'"{label}" is this same registry. Check MLFLOW_TRACKING_URI and registry.targets.')
+        return Registry(self.workspace, self.settings.model_copy(update={**own, "targets": {}}), uri, label)
+
+    def with_targets(self) -> list["Registry"]:
+        return [self, *map(self.target, self.settings.targets)]
+
+    def link(self, version: Version) -> str:
+        """To its run's page. Without a server, that is where `mlflow ui` shows it."""
+        server = without_credentials(self.uri).rstrip("/") if self.is_shared else "http://127.0.0.1:5000"
+        return f"{server}/#/experiments/{self.client.get_run(version.run_id).info.experiment_id}/runs/{version.run_id}"
 
     def experiment_id(self) -> str:
         name = self.settings.experiment
         if self.client.get_experiment_by_name(name) is None:
             # With SQLite, MLflow would put artifacts under whichever folder the command ran in.
-            location = None if self.workspace.has_tracking_server else (self.workspace.root / "mlruns").as_uri()
+            location = None if self.is_shared else (self.workspace.root / "mlruns").as_uri()
             with ignoring("RESOURCE_ALREADY_EXISTS"):
-                self.client.create_experiment(name, location)
+                self.client.create_experiment(name, location, {KIND_TAG: TRAINING_KIND})
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None or experiment.lifecycle_stage != "active":
             raise UserError(f'The MLflow experiment "{name}" was deleted. Restore it, or change registry.experiment.')
         return experiment.experiment_id
 
     def model(self) -> RegisteredModel | None:
-        if self._uri == self.workspace.local_tracking_uri and not (self.workspace.root / "mlflow.db").exists():
+        if self.uri == self.workspace.local_tracking_uri and not (self.workspace.root / "mlflow.db").exists():
             return None  # asking MLflow would create the database
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
             return self.client.get_registered_model(self.name)
@@ -77,7 +115,7 @@ class Registry:
         aliases, found, token = self.aliases(), [], None
         while True:
             page = self.client.search_model_versions(f"name = '{self.name}'", max_results=1000, page_token=token)
-            found += [_version(version, aliases) for version in page]
+            found += [_version(version, aliases, self.label) for version in page]
             if not (token := page.token):
                 return sorted(found, key=lambda version: version.number)
 
@@ -87,11 +125,14 @@ class Registry:
         number = str(aliases.get(str(reference).removeprefix("@"), reference))
         if number.isdecimal() and (aliases or self.model()):
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
-                return _version(self.client.get_model_version(self.name, number), aliases)
-        raise UserError(f'The model "{self.name}" has no version or alias "{reference}". See `txst models list`.')
+                return _version(self.client.get_model_version(self.name, number), aliases, self.label)
+        listing = f"txst models list{self.flag}"
+        raise UserError(f'The model "{self.name}" has no version or alias "{reference}". See `{listing}`.')
 
     def ancestors(self, version: Version) -> list[int]:
-        """Its parent first."""
+        """Its parent first. A copy's ancestors are in the registry that it came from."""
+        if version.lineage and version.lineage.copied_from:
+            return []
         line = []
         # A parent is always older. A copy that MLflow made keeps its tags, whose number is of another model.
         while version.lineage and (parent := version.lineage.parent) and parent < version.number:
@@ -102,18 +143,20 @@ class Registry:
                 break
         return line
 
-    def create_version(self, run_id: str, lineage: Lineage) -> Version:
+    def create_version(self, run_id: str, lineage: Lineage, tags: Mapping[str, str] | None = None) -> Version:
         """The lineage goes in with the version, in one request, so a retry always recognises it."""
         self._create_model()
         readable = {"git_commit": lineage.git.commit, "data_hash": lineage.data["data"], "parent": lineage.parent}
-        tags = {name: str(value) for name, value in readable.items() if value}
+        tags = {name: str(value) for name, value in readable.items() if value} | dict(tags or {})
         tags |= _as_tags("txst.lineage", json.dumps(lineage.model_dump(mode="json")))
         source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
-        return _version(self.client.create_model_version(self.name, source, run_id, tags), {})
+        return _version(self.client.create_model_version(self.name, source, run_id, tags), {}, self.label)
 
     def stamp(self, version: Version) -> None:
         """Writes the version's number and any withdrawal into its files, because a model server gets only those."""
-        withdrawn, path = self.version(version.number).withdrawn, f"{FILES_IN_ARTIFACT}/{STAMP}"
+        if (version := self.version(version.number)).deleted:
+            return
+        withdrawn, path = version.withdrawn, f"{FILES_IN_ARTIFACT}/{STAMP}"
         content = {"version": version.number} | ({"withdrawn": withdrawn} if withdrawn else {})
         with suppress(ValueError):  # a file that is right is left alone, because a server may be reading it
             if json.loads(self.read_text(version, path) or "") == content:
@@ -127,7 +170,7 @@ class Registry:
         self.stamp(version)
 
     def record_removal(self, removal: ClassRemoval) -> None:
-        if self.workspace.has_tracking_server:  # a colleague's first run may be under way
+        if self.is_shared and not self.label:  # a colleague's first run may be under way
             self._create_model()
         if self.model():
             key = f"{_REMOVAL_TAG}.{digest(removal.name)}"
@@ -139,6 +182,11 @@ class Registry:
 
     def record_checks(self, version: Version, key: str, names: list[str]) -> None:
         self.tag(version.number, f"{_CHECKS_TAG}.{key}", ", ".join(names)[:TAG_CHARACTERS])
+
+    def scores(self, version: Version, names: Sequence[str]) -> dict[str, float]:
+        """From its tag if it has one, which spares a list of versions a request for each."""
+        known = self.client.get_run(version.run_id).data.metrics if version.scores is None else version.scores
+        return {name: known[name] for name in names if name in known}
 
     def tag(self, number: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(number), key, value)
@@ -186,6 +234,10 @@ class Registry:
             raise UserError(f"Cannot fetch {artifact} of version {version.number}: {error}") from error
 
 
+def scores_tag(scores: Mapping[str, float]) -> dict[str, str]:
+    return {_SCORES_TAG: json.dumps(scores)}
+
+
 def _as_tags(key: str, text: str) -> dict[str, str]:
     starts = range(0, len(text), TAG_CHARACTERS)
     return {f"{key}.{place}": text[start : start + TAG_CHARACTERS] for place, start in enumerate(starts)}
@@ -196,19 +248,19 @@ def _under(tags: dict[str, str], prefix: str) -> dict[str, str]:
     return {key.removeprefix(f"{prefix}."): tags[key] for key in sorted(tags) if key.startswith(f"{prefix}.")}
 
 
-def _version(version: ModelVersion, aliases: dict[str, int]) -> Version:
-    lineage = "".join(
-        version.tags[key] for key in takewhile(version.tags.__contains__, (f"txst.lineage.{n}" for n in count()))
-    )
+def _version(version: ModelVersion, aliases: dict[str, int], registry: str | None) -> Version:
     return Version(
         number=int(version.version),
         run_id=version.run_id,
         created=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC).isoformat(timespec="seconds"),
         aliases=tuple(sorted(alias for alias, number in aliases.items() if number == int(version.version))),
-        lineage=Lineage.model_validate_json(lineage) if lineage else None,
+        lineage=lineage_in(version.tags),
         verdict=version.tags.get(VERDICT_TAG),
         withdrawn=version.tags.get("withdrawn"),
         verdicts=tuple(_under(version.tags, VERDICT_TAG).values()),
         withdrawn_by=ClassRemoval.model_validate_json(text) if (text := version.tags.get(_REMOVAL_TAG)) else None,
         passed_checks=_under(version.tags, _CHECKS_TAG),
+        deleted=version.tags.get(DELETED_TAG),
+        scores=json.loads(version.tags.get(_SCORES_TAG, "null")),
+        registry=registry,
     )

@@ -1,19 +1,23 @@
 """The MLflow run of a pipeline run. Every task finds it again by the fingerprint, so retries share it."""
 
+import json
 import logging
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Dataset, DatasetInput, Metric, Param
 from mlflow.exceptions import MlflowException
 
 from txst.errors import without_credentials
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry, ignoring
+from txst.ops.workspace import git
+from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import flatten
 
 PAUSE_AFTER_FAILURE_SECONDS = 3600  # MLflow's client retries for minutes, during which nothing trains
@@ -68,6 +72,13 @@ class TrackedRun:
     def log_scores(self, scores: dict[str, float]) -> None:
         log_scores(self.client, self.id, scores)
 
+    def log_data(self, hashes: Mapping[str, str]) -> None:
+        """DVC's hashes by path, as the run's data sets."""
+        datasets = (
+            Dataset(path, md5.removesuffix(".dir"), "local", json.dumps({"uri": path})) for path, md5 in hashes.items()
+        )
+        self.client.log_inputs(self.id, [DatasetInput(dataset, []) for dataset in datasets])
+
     def log_settings(self, settings: dict[str, Any]) -> None:
         # A parameter cannot change, and the gate's rules may have since an earlier try.
         logged = self.client.get_run(self.id).data.params
@@ -76,8 +87,11 @@ class TrackedRun:
             self.client.log_batch(self.id, params=batch)
 
     def _new_run(self) -> str:
-        tags, name = _tags(self._registry, self._fingerprint), f"run {self._fingerprint[:8]}"
-        return self.client.create_run(self._registry.experiment_id(), tags=tags, run_name=name).info.run_id
+        """It starts when the pipeline's run did, which is before the first stage that logs."""
+        request, name = RunRequest.current(), f"run {self._fingerprint[:8]}"
+        tags = _tags(self._registry, self._fingerprint) | _origin(self._registry.workspace.root, request)
+        start = int(request.started * 1000) if request.started else None
+        return self.client.create_run(self._registry.experiment_id(), start, tags, name).info.run_id
 
     def _log(self, points: list[tuple[str, int, float]]) -> None:
         now = int(time.time() * 1000)
@@ -91,6 +105,23 @@ def log_scores(client: MlflowClient, run_id: str, scores: Mapping[str, float]) -
 
 def _tags(registry: Registry, fingerprint: str) -> dict[str, str]:
     return {"txst.model": registry.name, "txst.fingerprint": fingerprint, "txst.open": "yes"}
+
+
+def _origin(root: Path, request: RunRequest) -> dict[str, str]:
+    """The tags from which MLflow's UI shows the author and the source. On a cluster, the author is the commit's."""
+    state = request.git or git.state(root)
+    repository = without_credentials(request.repository or git.git(root, "remote", "get-url", "origin", check=False))
+    on_kubeflow = request.repository and f"{git.git(root, 'log', '-1', '--format=%an')}, on Kubeflow"
+    tags = {
+        "mlflow.user": on_kubeflow or git.user(root),
+        "mlflow.source.name": repository or root.name,
+        "mlflow.source.type": "PROJECT",
+        "mlflow.source.git.repoURL": repository,
+        "mlflow.source.git.branch": state.branch,
+        "mlflow.source.git.commit": state.commit,
+        "kubeflow_run": request.run_id,
+    }
+    return {key: value for key, value in tags.items() if value}
 
 
 def _open_runs(registry: Registry, fingerprint: str) -> list[str]:

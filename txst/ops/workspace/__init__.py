@@ -22,6 +22,7 @@ QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "TRANSFORMERS_VERBOSITY": "error",
 }
 
@@ -41,7 +42,8 @@ def prepare_process() -> None:
 
 
 def require_empty(root: Path) -> None:
-    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+    """An empty clone counts as empty."""
+    if root.exists() and (not root.is_dir() or any(path.name != ".git" for path in root.iterdir())):
         raise UserError(f"{root} exists and is not empty. Choose a new folder.")
 
 

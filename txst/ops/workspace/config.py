@@ -24,12 +24,40 @@ def _server(address: str) -> str:
     return address
 
 
+Server = Annotated[Public, AfterValidator(_server)]
+ModelName = Annotated[str, Field(pattern=r"^[\w][\w .-]*$")]
+
+
+class PromotionTarget(Section):
+    """Another registry. Its server and model default to those of `registry`, and its experiment to its model's name."""
+
+    uri: Server | None = None
+    model: ModelName | None = None
+    experiment: Annotated[str, Field(min_length=1)] | None = None
+    on_change: Public | None = None
+
+
 class RegistrySettings(Section):
-    uri: Annotated[Public, AfterValidator(_server)] | None = None
-    model: Annotated[str, Field(pattern=r"^[\w][\w .-]*$")]
+    uri: Server | None = None
+    model: ModelName
     experiment: Annotated[str, Field(min_length=1)]
     branch: str
     on_change: Public | None
+    targets: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], PromotionTarget] = {}
+
+    @model_validator(mode="after")
+    def _has_distinct_targets(self) -> Self:
+        places = [((self.uri or "").rstrip("/"), self.model)]
+        for name, target in self.targets.items():
+            if (place := ((target.uri or self.uri or "").rstrip("/"), target.model or self.model)) in places:
+                raise ValueError(f"targets.{name} needs a uri or a model of its own")
+            places.append(place)
+        return self
+
+
+class InboxSettings(Section):
+    url: Public | None = None
+    quiet_minutes: NonNegativeFloat = 10
 
 
 class Distributed(Section):
@@ -124,6 +152,7 @@ class PipelineParams(Section):
     seed: NonNegativeInt
     gate: Gate
     registry: RegistrySettings
+    inbox: InboxSettings = InboxSettings()
     checkpoints: Checkpoints
     cluster: Cluster
 

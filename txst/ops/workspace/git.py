@@ -73,6 +73,28 @@ def merge_texts(base: str, versions: dict[str, str]) -> tuple[str, bool]:
         return (Path(name) / "ours").read_text(encoding="utf-8"), not conflicts
 
 
+def folder_in_repository(root: Path) -> str:
+    """The workspace's path from the top of its repository, such as "ml/txst/". At the top it is empty."""
+    return git(root, "rev-parse", "--show-prefix")
+
+
+def enclosing_repository(folder: Path) -> Path | None:
+    """The top of the repository that would track `folder`, which need not exist yet."""
+    folder = folder.resolve()
+    nearest = next(path for path in (folder, *folder.parents) if path.is_dir())
+    if not (top := git(nearest, "rev-parse", "--show-toplevel", check=False)):
+        return None
+    is_ignored = Path(top) != folder and git(nearest, "check-ignore", "--", f"{folder}/", check=False)
+    return None if is_ignored else Path(top)
+
+
+def default_branch(root: Path) -> str:
+    """That of origin. Without one, main or master, or else the current branch."""
+    head = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD", check=False).removeprefix("origin/")
+    usual = git(root, "branch", "--list", "--format=%(refname:short)", "main", "master").split()
+    return head or next(iter(usual), None) or git(root, "branch", "--show-current") or "main"
+
+
 def user(root: Path) -> str:
     return git(root, "config", "user.name", check=False) or getpass.getuser()
 

@@ -18,7 +18,9 @@ class RunRequest(BaseModel):
     until: str | None = None
     git: GitState | None = None  # as the run began
     repository: str | None = None  # which each task clones, on a cluster
+    folder: str = ""  # of the workspace in that repository
     run_id: str = ""  # Kubeflow's
+    started: float | None = None  # in seconds since 1970
 
     @property
     def releases(self) -> bool:

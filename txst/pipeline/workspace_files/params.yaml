@@ -4,6 +4,11 @@ registry:
   experiment: txst
   branch: main # against a tracking server, only clean runs on this branch move aliases
   on_change: null # a shell command to run after a promotion or rollback, such as one that restarts a server
+  targets: {} # for `txst models promote --to NAME`, such as {production: {uri: "https://mlflow.example.com", model: txst}}
+
+inbox: # where curators drop deliveries, for the next scheduled run to take in
+  url: null # a folder, or a bucket such as s3://team/inbox
+  quiet_minutes: 10 # a delivery is complete when it has not changed for this long, or holds a file named READY
 
 checkpoints:
   every_seconds: 120 # and on SIGTERM

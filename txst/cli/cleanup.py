@@ -1,0 +1,114 @@
+"""`txst gc` and `txst data erase`."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from txst.console import JsonFlag, console, counted, print_json, print_table, size, some
+from txst.errors import UserError
+from txst.ingest.sources import ARCHIVE_SUFFIX
+from txst.products import product_of
+
+if TYPE_CHECKING:
+    from txst.pipeline.cleanup.deletions import Deletion
+
+DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only list what would be deleted.")]
+
+
+def gc(
+    keep: Annotated[int, typer.Option(min=1, metavar="N", help="Keep the last N versions of each registry.")],
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Free old versions' files, and the data, results and checkpoints that nothing needs."""
+    from txst.ops.dvc.versioning import dvc
+    from txst.pipeline.cleanup import garbage
+    from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+
+    product = product_of()
+    with product.workspace.locked(), dvc(product.workspace) as repo:
+        plan = garbage.plan(product, DvcHoldings(product.workspace, repo), keep)
+        if not dry_run:
+            garbage.collect(product, plan)
+    total = sum(deletion.total for deletion in plan.deletions)
+    if as_json:
+        print_json({"kept": plan.kept, "running": plan.running, "bytes": total, "deletions": _listed(plan.deletions)})
+        return
+    for title, reasons in plan.kept.items():
+        console.print(f"Keeping version {title}: {', '.join(dict.fromkeys(reasons))}")
+    if plan.running:
+        console.print(f"Keeping what the unfinished runs on Kubeflow use: {some(plan.running)}")
+    if plan.deletions:
+        _print_deletions(plan.deletions)
+    console.print(f"{'Would free' if dry_run else 'Freed'} {size(total)}." if plan.deletions else "Nothing to free.")
+
+
+def erase(
+    name: Annotated[str, typer.Argument(metavar="STYLE", help="A style, or a whole collection as KIND/NAME.")],
+    dry_run: DryRunFlag = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --dry-run, print every file's name as JSON.")] = False,
+) -> None:
+    """Delete every copy of a style's files, and the weights that saw them. It cannot be undone."""
+    from txst.ops.dvc.versioning import dvc
+    from txst.pipeline import sharing
+    from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+    from txst.pipeline.cleanup.erased_copies import INBOX
+    from txst.pipeline.cleanup.erasure import Erasure
+
+    if as_json and not dry_run:
+        raise UserError("--json is for --dry-run. The erasure itself writes its receipt as JSON.")
+    product = product_of()
+    workspace = product.workspace
+    with workspace.locked(), dvc(workspace) as repo:
+        erasure = Erasure(product, DvcHoldings(workspace, repo, all_remotes=True), name)
+        deletions, name = erasure.deletions(), erasure.sought.name
+        versions = [version.title for _, version in erasure.exposed]
+        if as_json:
+            found = {"name": name, "files": erasure.data.files, "versions": versions, "deletions": _listed(deletions)}
+            print_json(found | {"not_reached": erasure.not_reached()})
+        else:
+            for file in erasure.data.files:
+                other = erasure.data.elsewhere.get(file)
+                console.print(f"data/{file}" + (f"  (the same file, filed under {other})" if other else ""))
+            for file in (file for own in deletions if own.place == INBOX for file in own.sizes):
+                whole = "  (the whole archive; its other files stay in data/)" if ARCHIVE_SUFFIX.search(file) else ""
+                console.print(f"inbox/{file}{whole}")
+            _print_deletions(deletions) if deletions else console.print(f"No copy of {name} is left within reach.")
+        erasure.require_out_of_service()
+        if dry_run:
+            if not as_json:
+                console.print("\n  ".join(["Nothing was changed. It would not reach:", *erasure.not_reached()]))
+            return
+        if (deletions or erasure.is_new) and not yes:
+            pushed = " The change is pushed to your team." if sharing.is_shared(workspace) else ""
+            _confirm(f"This erases {name} for good, with {counted(len(versions), 'version')}.{pushed} Go on?")
+        receipt, failures = erasure.run()
+    console.print(
+        "\n  ".join(
+            [f"Erased {name}. The receipt is {receipt.path(workspace, name)}. Not reached:", *receipt.not_reached]
+        )
+    )
+    if failures:
+        raise UserError(f"{counted(len(failures), 'deletion')} failed, as listed above. Mend the access, and repeat.")
+
+
+def _confirm(question: str) -> None:
+    try:
+        answer = input(f"{question} [y/N] ")
+    except EOFError:
+        answer = ""
+        print(file=sys.stderr)
+    if answer.strip().lower() not in ("y", "yes"):
+        raise UserError("Nothing was erased. To go on without a question, add --yes.")
+
+
+def _print_deletions(deletions: Sequence["Deletion"]) -> None:
+    rows = ((own.place, own.what, f"{len(own.sizes):,}", size(own.total)) for own in deletions)
+    print_table(("where", "what", "files", "size"), rows)
+
+
+def _listed(deletions: Sequence["Deletion"]) -> list[dict[str, Any]]:
+    return [{"where": own.place, "what": own.what, "bytes": own.total, "files": list(own.sizes)} for own in deletions]

@@ -1,0 +1,181 @@
+"""The commands of `txst models` that only show."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from txst.cli.models import RegistryOption, VersionArgument
+from txst.console import JsonFlag, console, duration, print_json, print_table, size, some
+from txst.products import product_of
+
+if TYPE_CHECKING:
+    from txst.ops.mlflow.lineage import Version
+
+
+def list_versions(
+    trained_on: Annotated[
+        str | None, typer.Option(metavar="STYLE", help="Only versions that saw this style, also through an ancestor.")
+    ] = None,
+    label: RegistryOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Every version, oldest first."""
+    product = product_of().in_registry(label)
+    names = product.headline_metrics
+    versions = product.registry.versions()
+    if trained_on is not None:
+        meant = product.match_classes(trained_on, {name for v in versions if v.lineage for name in v.lineage.seen})
+        versions = [version for version in versions if version.lineage and meant.intersection(version.lineage.seen)]
+    rows: list[dict[str, Any]] = [
+        _brief(version) | {"scores": product.registry.scores(version, names)} for version in versions
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(
+            ("version", "aliases", "created (UTC)", "verdict", *names, "parent", "styles"),
+            (
+                (
+                    r["version"],
+                    ", ".join(r["aliases"]),
+                    r["created"][:16],
+                    _status(r),
+                    *(f"{r['scores'][name]:.2f}" if name in r["scores"] else None for name in names),
+                    r["parent"],
+                    some(r["styles"], 4),
+                )
+                for r in rows
+            ),
+        )
+    elif trained_on is not None and product.registry.model():
+        console.print(f"No version was trained on {trained_on}.")
+    elif label:
+        console.print(f"No versions yet. Copy one with: txst models promote VERSION --to {label}")
+    elif product.workspace.has_tracking_server:
+        console.print("No versions yet. `txst run` trains one.")
+    else:
+        console.print(
+            "No versions yet in this folder's own registry. `txst run` trains one.\n"
+            "If your team has an MLflow server, put its address in registry.uri in params.yaml."
+        )
+
+
+def show(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
+    """Trace a version to its commit, settings, data and ancestors."""
+    from txst.ops.workspace.yaml_files import flatten
+    from txst.pipeline import cards, verdicts
+
+    product = product_of().in_registry(label)
+    registry, params = product.registry, product.params
+    found = registry.version(version)
+    ancestors = registry.ancestors(found)
+    scores = {
+        name: value for name, value in registry.client.get_run(found.run_id).data.metrics.items() if "/" not in name
+    }
+    record, stored = verdicts.on_record(found), cards.read(registry, found)
+    stages = stored.stages if stored else {}
+    if as_json:
+        lineage = found.lineage.model_dump(mode="json") if found.lineage else {}
+        traced: dict[str, Any] = {"ancestors": ancestors, "metrics": scores, "run_id": found.run_id}
+        traced["stages"] = {name: used.model_dump() for name, used in stages.items()}
+        given = [verdict.model_dump(exclude=verdicts.PER_CLASS_FIELDS) for verdict in record]
+        print_json({**lineage, **_brief(found), **traced, "verdicts": given})
+        return
+    brief = _brief(found)
+    facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _status(brief)}
+    facts |= {"why": found.withdrawn or " ".join(brief["reasons"]), "files deleted": found.deleted or ""}
+    for place, verdict in enumerate(record if len(record) > 1 else (), start=1):
+        given_by = f" (asked by {verdict.who}, {verdict.when[:19]})" if verdict.when else ""
+        where = f" in {verdict.registry or 'its first registry'}" if label else ""
+        facts[f"verdict {place}"] = (
+            f"{verdict.outcome}{where}{given_by}: {verdict.reasons[0] if verdict.reasons else ''}"
+        )
+    facts["checks passed"] = "; ".join(sorted(set(found.passed_checks.values())))
+    facts["scores"] = ", ".join(f"{name} {scores[name]:.2f}" for name in product.headline_metrics if name in scores)
+    if origin := found.lineage:
+        current = flatten(params.model_dump(mode="json", by_alias=True))
+        differing = [
+            f"{key}={value}" for key, value in flatten(origin.settings).items() if current.get(key, value) != value
+        ]
+        facts |= {
+            "styles": some(origin.classes, 30),
+            "copied from": f"version {copy.version} of {copy.model}" if (copy := origin.copied_from) else "",
+            "ancestors": ", ".join(map(str, ancestors)) or ("" if origin.parent else "none: trained from scratch"),
+            "txst release": origin.release,
+            "commit": f"{origin.git.commit} on {origin.git.branch or 'no branch'}",
+            "uncommitted": some(origin.git.uncommitted),
+            "--set": " ".join(origin.overrides),
+            "settings": "as in params.yaml"
+            + (f", except {', '.join(differing)}" if differing else "")
+            + " (--json has all)",
+            **{f"DVC hash of {path}": md5 for path, md5 in origin.data.items()},
+        }
+    for name, used in stages.items():
+        earlier = ", in an earlier run" if stored and used.started < stored.started else ""
+        facts[f"stage {name}"] = f"{duration(used.seconds)}, {size(used.peak_bytes)} at its peak{earlier}"
+    print_table(
+        (f"version {found.title}", ""),
+        ((name, value) for name, value in {**facts, "MLflow run": registry.link(found)}.items() if value),
+    )
+
+
+def card(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
+    """Print a version's model card as Markdown: its data, licences, backbones, scores and limits."""
+    from txst.pipeline import cards
+
+    product = product_of().in_registry(label)
+    found = product.registry.version(version)
+    content = cards.card_of(product, found)
+    if as_json:
+        print_json({**content.model_dump(mode="json"), **_brief(found)})
+    else:
+        print(cards.as_markdown(content, product.registry.name, found))
+
+
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="A number, or an alias such as champion.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another. Both are shown on B's held-out data.")],
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="The page; by default in reports/.")] = None,
+    label: RegistryOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """What differs between two versions: data, settings, code, scores, and on a page their outputs."""
+    from txst.pipeline import differences
+
+    product = product_of().in_registry(label)
+    versions = product.registry.version(first), product.registry.version(second)
+    found = differences.between(product, *versions)
+    if as_json:
+        print_json({section: [row._asdict() for row in rows] for section, rows in found.items()})
+    else:
+        rows = [(section, *row) for section, own in found.items() for row in differences.abridged(own)]
+        print_table(("", "", *(f"version {version.title}" for version in versions)), rows)
+    if out or not as_json:
+        out = out or product.workspace.reports / differences.FOLDER / f"{versions[0].number}-{versions[1].number}.html"
+        differences.write_page(product, versions, found, out)
+    if not as_json:
+        console.print(f"With their outputs side by side: {out}")
+
+
+def _brief(version: "Version") -> dict[str, Any]:
+    verdict = json.loads(version.verdict or "{}")
+    return {
+        "version": version.number,
+        "aliases": list(version.aliases),
+        "styles": list(version.lineage.classes) if version.lineage else [],
+        "created": version.created,
+        "parent": version.lineage.parent if version.lineage else None,
+        "verdict": verdict.get("outcome"),
+        "reasons": verdict.get("reasons", []),
+        "withdrawn": version.withdrawn is not None,
+        "deleted": version.deleted,
+        "first_verdict": json.loads(version.verdicts[0])["outcome"] if version.verdicts else None,
+    }
+
+
+def _status(brief: dict[str, Any]) -> str:
+    none = f"none here; first {brief['first_verdict']}" if brief["first_verdict"] else "none yet"
+    status = "withdrawn" if brief["withdrawn"] else brief["verdict"] or none
+    return f"{status}, files deleted" if brief["deleted"] else status

@@ -1,0 +1,286 @@
+"""`txst data erase`: deleting every copy of a class or a collection, and the weights that saw it.
+
+The receipt is committed before anything is deleted, and names every object. So a killed erasure can be repeated, and
+another clone can erase its own copies, when the records from which they were found are gone.
+"""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from txst.console import some
+from txst.errors import UserError, without_credentials
+from txst.ingest.index import Exclusion
+from txst.ingest.names import fold
+from txst.ops.dvc import versioning, working_copy
+from txst.ops.dvc.objects import EMPTY
+from txst.ops.kubeflow import claims
+from txst.ops.kubeflow.stage import read_locks, write_lock
+from txst.ops.mlflow.lineage import ClassRemoval, Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import git
+from txst.pipeline import collections, erasures, sharing
+from txst.pipeline.cleanup import erased_copies, registry_holdings
+from txst.pipeline.cleanup.deletions import Deletion, in_store
+from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+from txst.pipeline.cleanup.erased_data import ANY_CLASS, ErasedData
+from txst.pipeline.cleanup.garbage import checkpoint_stores
+from txst.pipeline.erasures import Receipt
+from txst.pipeline.product import Product
+
+OUT_OF_REACH = (
+    "Other clones. In each, run `git pull` and this command.",
+    "Exports, downloaded models, running servers, and what the models have made.",
+    "Backups, a bucket's earlier object versions, and the source of the delivery.",
+    "Kubeflow's artifact store, whose reports show some of the data. Delete the runs there.",
+    "Altered copies that are filed under another name, and files that you keep in git.",
+    "File names, which stay in listings, manifests and this receipt.",
+)
+
+
+class Erasure:
+    """Making one changes nothing. Hold the workspace's lock from then until `run` has ended."""
+
+    def __init__(self, product: Product, holdings: DvcHoldings, name: str) -> None:
+        self.product, self.workspace, self.holdings = product, product.workspace, holdings
+        git.git(self.workspace.root, "fetch", "-q", "--all", "--prune")
+        if sharing.is_behind(self.workspace):
+            raise UserError("This clone lacks a colleague's commits, which may hold more copies. Run `git pull` first.")
+        self.collection = name.rstrip("/") if name.partition("/")[0] in product.kinds and "/" in name else None
+        self.sought = Exclusion(name=self.collection) if self.collection else product.find_class(name)
+        path = Receipt.path(self.workspace, self.sought.name)
+        self.receipt = Receipt.read(path) if path.exists() else None
+        self.versions = {registry: registry.versions() for registry in product.registry.with_targets()}
+        self.replaced = erasures.replacements(self.workspace)
+        trained = {v.lineage.data["data"] for own in self.versions.values() for v in own if v.lineage}
+        known, now = holdings.in_history("data.dvc") | trained, versioning.data_hash(self.workspace)
+        # A state that an unfinished erasure has replaced may still be there.
+        self.states = {own for md5 in known for own in (md5, self.replaced.get(md5, md5)) if holdings.holds(own)} | {
+            now
+        }
+        self.data = ErasedData(product, holdings.objects, self.sought, self.collection, self.states, now)
+        if self.collection and not (self.data.items or self.receipt):
+            raise UserError(f"No state of the data has a collection {self.collection}. See `txst data list`.")
+
+    @cached_property
+    def running(self) -> dict[str, set[str]]:
+        store = self.holdings.beside_data
+        return claims.read(store, self.product.params.cluster) if store else {}
+
+    @cached_property
+    def exposed(self) -> list[tuple[Registry, Version]]:
+        """The versions whose weights saw the files, themselves or through an ancestor."""
+        numbers, found = set(), []
+        for registry, versions in self.versions.items():
+            for version in versions:
+                if (lineage := version.lineage) is None:
+                    continue
+                under = self.data.exposure.get(self.replaced.get(md5 := lineage.data["data"], md5), set())
+                under = set(map(fold, under | self.data.exposure.get(md5, set())))
+                if (
+                    self.sought.matches(lineage.seen)
+                    or under & {ANY_CLASS, *map(fold, lineage.classes)}
+                    or lineage.parent in numbers
+                    or (self.receipt and version.title in self.receipt.versions)
+                ):
+                    numbers.add(version.original_number)
+                    found.append((registry, version))
+        return found
+
+    def require_out_of_service(self) -> None:
+        aliases = {registry: registry.aliases() for registry in self.versions}
+        for registry, version in self.exposed:
+            if serving := [
+                a for a, number in aliases[registry].items() if number == version.number and a != "challenger"
+            ]:
+                copies = f"exclude {some(list(self.data.elsewhere), 3)}, " if self.data.elsewhere else ""
+                scratch = " --from-scratch" if self.collection or copies else ""
+                way = (
+                    f"Promote a version that did not, with --to {registry.label}, or roll back there."
+                    if registry.label
+                    else f"First roll back to a version that did not, or {copies}run `txst data remove` on it "
+                    f"and then `txst run{scratch}`."
+                )
+                raise UserError(
+                    f"Version {version.title} saw {self.sought.name}, and is in service as {serving[0]}. {way}"
+                )
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the shared stores may hold more than the receipt names."""
+        return not (self.receipt and self.receipt.finished) or self.data.now in self.data.items or bool(self._unmarked)
+
+    @cached_property
+    def erased(self) -> set[str]:
+        return self.data.erased_objects | set(self.receipt.objects if self.receipt else ())
+
+    @cached_property
+    def objects(self) -> set[str]:
+        """The erased ones, and every recorded result that no remaining version needs: any may show the files."""
+        holdings, gone = self.holdings, {version.title for _, version in self.exposed}
+        remaining, results = holdings.of_other_files() | {EMPTY}, holdings.in_history("dvc.lock")
+        for title, own in self.results.items():
+            (results if title in gone else remaining).update(own)
+        unneeded = holdings.expanded(results | holdings.in_stage_records()) if self.is_new else set()
+        unneeded.update(self.receipt.results if self.receipt else ())
+        return self.erased | set(filter(holdings.holds, unneeded - holdings.expanded(remaining | self.states)))
+
+    @cached_property
+    def results(self) -> dict[str, set[str]]:
+        """The hashes in each version's dvc.lock, by its title."""
+        versions = ((registry, version) for registry, own in self.versions.items() for version in own)
+        return {v.title: registry_holdings.results_of(registry, v) for registry, v in versions if v.lineage}
+
+    def deletions(self) -> list[Deletion]:
+        holdings, why = self.holdings, f"{self.sought.name} was erased"
+        files = {*self.data.files, *(self.receipt.files if self.receipt else ())}
+        found = [
+            *erased_copies.in_data(self.product, holdings, self.erased),
+            *erased_copies.in_inbox(
+                self.product, self.erased, {part for file in files for part in file.split("/")[2:]}
+            ),
+        ]
+        if self.is_new or not self._marker.exists():
+            found += erased_copies.derived(self.product)
+        for registry, version in self.exposed:
+            found += registry_holdings.version_files(registry, version, why)
+        if self.is_new:
+            found += self._shared_leftovers()
+        what = "the files, and results that no remaining version needs"
+        return found + [step for store in holdings.stores for step in store.deletions(what, self.objects)]
+
+    def not_reached(self) -> list[str]:
+        heads = self.holdings.at_heads("data.dvc")
+        branch = git.git(self.workspace.root, "branch", "--show-current")
+        stale = {name for name, own in heads.items() if own & self.data.items.keys()} - {branch, f"origin/{branch}"}
+        lines = [f"The run {run} on Kubeflow is unfinished. Repeat this command after it." for run in self.running]
+        if stale:
+            lines.append(
+                f"The data.dvc of {some(sorted(stale))} names erased files. Merge this branch there, "
+                "or put in the hash that `replaced` in the receipt gives."
+            )
+        if unknown := self._unrecorded():
+            lines.append(
+                f"{len(unknown):,} objects in DVC's remote that no commit, version or run of this workspace names."
+            )
+        shared = [f"{path}, which another collection has too" for path in self._shared_files()]
+        return [
+            *lines,
+            *([f"Left in place: {some(shared, 5)}."] if shared else []),
+            *self.data.unreadable,
+            *OUT_OF_REACH,
+        ]
+
+    def run(self) -> tuple[Receipt, list[str]]:
+        """Returns the receipt, and the steps that failed."""
+        self._withdraw()
+        if versioning.data_hash(self.workspace) != self.data.now:  # excluding the class made one more state of data/
+            self.holdings.forget_contents()
+            return Erasure(self.product, self.holdings, self.sought.name).run()
+        workspace, deletions, not_reached = self.workspace, self.deletions(), self.not_reached()
+        receipt = self._begin()
+        failures = []
+        for deletion in deletions:
+            try:
+                deletion.run()
+                receipt.deleted.append(str(deletion))
+            except Exception as error:  # the storage libraries share no base class
+                failures.append(without_credentials(f"{deletion}: {error}"))
+        self._forget_results()
+        working_copy.remove_empty_folders(workspace)
+        if not failures:
+            self._marker.parent.mkdir(exist_ok=True)
+            self._marker.touch()
+        if self.is_new or failures:
+            receipt.not_reached = [*failures, *not_reached]
+            receipt.finished = None if failures or self.running else _now()
+        self._publish(receipt, f"Record the erasure of {receipt.name}")
+        return receipt, failures
+
+    def _withdraw(self) -> None:
+        name, who = self.sought.name, git.user(self.workspace.root)
+        indexes = collections.check_out_indexes(self.product)
+        if self.is_new and not self.collection:
+            self.product.remove_class(name, indexes)
+        removal = ClassRemoval(name=name, aliases=self.sought.aliases, who=who, when=_now(), commit_message="")
+        for registry, version in self.exposed:
+            registry.withdraw(registry.version(version.number), removal)
+        self.require_out_of_service()  # a withdrawn version cannot be promoted, so this holds from now on
+
+    def _begin(self) -> Receipt:
+        """Gives the team the data without the files. Nothing is deleted yet."""
+        workspace, data, name, objects = self.workspace, self.data, self.sought.name, self.holdings.objects
+        blank = Receipt(name=name, who=git.user(workspace.root), started=_now())
+        receipt = (self.receipt or blank).model_copy(deep=True)
+        receipt.replaced = data.rewrite(receipt.replaced)
+        pairs = sorted(receipt.replaced.items(), key=lambda pair: pair[0].endswith(".dir"))
+        for remote in self.holdings.remotes:
+            stand_ins = [new for old, new in pairs if old in remote.objects]
+            for md5 in [EMPTY, *stand_ins] if stand_ins else ():
+                if md5 not in remote.objects and objects.cached(md5).exists():
+                    remote.upload(md5, objects.cached(md5))
+        receipt.finished = None if self.is_new else receipt.finished
+        receipt.objects = sorted(self.erased)
+        receipt.results = sorted({*receipt.results, *(self.objects - self.erased)})
+        receipt.files = sorted({*receipt.files, *data.files})
+        receipt.versions = list(dict.fromkeys([*receipt.versions, *(version.title for _, version in self.exposed)]))
+        receipt.write(workspace)
+        if data.now in data.items:
+            versioning.set_data(workspace, data.todays_state(receipt.replaced))
+        self._publish(receipt, f"Erase {name}")
+        working_copy.catch_up(workspace)
+        return receipt
+
+    def _publish(self, receipt: Receipt, message: str) -> None:
+        root = self.workspace.root
+        tracked = git.git(root, "ls-files", "dvc.lock").split()
+        git.commit(root, message, str(receipt.write(self.workspace)), "data.dvc", *tracked)
+        if sharing.is_shared(self.workspace):
+            sharing.push(self.workspace)
+
+    def _forget_results(self) -> None:
+        """Else `dvc pull` would ask for them."""
+        if (path := self.workspace.root / "dvc.lock").exists():
+            stages = read_locks([path])
+            whole = {
+                n: e for n, e in stages.items() if all(out["md5"] not in self.objects for out in e.get("outs", ()))
+            }
+            if whole != stages:
+                write_lock(path, whole)
+
+    def _shared_leftovers(self) -> Iterator[Deletion]:
+        for place, store, is_shared in checkpoint_stores(self.product, self.holdings):
+            yield from in_store(place, "checkpoints", store, store.files("checkpoints") if is_shared else ())
+        if beside := self.holdings.beside_data:
+            decoded = sorted(beside.files("decoded"), key=lambda file: not file.name.endswith(".json"))
+            yield from in_store(self.holdings.remotes[0].title, "decoded collections", beside, decoded)
+        for registry, versions in self.versions.items():
+            yield from registry_holdings.unregistered_runs(registry, versions, time.time())
+
+    @property
+    def _unmarked(self) -> list[Version]:
+        return [version for _, version in self.exposed if not version.deleted]
+
+    @property
+    def _marker(self) -> Path:
+        """Says that this clone's own caches have been deleted since the erasure."""
+        return self.workspace.scratch / "erased" / Receipt.path(self.workspace, self.sought.name).stem
+
+    def _shared_files(self) -> list[str]:
+        if not self.collection:
+            return []
+        files = self.holdings.objects.listing(self.data.now)
+        own = (item.path for item in self.data.items.get(self.data.now, ()))
+        return sorted(path for path in own if (files[path], "") in self.data.spared and files[path] != EMPTY)
+
+    def _unrecorded(self) -> set[str]:
+        holdings = self.holdings
+        known = self.states.union(holdings.in_history("dvc.lock"), holdings.in_stage_records(), *self.results.values())
+        known = holdings.expanded(known | holdings.of_other_files()) | self.objects | {EMPTY}
+        return {md5 for remote in holdings.remotes for md5 in remote.objects} - known
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,174 @@
+"""`txst gc`: freeing what no version in use, no branch and no unfinished run needs."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from txst.files import replacing
+from txst.ops.dvc import versioning
+from txst.ops.dvc.objects import MissingObject
+from txst.ops.dvc.snapshots import Snapshot
+from txst.ops.dvc.storage import Store
+from txst.ops.dvc.transaction import JOURNAL
+from txst.ops.kubeflow import claims
+from txst.ops.mlflow.history import ChampionHistory, champions
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import git
+from txst.pipeline import erasures, planning
+from txst.pipeline.cleanup import registry_holdings
+from txst.pipeline.cleanup.deletions import Deletion, in_store
+from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+from txst.pipeline.gate import Verdict
+from txst.pipeline.product import Product
+
+# A folder's listing is deleted before its files. If the command is killed between the two, only this names them.
+PENDING = Path(JOURNAL).with_name("gc.json")
+
+
+@dataclass(frozen=True)
+class Plan:
+    kept: dict[str, list[str]]  # why, by version
+    running: list[str]  # the ids of unfinished runs on a cluster
+    deletions: list[Deletion]
+    objects: set[str]
+
+
+def plan(product: Product, holdings: DvcHoldings, keep: int) -> Plan:
+    workspace, cluster, registries = product.workspace, product.params.cluster, product.registry.with_targets()
+    git.git(workspace.root, "fetch", "-q", "--all", "--prune")
+    heads, replaced = holdings.at_heads("data.dvc", "dvc.lock"), erasures.replacements(workspace)
+    versions = {registry.label: registry.versions() for registry in registries}
+    branches = {name.rpartition("origin/")[2] for name in heads} - {product.params.registry.branch}
+    kept = _kept(registries, versions, keep, branches)
+
+    data, known, needed = holdings.in_history("data.dvc"), _pending(product), holdings.of_other_files()
+    before, why = time.time() - claims.lifetime(cluster), f"freed by txst gc on {datetime.now(UTC):%Y-%m-%d}"
+    deletions: list[Deletion] = []
+    for registry in registries:
+        for version in versions[registry.label]:
+            if version.lineage:  # one that txst did not register is never touched
+                own = {version.lineage.data["data"], *registry_holdings.results_of(registry, version)}
+                data.add(version.lineage.data["data"])
+                (needed if version.title in kept and not version.deleted else known).update(own)
+                if version.title not in kept or version.deleted:
+                    deletions += registry_holdings.version_files(registry, version, why)
+        deletions += registry_holdings.unregistered_runs(registry, versions[registry.label], before)
+
+    data |= {replaced.get(md5, md5) for md5 in data}
+    known = holdings.expanded(known | data | holdings.in_history("dvc.lock") | holdings.in_stage_records())
+    running = claims.read(holdings.beside_data, cluster) if holdings.beside_data else {}
+    needed = needed.union(*heads.values(), *running.values(), *map(holdings.in_file, ("data.dvc", "dvc.lock")))
+    needed |= {replaced.get(md5, md5) for md5 in needed}
+    garbage = known - holdings.expanded(needed)
+    # An old listing of data/ is small, and lets a clone that is behind catch up.
+    garbage -= {md5 for md5 in data if holdings.expanded([md5]) & garbage == {md5}}
+    deletions += [step for store in holdings.stores for step in store.deletions("old data and results", garbage)]
+    deletions += _checkpoints(product, holdings, before)
+    if holdings.beside_data:
+        deletions += _task_files(holdings, holdings.beside_data, needed & data, before, running.keys())
+    return Plan(kept, list(running), deletions, garbage)
+
+
+def collect(product: Product, found: Plan) -> None:
+    journal = product.workspace.root / PENDING
+    with replacing(journal) as partial:
+        partial.write_text(json.dumps(sorted(found.objects)))
+    (journal.parent / ".gitignore").write_text("*\n")
+    for deletion in found.deletions:
+        deletion.run()
+    journal.unlink()
+
+
+def _kept(
+    registries: Sequence[Registry], versions: Mapping[str | None, list[Version]], keep: int, branches: Set[str]
+) -> dict[str, list[str]]:
+    kept: dict[str, list[str]] = defaultdict(list)
+    for registry in registries:
+        for version, why in _worth_keeping(registry, versions[registry.label], keep, branches):
+            kept[version.title].append(why)
+            if version.lineage and version.lineage.copied_from:
+                kept[str(version.lineage.copied_from.version)].append(f"copied as version {version.title}")
+    # A run with nothing new pins the same parent again. Without it, it would train anew, and might undo a rollback.
+    present = {version.number for version in versions[None] if not version.deleted}
+    for version in [version for version in versions[None] if version.title in kept]:
+        if version.lineage and version.lineage.parent in present and str(version.lineage.parent) not in kept:
+            kept[str(version.lineage.parent)].append(f"version {version.number} continues from it")
+    return {title: kept[title] for title in sorted(kept, key=lambda title: (len(title), title))}
+
+
+def _worth_keeping(
+    registry: Registry, versions: Sequence[Version], keep: int, branches: Set[str]
+) -> Iterator[tuple[Version, str]]:
+    present = [version for version in versions if not version.deleted]
+    line, champion = champions(ChampionHistory(registry).changes()), registry.aliases().get("champion", 0)
+    newest = {version.lineage.git.branch: version for version in present if version.lineage}
+    for version in present:
+        waits = version.verdict and Verdict.model_validate_json(version.verdict).outcome == "awaiting approval"
+        reasons = {
+            **dict.fromkeys(version.aliases, True),
+            "the rollback target": version.number in line[-2:-1] and not version.withdrawn,
+            f"one of the last {keep}": version in present[-keep:],
+            "awaiting approval": waits and version.number > champion,
+            "not registered by txst": version.lineage is None,
+            **{f"the last of the branch {name}": newest.get(name) is version for name in branches},
+        }
+        yield from ((version, why) for why, applies in reasons.items() if applies)
+
+
+def _pending(product: Product) -> set[str]:
+    with suppress(FileNotFoundError, ValueError):
+        return set(json.loads((product.workspace.root / PENDING).read_bytes()))
+    return set()
+
+
+def _checkpoints(product: Product, holdings: DvcHoldings, before: float) -> Iterator[Deletion]:
+    """That of the next run stays. So does a recent one in a shared place, where another machine may be training."""
+    upcoming = planning.plan_run(product).checkpoint_name(versioning.data_hash(product.workspace))
+    for place, store, is_shared in checkpoint_stores(product, holdings):
+        files = (
+            f for f in store.files("checkpoints") if upcoming not in f.name and (f.modified < before or not is_shared)
+        )
+        yield from in_store(place, "checkpoints", store, files)
+
+
+def checkpoint_stores(product: Product, holdings: DvcHoldings) -> Iterator[tuple[str, Store, bool]]:
+    """Each with its title, and whether other machines use it."""
+    yield "this workspace", Store.at(str(product.workspace.scratch)), False
+    if holdings.beside_data:
+        yield holdings.remotes[0].title, holdings.beside_data, True
+    if url := product.params.checkpoints.url:
+        yield url, Store.at(url), True
+
+
+def _task_files(
+    holdings: DvcHoldings, store: Store, data: Set[str], before: float, running: Set[str]
+) -> Iterator[Deletion]:
+    """Of the decoded collections, the newest of each that is still needed stays."""
+    collections = set()
+    for md5 in data:
+        with suppress(MissingObject):
+            snapshot = Snapshot(holdings.objects, md5)
+            collections |= {snapshot.hash_of(path).removesuffix(".dir") for path in snapshot.collections}
+    decoded = sorted(store.files("decoded"), key=lambda file: file.modified)
+    newest = {Path(file.name).stem: Path(file.name).parent for file in decoded}
+    wanted = {folder / stem for stem, folder in newest.items() if stem in collections}
+    stale = [
+        file
+        for file in decoded
+        if Path(file.name).with_suffix("") not in wanted and not (running and file.modified > before)
+    ]
+    lapsed = [
+        file for file in store.files(claims.FOLDER) if file.name.split("/")[1] not in running and file.modified < before
+    ]
+    # A listing says that its database is there, so the listings go first.
+    for what, files in {
+        "lists of decoded collections": [file for file in stale if file.name.endswith(".json")],
+        "decoded collections, and failed runs' claims": [*(f for f in stale if not f.name.endswith(".json")), *lapsed],
+    }.items():
+        yield from in_store(holdings.remotes[0].title, what, store, files)

@@ -1,0 +1,73 @@
+"""What a registry's runs hold, and deleting it. A version stays in the registry, with its lineage and its card."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from mlflow.entities import Run, ViewType
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import DELETED_TAG, Registry
+from txst.pipeline import cards, descriptions, verdicts
+from txst.pipeline.cleanup.deletions import Deletion
+from txst.pipeline.cleanup.dvc_holdings import hashes_in
+
+KEPT = frozenset({"dvc.lock", "metrics.json", verdicts.VERDICT, cards.JSON, cards.MARKDOWN})  # small, and only text
+
+
+def results_of(registry: Registry, version: Version) -> set[str]:
+    """The hashes in its run's dvc.lock."""
+    return hashes_in(registry.read_text(version, "dvc.lock") or "")
+
+
+def version_files(registry: Registry, version: Version, why: str) -> Iterator[Deletion]:
+    """It is marked first, so that nothing takes a half-deleted version for a damaged one and repairs it."""
+
+    def delete() -> None:
+        if not version.deleted:
+            registry.tag(version.number, DELETED_TAG, why)
+        descriptions.describe(registry, version.number)
+        _delete(registry, version.run_id)
+
+    if (sizes := _sizes(registry, version.run_id)) or not version.deleted:
+        yield Deletion(_title(registry), f"version {version.number}", sizes, delete)
+
+
+def unregistered_runs(registry: Registry, versions: list[Version], before: float) -> Iterator[Deletion]:
+    """The files of runs that began before that time and left no version, or whose version was deleted in MLflow."""
+    registered = {version.run_id for version in versions}
+    for run in _runs(registry):
+        is_old = max(run.info.start_time, run.info.end_time or 0) / 1000 < before
+        if is_old and run.info.run_id not in registered and (sizes := _sizes(registry, run.info.run_id)):
+            delete = partial(_delete, registry, run.info.run_id)
+            yield Deletion(_title(registry), f"run {run.info.run_id}, which has no version", sizes, delete)
+
+
+def _runs(registry: Registry) -> Iterator[Run]:
+    if not (registry.model() and (experiment := registry.client.get_experiment_by_name(registry.settings.experiment))):
+        return
+    query, token = f"tags.`txst.model` = '{registry.name}'", None
+    while True:
+        page = registry.client.search_runs([experiment.experiment_id], query, ViewType.ALL, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def _sizes(registry: Registry, run_id: str, folder: str | None = None) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for entry in registry.client.list_artifacts(run_id, folder):
+        if entry.path not in KEPT:
+            sizes |= _sizes(registry, run_id, entry.path) if entry.is_dir else {entry.path: entry.file_size or 0}
+    return sizes
+
+
+def _delete(registry: Registry, run_id: str) -> None:
+    repository = get_artifact_repository(registry.client.get_run(run_id).info.artifact_uri, registry.uri)
+    for entry in repository.list_artifacts():
+        if entry.path not in KEPT:
+            repository.delete_artifacts(entry.path)
+
+
+def _title(registry: Registry) -> str:
+    return f"MLflow, {registry.label}" if registry.label else "MLflow"

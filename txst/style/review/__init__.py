@@ -1,0 +1,1 @@
+"""Reviewing a delivery: ranking its pictures, and the page on which a curator ticks them."""

@@ -1,0 +1,149 @@
+"""A kind's pictures as curation sees them now, and a curator's corrections to them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+from typing import cast
+
+from txst.console import counted, some
+from txst.errors import UserError
+from txst.ingest.corrections import CORRECTIONS_FILE, Correction, Corrections
+from txst.ingest.names import display, fold
+from txst.ops.dvc import transaction, versioning
+from txst.ops.workspace import git
+from txst.pipeline import collections
+from txst.pipeline.product import Product
+from txst.progress import Progress, no_progress
+from txst.style.config import KINDS, Params
+from txst.style.data.curation import Curated, examine
+from txst.style.data.duplicate_groups import Group
+from txst.style.data.manifest import Row
+from txst.style.images import allow_large_images
+
+
+def examined(product: Product, kind: str, progress: Progress = no_progress) -> Curated:
+    """Fetches the kind's files if need be. It shares the cache of the stage `curate`, so hold the workspace's lock."""
+    workspace, params = product.workspace, cast(Params, product.params)
+    collections.check_out_indexes(product)
+    if any(path.startswith(f"data/{kind}/") for path in versioning.data_changes(workspace).get("deleted", ())):
+        versioning.pull(workspace, workspace.data / kind)
+    allow_large_images()
+    return examine(workspace.data / kind, workspace.scratch / "cache" / kind, params.curate, (), progress)
+
+
+def correct(product: Product, files: Sequence[str], style: str | None, reason: str) -> Iterator[str]:
+    """Relabels the files, or with no `style` excludes them. Yields what to tell the user."""
+    kinds = [kind for kind, index in collections.check_out_indexes(product).items() if index.collections]
+    # A path that starts with its kind spares decoding the others.
+    named = {_under_data(product, file).partition("/")[0] for file in files}
+    curated = {kind: examined(product, kind) for kind in kinds if kind in named or not named <= set(KINDS)}
+    groups = {row.source: group for own in curated.values() for group in own.groups for row in group}
+    finder = _Finder(product, [row for own in curated.values() for row in own.rows])
+    chosen = {row.source: row for row in map(finder.find, files)}
+    who, when = git.user(product.workspace.root), datetime.now(UTC).isoformat(timespec="seconds")
+    changes: dict[str, dict[str, Correction | None]] = defaultdict(dict)
+    remarks: dict[str, None] = {}
+    for source, row in chosen.items():
+        if source not in groups:
+            raise UserError(f"{source} is not used as it is ({row.reason}), so there is nothing to correct.")
+        kind, label = source.partition("/")[0], None
+        if style is not None:
+            label, remark = _label(curated[kind], style)
+            remarks |= {remark: None} if remark else {}
+        spared = tuple(other for other in _spared(row, groups[source], is_exclusion=not label) if other not in chosen)
+        remarks |= {f"Its copy stays as it is: {other}": None for other in spared}
+        changes[kind][source] = Correction(
+            key=row.key or "", label=label, reason=reason, who=who, when=when, spared=spared
+        )
+    count = counted(len(chosen), "file")
+    _record(product, changes, f"Relabel {count} as {label}" if label else f"Exclude {count}")
+    yield f"Relabelled {count} as {label}." if label else f"Excluded {count}."
+    yield from remarks
+    yield "It holds for later deliveries too. To undo it: txst data restore FILE"
+
+
+def restore(product: Product, files: Sequence[str]) -> str:
+    collections.check_out_indexes(product)
+    recorded = [source for kind in KINDS for source in _corrections(product, kind).files]
+    changes: dict[str, dict[str, Correction | None]] = defaultdict(dict)
+    for file in files:
+        ending = "/" + _under_data(product, file)
+        if len(found := [source for source in recorded if f"/{source}".endswith(ending)]) != 1:
+            known = f"These are: {some(found or recorded)}." if recorded else "None is."
+            raise UserError(f'"{file}" is not the name of one excluded or relabelled file. {known}')
+        changes[found[0].partition("/")[0]][found[0]] = None
+    count = counted(sum(map(len, changes.values())), "file")
+    _record(product, changes, f"Restore {count}")
+    return f"Restored {count}."
+
+
+class _Finder:
+    """By a file's path under data/, by the end of that, or by the content of a copy elsewhere."""
+
+    def __init__(self, product: Product, rows: Sequence[Row]) -> None:
+        self.product, self.rows, self.by_name = product, rows, defaultdict(list)
+        for row in rows:
+            self.by_name[row.source.rpartition("/")[2]].append(row)
+
+    def find(self, file: str) -> Row:
+        path = _under_data(self.product, file)
+        found = [row for row in self.by_name[path.rpartition("/")[2]] if f"/{row.source}".endswith(f"/{path}")]
+        found = [row for row in found if row.source == path] or found
+        if not found and Path(file).is_file():
+            with open(file, "rb") as content:
+                key = hashlib.file_digest(content, "sha256").hexdigest()[:32]
+            found = [row for row in self.rows if row.key == key]
+        if not found:
+            raise UserError(f'No collection has "{file}". Give its path as `txst data review` shows it.')
+        if len(found) > 1:
+            raise UserError(f'"{file}" could be {some([row.source for row in found], 5)}. Give the whole path.')
+        return found[0]
+
+
+def _under_data(product: Product, file: str) -> str:
+    if (path := Path(file).absolute()).is_relative_to(product.workspace.data) and ".." not in path.parts:
+        return path.relative_to(product.workspace.data).as_posix()
+    return Path(file).as_posix().removeprefix("data/")
+
+
+def _spared(row: Row, group: Group, *, is_exclusion: bool) -> list[str]:
+    """Copies under another style are not what the curator meant. Nor is the original, when its duplicate goes."""
+    only_this = is_exclusion and row is not group[0]
+    return [other.source for other in group if other is not row and (only_this or other.style != row.style)]
+
+
+def _label(curated: Curated, typed: str) -> tuple[str, str]:
+    """The style's name, and a remark if it is a new one."""
+    if curated.summary.kind == "photos" or not typed.strip():
+        raise UserError("Only a painting or a texture can be relabelled, and --style needs a name.")
+    names = {fold(alias): style.name for style in curated.summary.styles for alias in style.aliases}
+    names |= {fold(row.style): row.style for row in curated.rows if row.style}
+    key = fold(typed)
+    meant = {names[key]} if key in names else {name for other, name in names.items() if f" {key} " in f" {other} "}
+    if len(meant) > 1:
+        raise UserError(f'"{typed}" could be {some(sorted(meant))}. Give the full name.')
+    if meant:
+        return meant.pop(), ""
+    hint = "".join(f" Did you mean {names[near]}?" for near in get_close_matches(key, names, n=1))
+    return display(typed), f"That is a new style, and is left out until it has curate.min_per_style files.{hint}"
+
+
+def _corrections(product: Product, kind: str) -> Corrections:
+    folder = product.workspace.data / kind
+    if f"data/{kind}/{CORRECTIONS_FILE}" in versioning.data_changes(product.workspace).get("deleted", ()):
+        versioning.pull(product.workspace, folder / CORRECTIONS_FILE)
+    return Corrections.read(folder)
+
+
+def _record(product: Product, changes: dict[str, dict[str, Correction | None]], message: str) -> None:
+    contents = {}
+    for kind, own in changes.items():
+        earlier = {source: old for source, old in _corrections(product, kind).files.items() if source not in own}
+        files = earlier | {source: new for source, new in own.items() if new}
+        contents[product.workspace.data / kind / CORRECTIONS_FILE] = Corrections(files=files).as_bytes()
+    with transaction.changing_data(product.workspace, message, list(contents)):
+        for path, content in contents.items():
+            path.write_bytes(content)

@@ -1,0 +1,117 @@
+"""Which pictures a curator should look at first.
+
+Each sign gives a picture a score that is 1 at the sign's threshold, and a picture's suspicion is its highest.
+The thresholds were set on 2,700 paintings by 47 artists; benchmarks/review.py measures the result.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy.special import logsumexp
+
+SUBJECTS = ("people", "a portrait", "an animal", "a street", "a room", "food", "a landscape", "an object", "a sport")
+PHOTOGRAPHS = ("a photo of {}", "a snapshot of {}", "a black and white photograph of {}")
+ARTWORKS = (
+    "a painting of {}",
+    "a drawing of {}",
+    "a pop art print of {}",
+    "a fresco of {}",
+    "an abstract artwork of {}",
+)
+FRAMES = ("a framed painting", "a painting in a gilded frame", "a framed picture hanging on a wall")
+CLIP_SCALE = 100  # its learnt temperature
+
+MIN_STYLE = 4  # pictures; a smaller style has no usual look to compare with
+MIN_SHRINKAGE = 0.3
+CLOSER_BY = 0.08  # another style is this much nearer than its own, as a share of the usual squared distance
+OUTLIER_DEVIATIONS = 3.5
+FRAME_STEP = 12.0  # in grey levels
+FRAME_SIDE = 96
+
+
+@dataclass(frozen=True)
+class Sign:
+    name: str
+    scores: np.ndarray  # for each picture
+    reason: Callable[[int], str]  # given the picture's place
+
+
+def style_signs(features: np.ndarray, styles: Sequence[str], counted: np.ndarray) -> list[Sign]:
+    """Linear discriminant analysis, with each picture left out of its own style's mean.
+
+    Only the `counted` pictures shape the styles, so that duplicates do not vouch for each other.
+    """
+    names, labels = np.unique(styles, return_inverse=True)
+    counts, everyone = np.bincount(labels[counted], minlength=len(names)), np.arange(len(labels))
+    known = counts >= MIN_STYLE
+    if not known.any():
+        return []
+    means = np.zeros((len(names), features.shape[1]))
+    np.add.at(means, labels[counted], features[counted])
+    means /= np.maximum(counts, 1)[:, None]
+    whitening = _whitening((features - means[labels])[counted & known[labels]])
+    points, centres = (features @ whitening).astype(np.float32), (means @ whitening).astype(np.float32)
+    own = ((points - centres[labels]) ** 2).sum(1)
+    own *= np.where(counted, counts[labels] / np.maximum(counts[labels] - 1, 1), 1) ** 2
+    distances = (centres**2).sum(1) - 2 * points @ centres.T  # without each picture's own constant
+    distances[:, ~known] = distances[everyone, labels] = np.inf
+    nearest, usual = distances.argmin(1), np.median(own[known[labels]]) + 1e-9
+    gain = (own - distances[everyone, nearest] - (points**2).sum(1)) / usual
+
+    spread = np.log(own + 1e-9)
+    for label in np.flatnonzero(known):
+        spread[labels == label] -= np.median(spread[labels == label])
+    deviation = 1.4826 * np.median(np.abs(spread[known[labels]])) + 1e-3  # the MAD, scaled as a standard deviation
+    scores = (
+        np.where(known[labels], value, 0) for value in (gain / CLOSER_BY, spread / deviation / OUTLIER_DEVIATIONS)
+    )
+    return [
+        Sign("other style", next(scores), lambda place: f"more like {names[nearest[place]]}"),
+        Sign("outlier", next(scores), lambda place: f"unlike the rest of {styles[place]}"),
+    ]
+
+
+def medium_odds(features: np.ndarray, embed_texts: Callable[[Sequence[str]], np.ndarray]) -> np.ndarray:
+    """CLIP's log odds [2, N] that each picture is a photograph and not an artwork, and that it shows a frame."""
+    wordings = [
+        [wording.format(subject) for wording in kind for subject in SUBJECTS] for kind in (PHOTOGRAPHS, ARTWORKS)
+    ]
+    photo, artwork, frame = (
+        logsumexp(CLIP_SCALE * features @ embed_texts(texts).T, axis=1) for texts in (*wordings, FRAMES)
+    )
+    return np.stack([photo - artwork, frame - np.logaddexp(photo, artwork)])
+
+
+def medium_signs(kind: str, odds: np.ndarray, frame_steps: np.ndarray) -> list[Sign]:
+    """Textures are photographs as often as not, and their lines pass for frames."""
+    photo, frame = odds
+    if kind == "photos":
+        return [Sign("artwork", -photo / 3, lambda _: "looks like an artwork")]
+    if kind != "artists":
+        return []
+    framed = np.maximum(frame_steps / FRAME_STEP, frame)
+    return [
+        Sign("photograph", 2 + 2 * photo, lambda _: "looks like a photograph"),
+        Sign("frame", np.minimum(framed, 0.9 + framed / 10), lambda _: "seems to have a frame or a border"),
+    ]
+
+
+def frame_step(picture: Image.Image) -> float:
+    """How sharp the weakest is of four straight edges, one near each side. A frame or a mount has all four."""
+    pixels = np.asarray(picture.resize((FRAME_SIDE, FRAME_SIDE), Image.Resampling.BOX), np.float32)
+    steps = []
+    for turns in range(4):
+        band = np.rot90(pixels, turns)[2 : FRAME_SIDE // 3, FRAME_SIDE // 4 : -FRAME_SIDE // 4]
+        across = np.abs(band[2:] - band[:-2]).mean(2)
+        steps.append((np.quantile(across, 0.15, axis=1) - np.median(across) / 2).max())
+    return float(min(steps))
+
+
+def _whitening(residuals: np.ndarray) -> np.ndarray:
+    """By the covariance within styles, shrunk the more the fewer pictures there are."""
+    count, width = residuals.shape
+    covariance, shrinkage = residuals.T @ residuals / count, max(MIN_SHRINKAGE, 1 - count / (4 * width))
+    variances, axes = np.linalg.eigh(covariance)
+    return axes / np.sqrt((1 - shrinkage) * variances + shrinkage * variances.mean() + 1e-12)
