@@ -49,3 +49,4 @@ $(INSTALLED): requirements.lock pyproject.toml
 
 lock: ## After changing the dependencies in pyproject.toml
 	"$(BIN)/uv" pip compile pyproject.toml --extra clouds --extra dev --extra dubbing --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock
+	"$(BIN)/uv" pip compile deploy/serving/requirements.in -c requirements.lock --universal --python-version 3.11 --no-annotate --no-header --quiet -o deploy/serving/requirements.lock

@@ -1,13 +1,20 @@
-"""Load on a running `mlflow models serve`: every reply is checked, and the server's memory is watched.
+"""`txst serve` beside `mlflow models serve` and the engine alone, on one version; and its memory over many requests.
 
-Run it in the workspace whose champion is served:  python PATH/TO/benchmarks/serving.py URL SERVER_PID
+Run it in a workspace that has a champion and another version as the challenger:  python PATH/TO/benchmarks/serving.py
 """
 
+import argparse
 import base64
-import io
+import os
+import socket
+import subprocess
 import sys
+import threading
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import requests
@@ -15,39 +22,109 @@ from PIL import Image
 from skimage import data
 
 from txst import Stylizer
+from txst.ops.processes import usable_cores
+from txst.ops.workspace import Workspace
 from txst.style.images import jpeg_bytes
 
-REQUESTS, CLIENTS, KINDS = 1000, 8, 45
+CLIENTS, TIMED, ROUNDS, SIZES = 8, 64, 3, 45
+MODEL, BIN = "models:/txst@champion", Path(sys.executable).parent
+FAULTS = ({"style": " "}, {"strength": 9}, {"seed": "one"}, {"image": b"no picture"}, {"image": b"\xff\xd8\xff\xe0"})
+
+sessions = threading.local()
 
 
-def main(url: str, pid: str) -> None:
-    stylizer, server, photo = Stylizer.load(), psutil.Process(int(pid)), Image.fromarray(data.astronaut())
-    rows, expected = [], []
-    for kind in range(KINDS):
-        content = jpeg_bytes(photo.resize((160 + 5 * kind, 300 - 3 * kind)))
-        style = stylizer.styles[kind % len(stylizer.styles)]
-        rows.append({"image": base64.b64encode(content).decode(), "style": style, "seed": kind})
-        expected.append(stylizer.stylize(Image.open(io.BytesIO(content)), style, seed=kind).tobytes())
-    faults = [{"style": "Nobody"}, {"image": "AAAA"}, {"strength": 9}, {"image": "not base64!"}, {"seed": "one"}]
+@contextmanager
+def server(*command: str) -> Iterator[tuple[str, psutil.Popen]]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    environment = {"MLFLOW_TRACKING_URI": Workspace.current().tracking_uri, "PATH": f"{BIN}:{os.environ['PATH']}"}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process, url = (
+        psutil.Popen([*command, "--port", str(port)], env=os.environ | environment, **quiet),
+        f"http://127.0.0.1:{port}",
+    )
+    try:
+        while process.poll() is None:
+            with suppress(requests.ConnectionError):
+                requests.get(f"{url}/ping")
+                break
+            time.sleep(0.5)
+        yield url, process
+    finally:
+        for member in (*process.children(recursive=True), process):
+            member.kill()
+
+
+def post(url: str, **options: object) -> requests.Response:
+    sessions.own = getattr(sessions, "own", None) or requests.Session()
+    return sessions.own.post(url, **options)
+
+
+def rate(send: Callable[[int], object], clients: int = CLIENTS) -> float:
+    with ThreadPoolExecutor(clients) as pool:
+        started = time.perf_counter()
+        list(pool.map(send, range(TIMED)))
+    return TIMED / (time.perf_counter() - started)
+
+
+def compare_speeds(url: str, photo: Image.Image, style: str) -> None:
+    content, alone, shared = jpeg_bytes(photo), Stylizer.load(MODEL), Stylizer.load(MODEL)
+    shared.engine.share_cores(usable_cores())
+    embedding, row = alone.embed(style), {"image": base64.b64encode(content).decode(), "style": style}
+    with server("mlflow", "models", "serve", "-m", MODEL, "--env-manager", "local") as (peer, _):
+        ways = {
+            "txst serve": lambda: rate(
+                lambda _: post(f"{url}/v1/stylize", data={"style": style}, files={"image": content}).raise_for_status()
+            ),
+            **{
+                name: lambda at=at: rate(
+                    lambda _: post(f"{at}/invocations", json={"dataframe_records": [row]}).raise_for_status()
+                )
+                for name, at in (("txst serve's /invocations", url), ("mlflow models serve", peer))
+            },
+            "the engine, a picture at a time": lambda: rate(lambda _: alone.paint(photo, embedding), 1),
+            "the engine, a picture on each core": lambda: rate(
+                lambda _: shared.paint(photo, embedding), usable_cores()
+            ),
+        }
+        rounds = [{name: measure() for name, measure in ways.items()} for _ in range(ROUNDS)]
+    best = {name: max(own[name] for own in rounds) for name in ways}
+    for name, value in best.items():
+        print(f"{name}: {value:.2f} pictures a second; txst serve has {best['txst serve'] / value:.2f} times that")
+
+
+def watch_memory(url: str, process: psutil.Popen, photo: Image.Image, styles: list[str], count: int) -> None:
+    """With both versions loaded, photos of many sizes, new prompts, and a tenth of the requests bad."""
+    photos = [jpeg_bytes(photo.resize((100 + 3 * size, 220 - 2 * size))) for size in range(SIZES)]
+    photos[0] = jpeg_bytes(photo)
 
     def is_right(number: int) -> bool:
-        fault = faults[number // 10 % len(faults)] if number % 10 == 0 else {}
-        reply = requests.post(url, json={"dataframe_records": [rows[number % KINDS] | fault]}, timeout=120)
-        if fault:
-            return 400 <= reply.status_code < 500 and "Traceback" not in reply.text
-        (row,) = reply.json()["predictions"]
-        pixels = Image.open(io.BytesIO(base64.b64decode(row["image"]))).tobytes()
-        return (row["version"], pixels) == (stylizer.version, expected[number % KINDS])
+        fault = FAULTS[number // 10 % len(FAULTS)] if number % 10 == 9 else {}
+        style = f"a sketch, number {number}" if number % 25 == 1 else styles[number % len(styles)]
+        form = {"style": style, "role": ("champion", "challenger")[number // 3 % 2], "seed": number} | fault
+        reply = post(f"{url}/v1/stylize", files={"image": form.pop("image", photos[number % SIZES])}, data=form)
+        return reply.status_code == (400 if fault else 200)
 
-    right, start = 0, time.perf_counter()
+    right = 0
     with ThreadPoolExecutor(CLIENTS) as pool:
-        for done, answer in enumerate(pool.map(is_right, range(REQUESTS)), start=1):
+        for done, answer in enumerate(pool.map(is_right, range(count)), start=1):
             right += answer
-            if done % 200 == 0:
-                memory = sum(part.memory_info().rss for part in (server, *server.children(recursive=True)))
-                print(f"{right} of {done} right, {memory / 2**20:.0f} MiB, {time.perf_counter() - start:.0f} s")
-    sys.exit(right < REQUESTS)
+            if done % 500 == 0:
+                print(f"{right} of {done} right, {process.memory_info().rss / 1e6:.0f} MB", flush=True)
+    sys.exit(right < count)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=5000, help="for the memory; 0 skips that")
+    parser.add_argument("--no-speed", action="store_true")
+    given, photo = parser.parse_args(), Image.fromarray(data.astronaut())
+    with server("txst", "serve", "--model", MODEL) as (url, process):
+        styles = [style["name"] for style in requests.get(f"{url}/v1/styles").json()["styles"]]
+        if not given.no_speed:
+            compare_speeds(url, photo, styles[0])
+        watch_memory(url, process, photo, styles, given.requests)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

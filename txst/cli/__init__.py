@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from txst.cli import cluster, data, models, run, workspace
+from txst.cli import cleanup, cluster, data, models, run, serve, versions, workspace
 from txst.errors import WithdrawnModel, exiting_with_the_cause
 from txst.ops.workspace import prepare_process
 from txst.products import PRODUCTS
@@ -27,11 +27,18 @@ app.command(hidden=True)(run.stage)
 app.command("compile")(cluster.compile_pipeline)
 app.command()(cluster.doctor)
 app.command(hidden=True)(cluster.node)
+app.command()(serve.serve)
+app.command()(cleanup.gc)
+data.app.command()(cleanup.erase)
+models.app.command("list")(versions.list_versions)
+for command in (versions.show, versions.card, versions.compare):
+    models.app.command()(command)
 app.add_typer(cluster.schedule_app, name="schedule")
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
 for product_type in PRODUCTS.values():
     product_type.add_commands(app)
+    product_type.add_data_commands(data.app)
 
 
 def _print_version(asked: bool) -> None:

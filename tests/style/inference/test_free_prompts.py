@@ -152,8 +152,7 @@ def test_a_near_miss_is_painted_from_its_text_with_a_remark(tuned, towers, promp
 
 def test_a_file_or_a_weight_inside_a_text_gets_a_remark(tuned):
     assert "style image" in tuned.remarks("art/Painting.JPG")[0]
-    for prompt in ("pop art: 2", "Monet:2, Munch", "Monet:0.5"):
-        assert "one by one" in tuned.remarks(prompt)[0]
+    assert "leave out the space" in tuned.remarks("pop art: 2")[0]
     assert tuned.remarks(["still life: 1920", "a 16:9", "a jpeg"]) == []
 
 
@@ -255,6 +254,8 @@ def test_an_open_export_has_a_format_that_older_releases_refuse(model):
         ("pop art:0.25", {"pop art": 0.25}),
         ("Monet: 3", {"Monet": 3}),
         ("Van Gohg", {"Van Gohg": 1}),
+        ("Monet:9,black and white:0,5", {"Monet": 9, "black and white": 0.5}),
+        ("Monet: 2 and a 16:9, wide", {"Monet": 2, "a 16:9, wide": 1}),
     ],
 )
 def test_the_command_tells_a_weight_from_punctuation_and_prints_remarks(tuned, tmp_path, monkeypatch, typed, meant):

@@ -14,15 +14,12 @@ from txst import Stylizer, UserError
 from txst.style.inference import tiling
 from txst.style.inference.batch import paint_file, plan_outputs
 from txst.style.inference.copying import copy_export
-from txst.style.inference.export import export
 from txst.style.inference.plain import PlainEngine
 
 
 @pytest.fixture(scope="module")
-def model(trained, dataset, tmp_path_factory):
-    trained.save(folder := tmp_path_factory.mktemp("model"))
-    export(trained.painter.eval(), folder / "export", [sample.image() for sample in dataset.photos.train])
-    return folder
+def model(exported):
+    return exported
 
 
 @pytest.fixture(scope="module")

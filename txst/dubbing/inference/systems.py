@@ -54,11 +54,13 @@ class Dubber:
                 lambda own, _, before=done: progress(before + own, len(lines)),  # type: ignore[misc]
             )
             if rescores:
-                found = list(map(self._spelling.sound, found))
+                # syll-rescore is the paper's, which has no spelling filter.
+                sound = self._spelling.sound if system == "screen-aware" else list
+                found = list(map(sound, found))
                 width = WIDENING * decoding.candidates
                 again = worth_a_wider_search(fit, sources, found)
                 for number, more in zip(again, search([texts[n] for n in again], width, width), strict=True):
-                    found[number] = self._spelling.sound(found[number] + more)
+                    found[number] = sound(found[number] + more)
             for place, source, candidates in zip(places, sources, found, strict=True):
                 outputs[place] = nearest(fit, source, candidates)
             done += len(places)

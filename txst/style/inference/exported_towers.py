@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from txst.style.images import whole_picture
-from txst.style.inference.runtime import damaged, infer_request, ov
+from txst.style.inference.runtime import damaged, ov
+from txst.style.inference.shared_clip import Tower
 
 if TYPE_CHECKING:
     from txst.style.inference.tokenizing import ClipTokenizer
@@ -21,7 +22,7 @@ FILES = ("text.onnx", "prompt.onnx", "tokenizer.json")
 class ExportedTowers:
     def __init__(self, export: Path) -> None:
         self._export, self._lock = export, threading.RLock()
-        self._requests: dict[str, ov.InferRequest] = {}
+        self._towers: dict[str, Tower] = {}
         if not all((export / name).is_file() for name in FILES):
             raise damaged(export)
         # Opened now and read later: a version from a remote registry is in a folder that is deleted after loading.
@@ -40,23 +41,22 @@ class ExportedTowers:
 
     def text_prompt(self, tokens: np.ndarray) -> np.ndarray:
         with self._lock:
-            return self._request("text.onnx").infer([tokens])[0][0]
+            return self._tower("text.onnx")(tokens)
 
     def painting_prompt(self, painting: Image.Image) -> np.ndarray:
         with self._lock:
-            request = self._request("prompt.onnx")
-            return request.infer([whole_picture(painting, request.model_inputs[0].shape[1])[None]])[0][0]
+            tower = self._tower("prompt.onnx")
+            return tower(whole_picture(painting, tower.input_shape[1].get_length())[None])
 
-    def _request(self, name: str) -> ov.InferRequest:
-        if name not in self._requests:
+    def _tower(self, name: str) -> Tower:
+        if name not in self._towers:
             core = ov.Core()
             try:
                 graph = core.read_model(self._read(name))
             except RuntimeError as error:
                 raise damaged(self._export) from error
-            # Only the weights are rounded. CLIP's activations have outliers, which 8 bits would not hold.
-            self._requests[name] = infer_request(core, graph, DYNAMIC_QUANTIZATION_GROUP_SIZE=0)
-        return self._requests[name]
+            self._towers[name] = Tower(core, graph)
+        return self._towers[name]
 
     def _read(self, name: str) -> bytes:
         with self._lock:

@@ -36,6 +36,9 @@ class FreeText:
         reading = self._reading(prompt)
         return [self._info.embedding(place) for place in reading.named] or [self._embedding(reading.text)]
 
+    def is_free(self, prompt: str) -> bool:
+        return not self._names.named(prompt)
+
     def remarks(self, prompt: str) -> list[str]:
         return self._reading(prompt).remarks
 
@@ -57,8 +60,8 @@ class FreeText:
             remarks.append(f"{_quoted(prompt)} was painted from its text. For a painting, give it as the style image.")
         elif LIKE_A_WEIGHT.search(prompt):
             remarks.append(
-                f"{_quoted(prompt)} was painted from its text, number included. Give weighted prompts one by one: "
-                '--style "pop art:2" --style Monet, or {"pop art": 2, "Monet": 1} in the library.'
+                f"{_quoted(prompt)} was painted from its text, number included. For a weight, leave out the space, "
+                'as in "pop art:2, Monet:1".'
             )
         elif meant := self._names.near_misses(prompt, tokenizer.is_word):
             names = " or ".join(f'"{style.name}"' for style in meant[:MOST_SUGGESTIONS])

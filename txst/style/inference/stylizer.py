@@ -17,6 +17,7 @@ from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
 from txst.style.inference.engine import Engine, ModelInfo, PromptTowers
 from txst.style.inference.free_text import FreeText
+from txst.style.inference.weights import weighted_parts
 from txst.style.prompts import StyleFinder, UnknownStyle
 
 CHAMPION = "models:/txst@champion"
@@ -47,9 +48,14 @@ class Stylizer:
         if engine not in get_args(EngineName):
             raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
         with locate(str(model)) as stored:
-            stylizer = cls(_start(stored.folder, engine), stored.version)
+            stylizer = cls.of_folder(stored.folder, stored.version, engine)
         stylizer.withdrawal = stored.warning
         return stylizer
+
+    @classmethod
+    def of_folder(cls, folder: Path, version: int | None, engine: EngineName = "auto") -> Self:
+        """For a caller that has checked the files."""
+        return cls(_start(folder, engine), version)
 
     @property
     def repertoire(self) -> ModelInfo:
@@ -82,9 +88,9 @@ class Stylizer:
         self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None, *, warn: bool = True
     ) -> np.ndarray:
         """The prompts as one unit embedding, for `paint`. With `warn`, each of `remarks` is issued as a warning."""
-        texts = _texts(style)
+        texts = self.weights_of(style)
         images = [style_image] if isinstance(style_image, Image.Image | Path) else style_image or ()
-        weighted = [(self._embed_text(text), texts[text] if isinstance(texts, Mapping) else 1.0) for text in texts]
+        weighted = [(self._embed_text(text), weight) for text, weight in texts.items()]
         for prompt in images:
             picture, weight = prompt if isinstance(prompt, tuple) else (prompt, 1.0)
             weighted.append((self._embed_painting(picture), weight))
@@ -97,11 +103,25 @@ class Stylizer:
             self._warn(style)
         return _direction([embedding * (weight / max(weights)) for embedding, weight in weighted])
 
+    def weights_of(self, style: TextPrompts | None) -> Mapping[str, float]:
+        """Each text with its weight. A mapping's texts are taken as they are."""
+        if isinstance(style, Mapping):
+            return style
+        weights: dict[str, float] = {}
+        for prompt in [style] if isinstance(style, str) else style or ():
+            if not isinstance(prompt, str):
+                raise UserError(f"A style is a text, not {type(prompt).__name__}.")
+            for text, weight in weighted_parts(prompt, self._free_text.is_free if self._free_text else lambda _: False):
+                weights[text] = weights.get(text, 0) + weight
+        return weights
+
     def remarks(self, style: TextPrompts | None) -> list[str]:
         """Where an open model reads these prompts otherwise than they may be meant. Other models have no remarks."""
         if not self._free_text:
             return []
-        return list(dict.fromkeys(remark for text in _texts(style) for remark in self._free_text.remarks(text)))
+        return list(
+            dict.fromkeys(remark for text in self.weights_of(style) for remark in self._free_text.remarks(text))
+        )
 
     def crops_of(self, painting: Image.Image) -> np.ndarray:
         _check_aspect(painting)
@@ -188,10 +208,6 @@ def _has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()
-
-
-def _texts(style: TextPrompts | None) -> Sequence[str] | Mapping[str, float]:
-    return [style] if isinstance(style, str) else style or ()
 
 
 def _require_image(given: object, expected: str) -> None:

@@ -6,10 +6,11 @@ The only step that looks at the whole photo is style attention's normalisation: 
 
 import math
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import pairwise, product, starmap
 
 import numpy as np
 
+from txst.cancelling import stop_if_cancelled
 from txst.style.inference.engine import MARGIN, Engine
 
 TILE = 1024
@@ -24,14 +25,18 @@ def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, t
     noise = (_kept_noise if height * width <= TILE**2 else _noise)(seed, height, width)
 
     def window(down: slice, across: slice, moments: np.ndarray | None) -> np.ndarray:
+        stop_if_cancelled()
         pixels, grain = (_cut(layer, rows[down], columns[across]) for layer in (photo, noise))
         return engine.paint(pixels, embedding, grain, moments, (down.start or 0, across.start or 0))
+
+    def measured(down: tuple[int, int], across: tuple[int, int]) -> np.ndarray:
+        stop_if_cancelled()
+        return engine.moments(_cut(photo, rows[_widened(down, RIM)], columns[_widened(across, RIM)]))
 
     if len(rows) * len(columns) <= (tile + HALO) ** 2:
         return window(slice(None), slice(None), None)[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
     tiles = list(product(_spans(len(rows), stride, tile), _spans(len(columns), stride, tile)))
-    seen = (_cut(photo, rows[_widened(down, RIM)], columns[_widened(across, RIM)]) for down, across in tiles)
-    moments, canvas = _pooled(list(map(engine.moments, seen))), np.empty((len(rows), len(columns), 3), np.uint8)
+    moments, canvas = _pooled(list(starmap(measured, tiles))), np.empty((len(rows), len(columns), 3), np.uint8)
     for (top, bottom), (left, right) in tiles:
         above, before = min(top, HALO), min(left, HALO)
         painted = window(_widened((top, bottom), HALO), _widened((left, right), HALO), moments)

@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from txst.errors import UserError
 from txst.style.inference.engine import ModelInfo, PromptTowers
 from txst.style.inference.exported_towers import ExportedTowers
-from txst.style.inference.runtime import damaged, infer_request, ov
+from txst.style.inference.runtime import CONFIGURATION, damaged, infer_request, ov
 
 
 class TunedEngine:
@@ -25,7 +26,22 @@ class TunedEngine:
             raise damaged(export) from error
         self._no_moments = np.zeros(tile.input("given").shape, np.float32)
         self._has_motifs = any("origin" in port.names for port in tile.inputs)
+        self.is_frugal = False  # whether to free the activations after each picture, which costs time
         self._requests: dict[str, Any] = {}
+        self._streams: SimpleQueue[ov.InferRequest] | None = None
+
+    def share_cores(self, workers: int) -> None:
+        """For a server. Tiles that come at once then get a share of the cores each, which paints more in all."""
+        if workers > 1:
+            compiled = self._core.compile_model(
+                self._models["tile"], "CPU", CONFIGURATION | {"NUM_STREAMS": str(workers)}
+            )
+            streams: SimpleQueue[ov.InferRequest] = SimpleQueue()
+            for _ in range(workers):
+                streams.put(compiled.create_infer_request())
+            with self._lock:
+                self._streams = streams
+                self._requests.pop("tile", None)
 
     def paint(
         self,
@@ -38,7 +54,14 @@ class TunedEngine:
         given = self._no_moments if moments is None else moments
         share = np.array([moments is not None], np.float32)
         place = [np.array(origin, np.int64)] if self._has_motifs else []
-        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share, *place)[0]
+        inputs = pixels[None], embedding[None], noise[None, None], given, share, *place
+        if self._streams is None:
+            return self._run("tile", *inputs)[0]
+        request = self._streams.get()
+        try:
+            return request.infer(inputs, share_inputs=True)[0][0]
+        finally:
+            self._streams.put(request)
 
     def moments(self, pixels: np.ndarray) -> np.ndarray:
         with self._lock:
@@ -62,4 +85,7 @@ class TunedEngine:
                 # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.
                 settings = {"SNIPPETS_MODE": "DISABLE"} if name == "prompt" else {}
                 self._requests[name] = infer_request(self._core, self._models[name], **settings)
-            return self._requests[name].infer(inputs, share_inputs=True)[0]
+            output = self._requests[name].infer(inputs, share_inputs=True)[0]
+            if self.is_frugal:
+                self._requests[name].get_compiled_model().release_memory()
+            return output

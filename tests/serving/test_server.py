@@ -1,0 +1,306 @@
+"""`txst serve` as the serving image has it, on a real MLflow server: with clients, KServe's own, and a browser."""
+
+import base64
+import http.client
+import io
+import json
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import requests
+from mlflow import MlflowClient
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.servers import Cable, environment_with, mlflow_server, txst_serve, wait_until
+from tests.support import ROOT, picture
+from txst import Stylizer
+from txst.ops import checksums
+from txst.style.images import jpeg_bytes
+
+PHOTO = jpeg_bytes(picture(1))
+ODD_NAME = "<img src=x onerror=alert(1)> O'Neill"
+TOKEN = {"Authorization": "Bearer open-sesame"}
+KSERVE_CLIENT = """
+import asyncio, base64, sys, numpy as np
+from kserve import InferenceRESTClient, InferInput, InferRequest, RESTConfig
+from kserve.protocol.infer_type import RequestedOutput
+
+async def main(url, photo):
+    client, headers = InferenceRESTClient(RESTConfig(protocol="v2")), {"Authorization": "Bearer open-sesame"}
+    assert await client.is_server_live(url) and await client.is_server_ready(url)
+    assert await client.is_model_ready(url, "txst")
+    style = InferInput("style", [1], "BYTES", ["Red"])
+    plain = [InferInput("image", [1], "BYTES", [base64.b64encode(photo).decode()]), style]
+    reply = await client.infer(url, InferRequest("txst", plain), "txst", dict(headers))
+    print(reply.get_output_by_name("image").data[0])
+    image, seed = InferInput("image", [1], "BYTES"), InferInput("seed", [1], "INT64")
+    image.set_data_from_numpy(np.array([photo], dtype=object))
+    seed.set_data_from_numpy(np.array([0]))
+    outputs = [RequestedOutput("image"), RequestedOutput("version", {"binary_data": True})]
+    request = InferRequest("txst", [image, seed, style], request_outputs=outputs)
+    reply = await client.infer(url, request, "txst", dict(headers))
+    print(reply.get_output_by_name("image").data[0], *reply.get_output_by_name("version").data)
+
+asyncio.run(main(sys.argv[1], sys.stdin.buffer.read()))
+"""
+
+
+@dataclass
+class Registry:
+    client: MlflowClient
+    cable: Cable
+    models: dict[int, Stylizer]
+
+    def point(self, alias, number):
+        self.client.set_registered_model_alias("txst", alias, str(number))
+
+    def pixels(self, number, style="Red", **options):
+        return self.models[number].stylize(Image.open(io.BytesIO(PHOTO)), style, **options).tobytes()
+
+
+@pytest.fixture(scope="module")
+def registry(exported, tmp_path_factory):
+    """Version 2 has the styles of version 1 swapped, and version 3 is damaged."""
+    folder, models = tmp_path_factory.mktemp("registry"), {}
+    with mlflow_server(folder) as port:
+        client = MlflowClient(*[f"http://127.0.0.1:{port}"] * 2)
+        client.create_registered_model("txst")
+        for number in (1, 2, 3):
+            own = shutil.copytree(exported, folder / str(number))
+            info = json.loads((own / "export" / "styles.json").read_bytes())
+            red, blue = list(info["embeddings"].values())[:: -1 if number == 2 else 1]
+            info["embeddings"] = {"Red": red, "Blue": blue, ODD_NAME: blue}
+            info["styles"].append({"name": ODD_NAME})
+            (own / "export" / "styles.json").write_text(json.dumps(info))
+            checksums.write(own)
+            models[number] = Stylizer.load(own)
+            if number == 3:
+                (own / "export" / "tile.onnx").write_bytes((own / "export" / "tile.onnx").read_bytes()[:-9] + bytes(9))
+            client.log_artifacts((run := client.create_run("0").info).run_id, str(own), "model/artifacts/model")
+            verdict = json.dumps({"outcome": "awaiting approval", "reasons": ["It is <b>bluer</b>."]})
+            client.create_model_version("txst", f"{run.artifact_uri}/model", run.run_id, {"txst.verdict": verdict})
+        (registry := Registry(client, Cable(port), models)).point("champion", 1)
+        registry.point("challenger", 2)
+        yield registry
+
+
+@pytest.fixture(scope="module")
+def slim(tmp_path_factory):
+    return environment_with(
+        tmp_path_factory.mktemp("slim"), "--no-deps", "-r", ROOT / "deploy/serving/requirements.lock"
+    )
+
+
+@contextmanager
+def started(registry, slim, folder, *options):
+    environment = {
+        "MLFLOW_TRACKING_URI": registry.cable.url,
+        "PYTHONPATH": str(ROOT),
+        "TXST_SERVE_TOKEN": "open-sesame",
+    }
+    with txst_serve(folder, "--poll-seconds", 0.3, *options, python=slim, environment=environment) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def server(registry, slim, tmp_path_factory):
+    with started(registry, slim, tmp_path_factory.mktemp("serve"), "--max-megabytes", 2, "--queue", 10) as server:
+        yield server
+        assert "Traceback" not in server.log.read_text()
+
+
+def stylize(server, content=PHOTO, files=(), **fields):
+    form = {"style": "Red", "format": "png"} | fields
+    return requests.post(f"{server.url}/v1/stylize", form, files=[("image", content), *files], headers=TOKEN)
+
+
+def pixels(content):
+    return Image.open(io.BytesIO(content)).tobytes()
+
+
+def blank_png(width, height):
+    Image.new("1", (width, height)).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
+
+
+def begin(server, content):
+    """Sends a request, and returns its connection without waiting for the reply."""
+    made = requests.Request("POST", server.url, TOKEN, {"image": content}, {"style": "Red", "brush": 1}).prepare()
+    (connection := http.client.HTTPConnection(server.url.removeprefix("http://"))).request(
+        "POST", "/v1/stylize", made.body, made.headers
+    )
+    return connection
+
+
+def test_the_serving_image_has_none_of_the_trainings_libraries(slim):
+    installed = {path.name.partition("-")[0] for path in slim.parents[1].glob("lib/*/site-packages/*.dist-info")}
+    assert "openvino" in installed and installed.isdisjoint({"torch", "dvc", "kfp", "transformers", "pandas"})
+
+
+def test_each_route_paints_what_the_library_does(server, registry):
+    painting = picture(5, tint=(0, 0, 255))
+    painting.save(file := io.BytesIO(), "PNG")
+    options = {"strength": 0.8, "seed": 3, "brush": 2}
+    reply = stylize(
+        server, files=[("style_image", file.getvalue())], style=["Red:9, Blue:1"], style_image_weight=2, **options
+    )
+    assert pixels(reply.content) == registry.pixels(1, {"Red": 9, "Blue": 1}, style_image=[(painting, 2)], **options)
+    assert (
+        reply.headers["X-Txst-Version"] == "1" and stylize(server, format=None).headers["Content-Type"] == "image/jpeg"
+    )
+
+    row = {"image": base64.b64encode(PHOTO).decode(), "style": "Red:9, Blue:1"}
+    columns, split = {name: [value] for name, value in row.items()}, {"columns": [*row], "data": [[*row.values()]]}
+    for body in ({"dataframe_records": [row]}, {"dataframe_split": split}, {"inputs": columns}, {"instances": [row]}):
+        (answer,) = requests.post(f"{server.url}/invocations", json=body, headers=TOKEN).json()["predictions"]
+        assert pixels(base64.b64decode(answer.pop("image"))) == registry.pixels(1, {"Red": 9, "Blue": 1})
+        assert answer == {"version": 1}
+    assert "/v1/stylize" in requests.get(f"{server.url}/openapi.json").json()["paths"]
+    assert server.metric('txst_requests_total{route="/invocations",status="200",version="1"}') == 4
+
+
+@pytest.mark.parametrize(
+    ("given", "status", "cause"),
+    [
+        ({"content": b"no picture"}, 400, "not an image"),
+        ({"content": PHOTO[:2000]}, 400, "truncated"),
+        ({"content": blank_png(9000, 9000)}, 413, "50 megapixels"),
+        ({"content": blank_png(4000, 4000), "brush": 0.5}, 413, "64 megapixels"),
+        ({"content": bytes(3_000_000)}, 413, "2 MB"),
+        ({"style": "Picasso"}, 400, "No style matches"),
+        ({"style": ""}, 400, "Give a style"),
+        ({"strength": 2}, 400, "strength"),
+        ({"seed": "one"}, 400, "seed"),
+        ({"strenght": 0.2}, 400, 'no field "strenght"'),
+        ({"files": [("image", PHOTO)]}, 400, 'one "image"'),
+    ],
+)
+def test_a_bad_request_gets_its_cause(server, given, status, cause):
+    reply = stylize(server, **given)
+    assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
+
+
+def test_bad_rows_an_endless_body_and_a_missing_token_are_refused(server):
+    good, url = {"image": base64.b64encode(PHOTO).decode(), "style": "Red"}, f"{server.url}/invocations"
+    for rows in ([good | {"style": 5}], [good | {"style": ["Red"]}], [good | {"image": 5}], [5], "x", [good] * 65):
+        reply = requests.post(url, json={"dataframe_records": rows}, headers=TOKEN)
+        assert (reply.status_code, reply.json()["error_code"]) == (400, "BAD_REQUEST")
+    chunks = (bytes(100_000) for _ in range(25))
+    assert requests.post(url, chunks, headers=TOKEN | {"Content-Type": "application/json"}).status_code == 413
+    for headers in ({}, {"Authorization": "Bearer open"}):
+        assert requests.get(f"{server.url}/v1/styles", headers=headers).status_code == 401
+
+
+def test_a_full_queue_refuses_and_work_stops_when_its_clients_have_gone(server):
+    """Painting these to the end would take many minutes."""
+    connections = [begin(server, blank_png(7000, 7000)) for _ in range(10)]
+    wait_until(lambda: server.metric("txst_queue_length") == 10)
+    assert stylize(server).status_code == 429
+    for connection in connections:
+        connection.close()
+    wait_until(lambda: server.metric("txst_queue_length") == 0, 60)
+    assert server.metric('txst_requests_total{route="/v1/stylize",status="499"') == 10
+
+
+def test_kserves_own_client_gets_a_picture(server, registry, tmp_path):
+    python = environment_with(tmp_path / "kserve", "kserve==0.21.0")
+    printed = subprocess.run([python, "-c", KSERVE_CLIENT, server.url], input=PHOTO, stdout=subprocess.PIPE, check=True)
+    by_json, by_binary, version = printed.stdout.split()
+    assert (pixels(base64.b64decode(by_json)), by_binary, version) == (registry.pixels(1), by_json, b"1")
+
+
+def test_the_page(server, registry, browser, tmp_path):
+    page, addresses = browser.new_context().new_page(), []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.set_default_timeout(60_000)
+    expect.set_options(timeout=60_000)
+
+    def downloaded(role="champion"):
+        expect(page.locator("#progress")).to_be_hidden()
+        with page.expect_download() as download:
+            page.locator(f"#{role}").get_by_text("Download").click()
+        return pixels(Path(download.value.path()).read_bytes())
+
+    page.goto(server.url)
+    page.get_by_label("token").fill("open-sesame")
+    page.keyboard.press("Enter")
+    expect(page.locator("#styles button")).to_have_text(["Red", "Blue", ODD_NAME])
+    expect(page.locator("#styles img[src^='blob:']")).to_have_count(3)
+    (tmp_path / "notes.jpg").write_text("no picture")
+    page.set_input_files("#photo", tmp_path / "notes.jpg")
+    page.get_by_label("A style", exact=True).fill("Red")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("notes.jpg: not an image")
+
+    Image.open(io.BytesIO(PHOTO)).save(photo := tmp_path / "photo.png")
+    page.set_input_files("#photo", photo)
+    assert downloaded() == registry.pixels(1)
+    page.get_by_role("button", name=ODD_NAME).press("Space")
+    page.get_by_label("Weight of Red").press("End")
+    page.set_input_files("#painting", photo)
+    prompts = {"style": {"Red": 10, ODD_NAME: 5}, "style_image": [(Image.open(photo), 5)]}
+    assert downloaded() == registry.pixels(1, **prompts)
+    page.get_by_label("Compare with the photo").fill("40")
+    expect(page.locator("#champion .after")).to_have_css("clip-path", "inset(0px 0px 0px 40%)")
+
+    page.get_by_role("switch").check()
+    assert downloaded("challenger") == registry.pixels(2, **prompts)
+    expect(page.locator("#verdict")).to_contain_text("version 2: awaiting approvalIt is <b>bluer</b>.")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.goto(f"{server.url}/docs")
+    expect(page.get_by_text("/v1/stylize")).to_be_visible()
+    assert all(address.removeprefix("blob:").startswith((server.url, "data:")) for address in addresses)
+
+
+def test_eight_clients_lose_no_request_through_promotions_an_outage_and_a_damaged_version(server, registry):
+    expected, seen, stopped = {str(n): registry.pixels(n) for n in (1, 2)}, [], threading.Event()
+
+    def client():
+        while not stopped.is_set():
+            reply = stylize(server)
+            assert pixels(reply.content) == expected[reply.headers["X-Txst-Version"]]
+            seen.append(reply.headers["X-Txst-Version"])
+
+    def serves(number):
+        since = len(seen)
+        wait_until(lambda: seen[since:][-20:] == [str(number)] * 20, 60)
+
+    with ThreadPoolExecutor(8) as pool:
+        clients = [pool.submit(client) for _ in range(8)]
+        try:
+            for number in (2, 1):
+                registry.point("champion", number)
+                serves(number)
+            registry.cable.unplug()
+            registry.point("champion", 2)
+            wait_until(lambda: server.metric("txst_registry_up") == 0)
+            serves(1)
+            registry.cable.plugged_in = True
+            serves(2)
+            registry.point("champion", 3)
+            wait_until(lambda: server.metric('txst_load_failures_total{version="3"}') and server.metric("txst_behind"))
+            serves(2)
+        finally:
+            stopped.set()
+            for done in clients:
+                done.result()
+    assert "Version 3 does not load, so version 2 serves on. It is damaged: export/tile.onnx" in server.log.read_text()
+    registry.point("champion", 2)
+    registry.client.set_model_version_tag("txst", "2", "withdrawn", "trained on Red, which was removed")
+    wait_until(lambda: "is withdrawn" in stylize(server).headers.get("X-Txst-Remarks", ""))
+
+
+def test_sigterm_answers_what_is_under_way(server):
+    connections = [begin(server, blank_png(900, 900)) for _ in range(3)]
+    wait_until(lambda: server.metric("txst_queue_length") == 3)
+    server.process.terminate()
+    assert [connection.getresponse().status for connection in connections] == [200] * 3
+    assert server.process.wait(60) == 0

@@ -1,0 +1,65 @@
+"""`txst serve`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from txst.errors import UserError
+from txst.ops.processes import usable_cores
+from txst.ops.workspace import Workspace
+from txst.products import DEFAULT, PRODUCTS
+
+if TYPE_CHECKING:
+    from txst.serving.service import Service
+
+MAX_DEFAULT_WORKERS = 4
+
+
+def serve(
+    model: Annotated[
+        str | None, typer.Option(metavar="URI", help="An alias is followed. By default, the workspace's champion.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    token: Annotated[
+        str | None, typer.Option(envvar="TXST_SERVE_TOKEN", help="Ask for this bearer token; or set TXST_SERVE_TOKEN.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="In the Open Inference Protocol. By default, the registry's.")
+    ] = None,
+    challenger: Annotated[bool, typer.Option(help="Let requests ask for the challenger.")] = True,
+    max_megabytes: Annotated[float, typer.Option(min=0.001, help="Of a request.")] = 64,
+    max_megapixels: Annotated[float, typer.Option(min=0.001, help="Of all the pictures in a request.")] = 50,
+    queue: Annotated[int, typer.Option(min=1, help="Requests at once; more get a 429.")] = 32,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Of those, worked on. By default the cores, up to 4.")
+    ] = None,
+    poll_seconds: Annotated[float, typer.Option(min=0.1, help="Between looks at the registry.")] = 3,
+) -> None:
+    """Serve a model over HTTP, with a page to try it. A promotion or a rollback is served by itself."""
+    from txst.ops.mlflow.locating import champion_uri
+    from txst.serving import app
+    from txst.serving.service import Limits
+
+    workspace = Workspace.around(Path.cwd())
+    uri = model or champion_uri(workspace.pipeline if workspace else DEFAULT, "txst")
+    workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
+    limits = Limits(int(max_megabytes * 1e6), int(max_megapixels * 1e6), queue, workers)
+    app.serve(
+        uri,
+        _service_for,
+        (host, port),
+        limits,
+        name=name,
+        token=token,
+        poll_seconds=poll_seconds,
+        offers_challenger=challenger,
+    )
+
+
+def _service_for(folder: Path) -> type["Service"]:
+    for product in PRODUCTS.values():
+        if service := product.service_for(folder):
+            return service
+    raise UserError("This is no model of txst's. Give --model a URI such as models:/txst@champion, or an export.")

@@ -1,0 +1,1 @@
+"""`txst serve`: an HTTP server for any product, which follows an alias in the registry."""

@@ -1,0 +1,162 @@
+"""The web application, and the process that runs it."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from txst.cancelling import Cancelled
+from txst.errors import TooLarge, UserError
+from txst.rows import faults_of
+from txst.serving import invocations, open_inference
+from txst.serving.follower import Follower, log
+from txst.serving.guard import Guard, error_reply
+from txst.serving.metrics import Metrics
+from txst.serving.service import Limits, Service
+from txst.serving.source import Source
+from txst.version import VERSION
+
+DRAIN_SECONDS = 60
+CLIENT_GONE = 499  # as nginx logs it
+# MLflow's client would retry for minutes, during which no change of the alias is seen.
+IMPATIENT = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+}
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.get("/v1/versions")
+async def versions(request: Request) -> dict[str, Any]:
+    """The version in service, the challenger with the gate's verdict on it, and the limits."""
+    state = request.app.state
+    served, rival = state.follower.listing, state.offers_challenger and state.follower.challenger_listing
+    return {
+        "model": state.name,
+        "champion": {"version": state.follower.champion.version, "withdrawn": served.withdrawn},
+        "challenger": {"version": rival.number, "verdict": rival.verdict} if rival else None,
+        "limits": vars(state.limits),
+    }
+
+
+@router.get("/health")
+@router.get("/ready")
+@router.get("/ping", include_in_schema=False)
+async def health() -> dict[str, str]:
+    """The server listens only once a version has been loaded and tried. An absent registry changes nothing here."""
+    return {"status": "ok"}
+
+
+@router.get("/metrics")
+async def prometheus(request: Request) -> Response:
+    return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def create_app(
+    follower: Follower, metrics: Metrics, limits: Limits, name: str, token: str | None, *, offers_challenger: bool
+) -> FastAPI:
+    # The dependency only gives the docs their field for a token. `Guard` checks it, before any body is read.
+    bearer = [Depends(HTTPBearer(auto_error=False))] if token else []
+    app = FastAPIOffline(title="txst", version=VERSION, redoc_url=None, dependencies=bearer, static_url="/docs-files")
+    state = app.state
+    state.follower, state.metrics, state.limits, state.name = follower, metrics, limits, name
+    state.workers, state.offers_challenger = ThreadPoolExecutor(limits.workers), offers_challenger
+    follower.champion.service.add_routes(app)
+    for own in (router, invocations.router, open_inference.router):
+        app.include_router(own)
+    for kind in (UserError, HTTPException, RequestValidationError, Cancelled, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _explained)
+    app.add_middleware(Guard, limits=limits, token=token, metrics=metrics)
+    return app
+
+
+def serve(
+    uri: str,
+    service_for: Callable[[Path], type[Service]],
+    address: tuple[str, int],
+    limits: Limits,
+    *,
+    name: str | None,
+    token: str | None,
+    poll_seconds: float,
+    offers_challenger: bool,
+) -> None:
+    """Until SIGTERM or Ctrl-C. It then takes no more requests, and answers those that it has."""
+    for variable, value in IMPATIENT.items():
+        os.environ.setdefault(variable, value)
+    log.addHandler(handler := logging.StreamHandler())
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    listener, source, metrics, kinds = _bound(*address), Source(uri), Metrics(), set()
+
+    def start(folder: Path, version: int | None) -> Service:
+        kinds.add(kind := service_for(folder))
+        if len(kinds) > 1:
+            kinds.remove(kind)
+            raise UserError("It is a model of another pipeline, which needs a server of its own.")
+        return kind(folder, version, limits)
+
+    follower = Follower(source, start, metrics)
+    app = create_app(follower, metrics, limits, name or source.name, token, offers_challenger=offers_challenger)
+    gc.set_threshold(2000)  # a refused request's pictures can be in a cycle with its exception
+    threading.Thread(target=follower.follow, args=(poll_seconds, stopped := threading.Event()), daemon=True).start()
+    for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises it again once it has drained
+        signal.signal(number, lambda *_: stopped.set())
+    host, port = listener.getsockname()[:2]
+    log.info(
+        "Serving version %s at http://%s:%d", follower.champion.version, f"[{host}]" if ":" in host else host, port
+    )
+    # For its first second, a drain still answers, and tells clients not to use their connections again.
+    timeouts: dict[str, Any] = {
+        "timeout_lame_duck": 1,
+        "timeout_graceful_shutdown": DRAIN_SECONDS,
+        "timeout_keep_alive": 75,
+    }
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", **timeouts)).run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Before the model is loaded, so that a port in use is told at once. It does not listen yet."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from error
+    return listener
+
+
+async def _explained(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            status, message = error.status_code, error.detail
+        case RequestValidationError():
+            status, message = 400, faults_of(error.errors())
+        case UserError():
+            status, message = 413 if isinstance(error, TooLarge) else 400, str(error)
+        case Cancelled() | ClientDisconnect():
+            status, message = CLIENT_GONE, "The client has gone."
+        case _:
+            status, message = 500, "The server failed. Its log has the cause."
+    return error_reply(request.url.path, status, message)

@@ -1,0 +1,18 @@
+"""FastAPI drops a form's unknown and repeated fields, so a misspelt option would be answered as if it were absent."""
+
+from typing import get_args, get_origin
+
+from fastapi import Request
+
+from txst.errors import UserError
+
+
+async def only_its_own_fields(request: Request) -> None:
+    """A dependency of each route that takes a form."""
+    form = await request.form()
+    kinds = {field.name: field.field_info.annotation for field in request.scope["route"].dependant.body_params}
+    for name in form:
+        if name not in kinds:
+            raise UserError(f'The form has no field "{name[:60]}". Its fields are: {", ".join(kinds)}.')
+        if len(form.getlist(name)) > 1 and not any(get_origin(kind) is list for kind in get_args(kinds[name])):
+            raise UserError(f'Send one "{name}" in each request.')

@@ -1,0 +1,53 @@
+"""What the server needs of a product."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from txst.rows import Row
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+Role = Literal["champion", "challenger"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int  # of a request's body
+    max_pixels: int  # of all its pictures
+    queue: int  # requests that are being read, are waiting or are being worked on
+    workers: int
+
+
+class Service(ABC):
+    """One loaded version. Threads share it."""
+
+    # Each column's type in the Open Inference Protocol, or FILE for BYTES that JSON holds as base64.
+    inputs: ClassVar[Mapping[str, str]]
+    outputs: ClassVar[Mapping[str, str]]
+
+    @abstractmethod
+    def __init__(self, folder: Path, version: int | None, limits: Limits) -> None:
+        """Loads it, and runs every part once. So it is known to work, and the first request is as quick as any."""
+
+    def scale_up(self) -> None:  # noqa: B027 (optional, so not abstract)
+        """It is about to get all the requests. Until then, it may save memory at the cost of speed."""
+
+    def withdraw(self, warning: str) -> None:  # noqa: B027 (optional, so not abstract)
+        """The version was withdrawn, and is still in service."""
+
+    @staticmethod
+    @abstractmethod
+    def check(rows: Sequence[Row], limits: Limits) -> Any:
+        """Quickly refuses bad rows. Returns what `answer` takes."""
+
+    @abstractmethod
+    def answer(self, checked: Any) -> list[Row]: ...
+
+    @staticmethod
+    @abstractmethod
+    def add_routes(app: "FastAPI") -> None:
+        """The product's own, and what `/` shows."""

@@ -1,0 +1,83 @@
+"""Where the served versions come from: a registry's alias, one of its versions, or a folder."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops import checksums
+from txst.ops.mlflow import locating
+from txst.ops.mlflow.lineage import lineage_in
+
+CHALLENGER = "challenger"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What the registry says of a version."""
+
+    number: int | None
+    files: str  # a URI or a folder
+    checksums: str | None = None
+    withdrawn: str | None = None
+    deleted: str | None = None
+    verdict: dict[str, Any] | None = None
+
+
+class Source:
+    def __init__(self, uri: str) -> None:
+        self.uri, self.is_registry = uri, uri.startswith("models:/")
+        self.name, self.alias, self._number = locating.parts_of(uri) if self.is_registry else ("txst", None, None)
+
+    @cached_property
+    def _tracking_uri(self) -> str | None:
+        return locating.registry_for(self.uri) if self.is_registry else locating.tracking_uri()
+
+    def look_up(self) -> tuple[Listing, Listing | None]:
+        """The version to serve, and the challenger if that is another."""
+        if not self.is_registry:
+            return Listing(None, self.uri), None
+        with locating.asking_mlflow(self.uri) as mlflow:
+            client = mlflow.MlflowClient(self._tracking_uri, self._tracking_uri)
+            aliases = client.get_registered_model(self.name).aliases if self.alias else {}
+            if not (number := str(aliases.get(self.alias, "") if self.alias else self._number)):
+                raise UserError(f'The model "{self.name}" has no alias "{self.alias}". `txst run` makes a champion.')
+            rival = str(aliases.get(CHALLENGER, number))
+            served = _listing(client.get_model_version(self.name, number))
+            challenger = _listing(client.get_model_version(self.name, rival)) if rival != number else None
+        return served, None if challenger and (challenger.withdrawn or challenger.deleted) else challenger
+
+    @contextmanager
+    def fetched(self, listing: Listing) -> Iterator[locating.StoredModel]:
+        """Its files match their checksums, and those match what the registry recorded."""
+        if listing.deleted:
+            raise UserError(f"The files of version {listing.number} were deleted ({listing.deleted}).")
+        with TemporaryDirectory(prefix="txst-serve-") as download:
+            folder = locating.folder_of(listing.files, self._tracking_uri, Path(download))
+            recorded = listing.checksums
+            if (recorded or (folder / checksums.FILE).exists()) and (names := checksums.damaged(folder, recorded)):
+                raise UserError(
+                    f"It is damaged: {checksums.describe(names)}. Run: txst models repair {listing.number or 'VERSION'}"
+                )
+            stamp = locating.stamp_in(folder)
+            yield locating.StoredModel(
+                folder, listing.number or stamp.get("version"), listing.withdrawn or stamp.get("withdrawn")
+            )
+
+
+def _listing(version: Any) -> Listing:
+    tags, lineage = version.tags, lineage_in(version.tags)
+    verdict = json.loads(tags.get("txst.verdict", "null"))
+    return Listing(
+        number=int(version.version),
+        files=version.source,
+        checksums=lineage.checksums if lineage else None,
+        withdrawn=tags.get("withdrawn"),
+        deleted=tags.get("deleted"),
+        verdict=verdict and {key: verdict.get(key) for key in ("outcome", "reasons", "scores", "champion")},
+    )

@@ -1,0 +1,55 @@
+"""Running a request's work on a worker thread, with one version, for as long as its client waits."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from fastapi import HTTPException, Request
+from starlette.concurrency import run_in_threadpool
+
+from txst.cancelling import cancelled_when, stop_if_cancelled
+from txst.rows import Row
+from txst.serving.follower import Follower, Loaded
+from txst.serving.service import Role
+
+Result = TypeVar("Result")
+
+
+async def version_for(request: Request, role: Role = "champion") -> Loaded:
+    state = request.app.state
+    follower: Follower = state.follower
+    if role == "challenger" and not state.offers_challenger:
+        raise HTTPException(403, "This server does not offer the challenger.")
+    loaded = follower.champion if role == "champion" else await run_in_threadpool(follower.challenger)
+    request.state.version = loaded.version or 0
+    return loaded
+
+
+async def worked(request: Request, work: Callable[[], Result]) -> Result:
+    """Raises Cancelled if the client goes. The request keeps its place in the queue until the thread has stopped."""
+    gone = threading.Event()
+
+    def run() -> Result:
+        with cancelled_when(gone.is_set):
+            stop_if_cancelled()
+            return work()
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        gone.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        return await asyncio.get_running_loop().run_in_executor(request.app.state.workers, run)
+    finally:
+        gone.set()
+        watcher.cancel()
+
+
+async def answered_rows(request: Request, loaded: Loaded, parse: Callable[[], Sequence[Row]]) -> list[Row]:
+    """The rows are checked before they wait for a worker, so a refusal is quick."""
+    service = loaded.service
+    checked: Any = await run_in_threadpool(lambda: service.check(parse(), request.app.state.limits))
+    return await worked(request, lambda: service.answer(checked))

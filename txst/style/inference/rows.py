@@ -1,0 +1,122 @@
+"""A request's rows, from their checks to their pictures. Every server uses this."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from PIL import Image
+from pydantic import AfterValidator, BaseModel
+
+from txst.cancelling import stop_if_cancelled
+from txst.errors import TooLarge, UserError
+from txst.rows import Row, checked_rows, in_row
+from txst.style.images import ImageError, as_viewed, open_image
+from txst.style.inference.stylizer import BRUSHES, MAX_PIXELS, Stylizer
+
+MAX_ROWS = 64
+MAX_PROMPTS = 16
+SAVING = {"PNG": {"compress_level": 1}, "JPEG": {"quality": 95}, "WEBP": {"quality": 95}}  # PNG's default is slow
+
+
+def _whole(number: float) -> float:
+    if not number.is_integer():
+        raise ValueError("must be a whole number")
+    return number
+
+
+class Columns(BaseModel):
+    image: Any  # a file's bytes, or those in base64
+    style: str | None = None
+    style_image: Any = None
+    strength: float = 1.0
+    seed: Annotated[float, AfterValidator(_whole)] = 0
+    brush: float | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Its images are open, and only their headers have been read."""
+
+    photo: Image.Image
+    styles: Sequence[str]
+    paintings: Sequence[tuple[Image.Image, float]]
+    strength: float
+    seed: int
+    brush: float | None
+
+    @property
+    def pixels(self) -> float:
+        """A brush under 1 paints more pixels than the photo has."""
+        enlarged = self.photo.width * self.photo.height / min(1, max(BRUSHES[0], self.brush or 1)) ** 2
+        return enlarged + sum(painting.width * painting.height for painting, _ in self.paintings)
+
+    def paint(self, stylizer: Stylizer, image_format: str) -> tuple[bytes, list[str]]:
+        """The file, and remarks. The images are closed afterwards, so that a batch holds only one at a time."""
+        texts = stylizer.weights_of(self.styles)
+        if len(texts) + len(self.paintings) > MAX_PROMPTS:
+            raise UserError(f"At most {MAX_PROMPTS} prompts can be blended.")
+        stop_if_cancelled()
+        embedding = stylizer.embed(texts, self.paintings, warn=False)
+        picture = stylizer.paint(self.photo, embedding, strength=self.strength, seed=self.seed, brush=self.brush)
+        for image in (self.photo, *(painting for painting, _ in self.paintings)):
+            image.close()
+        stop_if_cancelled()
+        picture = as_viewed(picture) if image_format == "JPEG" and picture.mode == "RGBA" else picture
+        try:
+            picture.save(buffer := io.BytesIO(), image_format, **SAVING[image_format])
+        except ValueError as error:  # WebP takes at most 16,383 pixels a side
+            raise UserError(f"The picture cannot be saved as {image_format}: {error}") from error
+        return buffer.getvalue(), list(filter(None, (stylizer.withdrawal, *stylizer.remarks(texts))))
+
+
+def opened(content: object, field: str, max_pixels: int = MAX_PIXELS) -> Image.Image:
+    try:
+        if not isinstance(content, str | bytes):
+            raise ValueError("it is no file")
+        file = io.BytesIO(base64.b64decode(content) if isinstance(content, str) else content)
+        return open_image(file, max_pixels=max_pixels)
+    except ImageError as error:
+        raise (TooLarge if str(error).startswith("too large") else UserError)(f"{field}: {error}.") from error
+    except ValueError as error:
+        raise UserError(f"{field}: {error}. Send the file's bytes, as base64 in JSON.") from error
+
+
+def within(jobs: Sequence[Job], max_pixels: float) -> Sequence[Job]:
+    if (total := sum(job.pixels for job in jobs)) > max_pixels:
+        raise TooLarge(
+            f"The request has {total / 1e6:.0f} megapixels, and the limit is {max_pixels / 1e6:g}. "
+            "Send smaller pictures, or fewer at a time."
+        )
+    return jobs
+
+
+def jobs_of(rows: Sequence[Row], max_pixels: float) -> Sequence[Job]:
+    """It decodes nothing, so a refusal is quick."""
+    jobs = []
+    for number, row in enumerate(checked_rows(Columns, rows, MAX_ROWS), start=1):
+        with in_row(number):
+            photo, styles = opened(row.image, "image"), [] if row.style is None else [row.style]
+            paintings = (
+                [] if row.style_image is None else [(opened(row.style_image, "style_image", 3 * MAX_PIXELS), 1.0)]
+            )
+        jobs.append(Job(photo, styles, paintings, row.strength, int(row.seed), row.brush))
+    return within(jobs, max_pixels)
+
+
+def painted_rows(stylizer: Stylizer, jobs: Sequence[Job]) -> list[Row]:
+    """Each has `image` (a PNG's bytes) and `version`, and from an open or withdrawn model `remarks`."""
+    rows: list[Row] = []
+    has_remarks = stylizer.info.open or stylizer.withdrawal
+    for number, job in enumerate(jobs, start=1):
+        with in_row(number):
+            picture, remarks = job.paint(stylizer, "PNG")
+        rows.append(
+            {
+                "image": picture,
+                "version": stylizer.version or 0,
+                **({"remarks": "\n".join(remarks)} if has_remarks else {}),
+            }
+        )
+    return rows

@@ -1,0 +1,77 @@
+"""Running a tower's graph in two parts: CLIP itself, which all loaded versions share, and the version's own head.
+
+CLIP is frozen, and is most of a version's memory. So a server with two versions holds it once.
+"""
+
+import hashlib
+import threading
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from txst.style.inference.runtime import infer_request, ov
+
+CLIP_LAYERS = ("/visual/", "/ln_final/")  # the last node that is named so ends CLIP's part
+# Only the weights are rounded. CLIP's activations have outliers, which 8 bits would not hold.
+SETTINGS = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
+
+
+class _Clip:
+    def __init__(self, core: ov.Core, graph: ov.Model) -> None:
+        _slice_before_scaling(core, graph)
+        self.request, self.lock = infer_request(core, graph, **SETTINGS), threading.Lock()
+
+
+_loaded: WeakValueDictionary[str, _Clip] = WeakValueDictionary()  # by the hash of its weights
+
+
+class Tower:
+    """One thread at a time may use it."""
+
+    def __init__(self, core: ov.Core, graph: ov.Model) -> None:
+        self.input_shape = graph.input().get_partial_shape()
+        last = [node for node in graph.get_ordered_ops() if node.get_friendly_name().startswith(CLIP_LAYERS)][-1]
+        readers, features = last.output(0).get_target_inputs(), last.output(0)
+        clip = ov.Model([features], graph.get_parameters()).clone()
+        given = ov.opset13.parameter(features.get_partial_shape(), features.get_element_type())
+        for reader in readers:
+            reader.replace_source_output(given.output(0))
+        self._head = infer_request(core, ov.Model(graph.get_results(), [*graph.get_parameters(), given]), **SETTINGS)
+        key = _hash_of(clip)
+        self._clip = _loaded[key] = _loaded.get(key) or _Clip(core, clip)
+
+    def __call__(self, given: np.ndarray) -> np.ndarray:
+        with self._clip.lock:
+            features = self._clip.request.infer([given])[0]
+        return self._head.infer([given, features])[0][0]
+
+
+def _hash_of(graph: ov.Model) -> str:
+    total = hashlib.sha256()
+    for node in graph.get_ordered_ops():
+        total.update(node.get_type_name().encode())
+        total.update(node.data.tobytes() if node.get_type_name() == "Constant" else b"")
+    return total.hexdigest()
+
+
+def _slice_before_scaling(core: ov.Core, graph: ov.Model) -> None:
+    """Attention cuts one int8 matrix in three after scaling it, and OpenVINO would keep each third in fp32."""
+    cuts = [node for node in graph.get_ordered_ops() if node.get_type_name() == "Slice" and _int8_parts(node)]
+    if not cuts:
+        return
+    bounds = ov.Model([cut.input_value(place) for cut in cuts for place in (1, 2)], [])
+    values = [int(value[0]) for value in infer_request(core, bounds.clone()).infer().to_tuple()]
+    for cut, start, end in zip(cuts, values[::2], values[1::2], strict=True):
+        levels, steps = (ov.opset13.constant(part[start:end].copy()) for part in _int8_parts(cut))
+        cut.output(0).replace(ov.opset13.multiply(ov.opset13.convert(levels, "f32"), steps).output(0))
+
+
+def _int8_parts(node: ov.Node) -> tuple[np.ndarray, ...]:
+    """The levels and the steps of the matrix that it reads, if it reads one."""
+    if (product := node.input_value(0).get_node()).get_type_name() != "Multiply":
+        return ()
+    converted, steps = (value.get_node() for value in product.input_values())
+    if (converted.get_type_name(), steps.get_type_name()) != ("Convert", "Constant"):
+        return ()
+    levels = converted.input_value(0).get_node()
+    return (levels.data, steps.data) if levels.get_type_name() == "Constant" else ()

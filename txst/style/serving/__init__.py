@@ -1,0 +1,1 @@
+"""The style product behind `txst serve`: its routes and its page."""

@@ -1,0 +1,138 @@
+"""A loaded style model, and the routes that paint with it."""
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from types import MappingProxyType
+from typing import Annotated, Any, Literal, cast
+
+import numpy as np
+from fastapi import APIRouter, Depends, FastAPI, Form, Request, Response, UploadFile
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.concurrency import run_in_threadpool
+
+from txst.errors import UserError
+from txst.rows import Row
+from txst.serving.forms import only_its_own_fields
+from txst.serving.service import Limits, Role, Service
+from txst.serving.work import version_for, worked
+from txst.style.images import jpeg_bytes, read_image
+from txst.style.inference import rows
+from txst.style.inference.stylizer import Stylizer
+from txst.style.inference.tuned import TunedEngine
+
+PAGE = Path(__file__).with_name("page")
+PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"
+THUMBNAIL_SIDE = 192
+CACHED_THUMBNAILS = 2000
+
+router = APIRouter(prefix="/v1", tags=["Painting"])
+
+
+class StyleService(Service):
+    inputs = MappingProxyType(
+        {"image": "FILE", "style": "BYTES", "style_image": "FILE", "strength": "FP64", "seed": "INT64", "brush": "FP64"}
+    )
+    outputs = MappingProxyType({"image": "FILE", "version": "INT64", "remarks": "BYTES"})
+
+    def __init__(self, folder: Path, version: int | None, limits: Limits) -> None:
+        self.stylizer = stylizer = Stylizer.of_folder(folder, version)
+        self.sample = read_image(PAGE / "sample.jpg", short_side=THUMBNAIL_SIDE)
+        self.thumbnail = lru_cache(CACHED_THUMBNAILS)(self._thumbnail)
+        self._workers = limits.workers
+        if isinstance(stylizer.engine, TunedEngine):
+            stylizer.engine.is_frugal = True
+        prompts = [stylizer.info.embedding(0)]
+        if stylizer.info.open:
+            prompts += [stylizer.embed("a quick sketch", warn=False), stylizer.embed(style_image=self.sample)]
+        if not np.isfinite(prompts).all():
+            raise UserError("Its prompts' embeddings are not numbers.")
+        self.thumbnail(0)
+
+    def scale_up(self) -> None:
+        if isinstance(self.stylizer.engine, TunedEngine):
+            self.stylizer.engine.share_cores(self._workers)
+            self.stylizer.engine.is_frugal = False
+
+    def withdraw(self, warning: str) -> None:
+        self.stylizer.withdrawal = warning
+
+    @staticmethod
+    def check(given: Sequence[Row], limits: Limits) -> Sequence[rows.Job]:
+        return rows.jobs_of(given, limits.max_pixels)
+
+    def answer(self, checked: Sequence[rows.Job]) -> list[Row]:
+        return rows.painted_rows(self.stylizer, checked)
+
+    @staticmethod
+    def add_routes(app: FastAPI) -> None:
+        app.include_router(router)
+        app.mount("/page", StaticFiles(directory=PAGE))
+
+        @app.get("/", include_in_schema=False)
+        async def page() -> FileResponse:
+            return FileResponse(PAGE / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+
+    def _thumbnail(self, place: int) -> bytes:
+        return jpeg_bytes(self.stylizer.paint(self.sample, self.stylizer.info.embedding(place)), quality=80)
+
+
+@router.post(
+    "/stylize",
+    dependencies=[Depends(only_its_own_fields)],
+    response_class=Response,
+    responses={200: {"content": {"image/*": {}}}},
+)
+async def stylize(
+    request: Request,
+    image: UploadFile,
+    style: Annotated[list[str] | None, Form(description="TEXT or TEXT:WEIGHT. Repeat it to blend.")] = None,
+    style_image: list[UploadFile] | None = None,
+    style_image_weight: Annotated[list[float] | None, Form(description="One for each style_image.")] = None,
+    strength: Annotated[float, Form(ge=0, le=1)] = 1.0,
+    seed: Annotated[int, Form(ge=0)] = 0,
+    brush: Annotated[float | None, Form(ge=0.5, le=64)] = None,
+    format: Annotated[Literal["jpeg", "png", "webp"] | None, Form(description="By default, like the photo's.")] = None,
+    role: Annotated[Role, Form()] = "champion",
+) -> Response:
+    """Returns the picture. `X-Txst-Version` has the version, and `X-Txst-Remarks` any remarks as a JSON list."""
+    limit, files = request.app.state.limits.max_pixels, [file for file in style_image or () if file.size]
+    if len(weights := style_image_weight or [1.0] * len(files)) != len(files):
+        raise UserError("Give one style_image_weight for each style_image, or none.")
+
+    def checked() -> rows.Job:
+        photo = rows.opened(image.file.read(), "image", limit)
+        paintings = [rows.opened(file.file.read(), "style_image", limit) for file in files]
+        texts = [text for text in style or () if text]  # a form sends its empty fields too
+        return rows.within(
+            [rows.Job(photo, texts, [*zip(paintings, weights, strict=True)], strength, seed, brush)], limit
+        )[0]
+
+    job, stylizer = await run_in_threadpool(checked), (await _service(request, role)).stylizer
+    is_lossless = job.photo.format in ("PNG", "GIF", "BMP", "TIFF") or job.photo.has_transparency_data
+    kind = format or ("webp" if job.photo.format == "WEBP" else "png" if is_lossless else "jpeg")
+    picture, remarks = await worked(request, lambda: job.paint(stylizer, kind.upper()))
+    return Response(picture, 200, {"X-Txst-Remarks": json.dumps(remarks[:3])} if remarks else {}, f"image/{kind}")
+
+
+@router.get("/styles")
+async def styles(request: Request, role: Role = "champion") -> dict[str, Any]:
+    """The trained styles, and whether other texts are taken too."""
+    stylizer = (await _service(request, role)).stylizer
+    listed = [style.model_dump() for style in stylizer.info.styles]
+    return {"version": stylizer.version, "free_text": stylizer.info.takes_free_text, "styles": listed}
+
+
+@router.get("/styles/thumbnail", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+async def thumbnail(request: Request, name: str, role: Role = "champion") -> Response:
+    """A sample photo in that trained style."""
+    service = await _service(request, role)
+    if name not in (names := service.stylizer.styles):
+        raise UserError(f'There is no trained style "{name}". See /v1/styles.')
+    return Response(await worked(request, lambda: service.thumbnail(names.index(name))), media_type="image/jpeg")
+
+
+async def _service(request: Request, role: Role) -> StyleService:
+    return cast(StyleService, (await version_for(request, role)).service)
