@@ -3,8 +3,10 @@
 import sys
 
 import pytest
+import requests
 
-from tests.dubbing.marian import write_marian
+from tests.dubbing.small_models import write_marian
+from tests.servers import txst_serve
 from tests.support import Shell
 from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages
@@ -12,6 +14,8 @@ from txst.dubbing.model.translator import Translator
 from txst.dubbing.training import vocabulary
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.editing import edit_settings
+
+pytestmark = pytest.mark.usefixtures("warm")
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +72,19 @@ def test_mlflow_loads_it(sh):
         print(list(reply), reply.version[0])"""
     here = Shell(sh.folder, {"MLFLOW_TRACKING_URI": Workspace(sh.folder).tracking_uri})
     assert here(sys.executable, "-c", script).strip() == "['target', 'fits', 'version'] 1"
+
+
+def test_txst_serve_translates_lines_and_subtitles(sh):
+    with txst_serve(sh.folder) as server:
+        lines = [{"source": "Go."}, {"source": "♪", "screen": "OFF"}]
+        (first, second) = requests.post(f"{server.url}/v1/translate", json={"lines": lines}).json()["lines"]
+        assert second == {"target": "♪", "fits": True, "version": 1}
+        released = requests.post(f"{server.url}/invocations", json={"dataframe_records": lines[:1]})
+        assert released.json() == {"predictions": [first]}
+        subtitles = ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nGo.\n")
+        reply = requests.post(f"{server.url}/v1/translate/file", files={"script": subtitles})
+        assert reply.content.decode().split("\n")[1:3] == ["00:00:01,000 --> 00:00:02,000", first["target"]]
+        assert requests.post(f"{server.url}/v1/translate/file", files={"script": ("a.exe", "x")}).status_code == 400
 
 
 def test_a_malformed_corpus_is_not_added(sh):

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from tests.support import ROOT, Shell, picture, real_data
 from txst.style import images
@@ -112,3 +112,53 @@ def test_heic_is_read_without_the_gpl_encoder(tmp_path):
     pillow_heif.from_pillow(picture(0)).save(tmp_path / "photo.heic")
     script = "import sys; sys.modules['pillow_heif'] = None; from txst.style.images import read_image as read; "
     assert Shell(tmp_path)(sys.executable, "-c", script + "print(read('photo.heic').size)") == "(160, 128)\n"
+
+
+@pytest.mark.parametrize(
+    ("case", "refusal"),
+    [
+        *[(f"tiff-rotated-scrambled/in/orient6-{kind}.tif", None) for kind in ("grey", "rgba")],
+        *[(f"tiff-silently-wrong/in/{kind}.tif", None) for kind in ("grey16-miniswhite", "grey32")],
+        *[(f"jpeg-no-end-marker/in/{name}.jpg", None) for name in ("no-eoi", "no-eoi-trailer")],
+        ("tiff-silently-wrong/in/rgb16-planar.tif", "16-bit RGB in separate planes"),
+        ("tiff-called-not-an-image/in/scan.jp2", None),
+        ("tiff-called-not-an-image/in/bigtiff-be.tif", "big-endian BigTIFF"),
+        ("tiff-called-not-an-image/in/cmyk-alpha.tif", "8-bit CMYK with alpha"),
+        ("tiff-called-not-an-image/in/grey16-alpha.tif", "16-bit grey with alpha"),
+        ("tiff-called-not-an-image/in/lab16.tif", "16-bit Lab"),
+        ("tiff-called-not-an-image/in/rgb-float.tif", "32-bit floating-point RGB"),
+    ],
+)
+def test_an_odd_file_is_right_or_is_refused_by_its_kind_from_a_path_and_from_memory(case, refusal):
+    path = ROOT / "tests" / "cases" / case
+    expected = Image.open(path.parents[1] / "looks-like.png").convert("L" if "grey" in case else "RGB").convert("RGB")
+    for read in (lambda: read_image(path), lambda: viewed(path.read_bytes())):
+        if refusal:
+            with pytest.raises(ImageError, match=refusal):
+                read()
+        else:
+            assert (
+                read().size == (160, 128)
+                and distance(read().crop((80, 0, 160, 128)), expected.crop((80, 0, 160, 128))) < 6
+            )
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_line(options):
+    content = saved(picture(0), "JPEG", **options)
+    assert viewed(content[:-2]) == viewed(content) and viewed(content[:-2], short_side=30).size == (38, 30)
+    cuts = (
+        range(len(content) // 2, len(content) - 10, 37)
+        if not options
+        else [content.rfind(b"\xff\xd5"), len(content) - 60]
+    )
+    for cut in (cut for cut in cuts if cut > 0):
+        with pytest.raises(ImageError, match="truncated"):
+            viewed(content[:cut])
+
+
+def test_large_metadata_is_no_reason_to_refuse_and_another_format_is_named():
+    (history := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", "<li>saved</li>" * 400_000, zip=True)
+    assert viewed(saved(picture(0), "PNG", pnginfo=history, icc_profile=bytes(3_000_000))).size == (160, 128)
+    with pytest.raises(ImageError, match="Photoshop"):
+        viewed(b"8BPS\x00\x01" + bytes(99))

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from txst.console import JsonFlag, console, counted, print_json, print_table, some
+from txst.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
+from txst.errors import UserError
 from txst.products import PRODUCTS, product_of
 
-app = typer.Typer(help="Add, list and remove collections.", no_args_is_help=True)
-
-PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the data to DVC's remote, then the commit.")]
+app = typer.Typer(help="Add, review and remove collections.", no_args_is_help=True)
 
 
 @app.command()
@@ -22,9 +21,17 @@ def add(
     path: Annotated[str, typer.Argument(help="A folder, a zip or a tar; here, or at an s3:// or https:// address.")],
     name: Annotated[str | None, typer.Option(help="The collection's name. By default, PATH's.")] = None,
     style: Annotated[str | None, typer.Option(help="All of PATH is this one style.")] = None,
-    labels: Annotated[Path | None, typer.Option(help="A CSV or Excel table of each file's artist.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="A table of each file's artist: CSV, Excel, JSON Lines or Parquet.")
+    ] = None,
     license: Annotated[str | None, typer.Option(help="The licence of files that have none of their own.")] = None,
     push: PushFlag = False,
+    file_column: Annotated[str | None, typer.Option(help="The table's column of files, by header or number.")] = None,
+    style_column: Annotated[str | None, typer.Option(help="Its column of artists, or a field of each record.")] = None,
+    style_level: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The artist is the Nth folder of each file's path in PATH.")
+    ] = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
     from txst.ingest.transfer import ImportRequest
@@ -37,7 +44,8 @@ def add(
         if push:
             versioning.require_remotes(workspace)
         with console.status("Copying and versioning"):
-            entry, remarks = collections.add(product, ImportRequest(kind, path, style, labels, license), name)
+            columns = file_column, style_column, style_level, encoding
+            entry, remarks = collections.add(product, ImportRequest(kind, path, style, labels, license, *columns), name)
         files = counted(entry.files, product.file_noun)
         console.print(f"Added {kind}/{entry.name}: {files}. Layout: {entry.layout}.")
         if entry.classes:
@@ -48,6 +56,25 @@ def add(
         if push:
             sharing.push(workspace)
             console.print("Pushed.")
+
+
+@app.command()
+def inbox(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is waiting.")] = False,
+    push: PushFlag = False,
+) -> None:
+    """Take in the complete deliveries at inbox.url now, as a scheduled run does."""
+    from txst.pipeline import inbox as deliveries
+
+    product = product_of()
+    if not product.params.inbox.url:
+        raise UserError("There is no inbox. Set inbox.url in params.yaml to a folder or a bucket.")
+    if not (lines := deliveries.waiting(product)):
+        console.print("Nothing is waiting in the inbox.")
+    elif dry_run:
+        console.print("\n".join(lines))
+    else:
+        deliveries.take_in(product, console.print, push=push)
 
 
 @app.command("list")
@@ -102,9 +129,12 @@ def remove(
         else:
             console.print(f"Removed the style {removal.excluded.name}, also from later deliveries.")
         if removal.withdrawn:
-            console.print(f"Withdrawn versions: {some([str(version.number) for version in removal.withdrawn])}")
-        if any("champion" in version.aliases for version in removal.withdrawn):
-            console.print("The champion is one of them, and stays in service until a run or a rollback replaces it.")
+            console.print(f"Withdrawn versions: {some([version.title for version in removal.withdrawn])}")
+        for champion in (version for version in removal.withdrawn if "champion" in version.aliases):
+            where, way = (f" in {champion.registry}", "a promotion") if champion.registry else ("", "a run")
+            console.print(
+                f"The champion{where} is one of them, and stays in service until {way} or a rollback replaces it."
+            )
         if push:
             sharing.push(workspace)
             console.print("Pushed.")

@@ -1,11 +1,13 @@
 """`txst dub`."""
 
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from txst.console import JsonFlag, console, counted, print_json, print_table
+from txst.console import EncodingOption, JsonFlag, console, counted, print_json, print_table
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
@@ -17,7 +19,7 @@ app = typer.Typer(help="Translate, score and analyse dubbing scripts.", no_args_
 
 @app.command()
 def translate(
-    script: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, SRT, WebVTT, DAPT or plain text.")],
+    script: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, SRT, WebVTT, ASS, TTML or plain text.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="A file of the same format.")],
     model: Annotated[
         str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
@@ -28,11 +30,12 @@ def translate(
     ] = None,
     fit_by: Annotated[Literal["syllables", "characters"] | None, typer.Option(help="What rescoring counts.")] = None,
     ratio: Annotated[float | None, typer.Option(min=0.1, max=10, help="Source over target to aim for.")] = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
     from rich.progress import Progress
 
-    from txst.dubbing.formats import open_script, write_script
+    from txst.dubbing.formats import decoder_for, open_script, write_script
     from txst.ops.mlflow.locating import champion_uri, model_folder
 
     if not script.is_file():
@@ -43,7 +46,9 @@ def translate(
         from txst.dubbing.model.card import Card
 
         card = Card.read(folder)
-        document, fit = open_script(script, out, card.languages), card.fit(fit_by, ratio)
+        decoder = decoder_for(card.languages, encoding)
+        document, fit = open_script(script, out, card.languages, decoder), card.fit(fit_by, ratio)
+        _remark(decoder.remarks.values())
         from txst.dubbing.inference.systems import Dubber
 
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -65,17 +70,19 @@ def translate(
 @app.command()
 def score(
     source: Annotated[Path, typer.Option(help="Subtitles, or text with a line of dialogue on each row.")],
-    reference: Annotated[Path, typer.Option(help="The human translation, line for line.")],
+    reference: Annotated[Path, typer.Option(help="The human translation: subtitles, or text line for line.")],
     output: Annotated[Path, typer.Option(help="The translation to score.")],
     as_json: JsonFlag = False,
+    encoding: EncodingOption = None,
 ) -> None:
     """BLEU, chrF and IWSLT's length compliance, each from 0 to 100."""
     from txst.dubbing.evaluation import scoring
+    from txst.ingest.text import Decoder
 
-    scores = {
-        name: round(value, 2)
-        for name, value in scoring.score(*scoring.aligned_lines(source, reference, output)).items()
-    }
+    decoder, remarks = Decoder(encoding), list[str]()
+    lines = scoring.aligned_lines(source, reference, output, decoder, remarks)
+    _remark([*decoder.remarks.values(), *remarks])
+    scores = {name: round(value, 2) for name, value in scoring.score(*lines).items()}
     if as_json:
         print_json(scores)
     else:
@@ -92,20 +99,29 @@ def analyze(
         str | None, typer.Option(metavar="en-es", help="By default, the workspace's, or en-es.")
     ] = None,
     as_json: JsonFlag = False,
+    encoding: EncodingOption = None,
 ) -> None:
     """Describe a corpus, with no model. Gives length ratios by class, how well text tells the class, and Cohen's κ."""
     from txst.dubbing.data.corpus import lines_in, read_corpus, require_pairs
     from txst.dubbing.evaluation import analysis
 
     pair = _languages(languages)
-    read = read_corpus(corpus, pair)
+    read = read_corpus(corpus, pair, "", encoding)
     lines = require_pairs(read, str(corpus), pair)
-    kappa = analysis.agreement(read.lines, lines_in(second_labels, pair), str(second_labels)) if second_labels else None
-    found = analysis.analyse(lines, pair) | {"kappa": kappa, "incomplete": len(read.lines) - len(lines)}
+    _remark(read.remarks)
+    second = lines_in(second_labels, pair, encoding) if second_labels else None
+    kappa = None if second is None else analysis.agreement(read.lines, second, str(second_labels))
+    left_out = {"incomplete": len(read.lines) - len(lines), "unpaired": len(read.unpaired), "unused_files": read.unused}
+    found = analysis.analyse(lines, pair) | {"kappa": kappa, **left_out}
     if as_json:
         print_json(found)
     else:
         _print_analysis(found)
+
+
+def _remark(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        print(f"Note: {remark}", file=sys.stderr)
 
 
 def _print_analysis(found: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from txst.errors import UserError
 Screen = Literal["ON", "OFF", "MIXED"]
 SCREENS: tuple[Screen, ...] = get_args(Screen)
 MAX_CHARACTERS = 1000
-MARK = re.compile(r"<\s*(/?)\s*(ON|OFF|MIX|MIXED)\s*>", re.IGNORECASE)
+MARK = re.compile(r"<\s*+(/?)\s*+(ON|OFF|MIX|MIXED)\s*+>", re.IGNORECASE)
 
 _LABELS = {
     **dict.fromkeys(("on", "onscreen"), (True,)),
@@ -56,8 +56,7 @@ def parse_line(text: str, label: str = "", place: str = "") -> Line:
     key = re.sub(r"[\W_]", "", label.lower())
     if key and key not in _LABELS:
         raise UserError(f'{place}: the screen label "{label[:40]}" is not ON, OFF or MIXED.')
-    if len(source := plain(text)) > MAX_CHARACTERS:
-        raise UserError(f"{place}: a line may have at most {MAX_CHARACTERS} characters. Split it.")
+    require_short(source := plain(text), place)
     given, marks = _LABELS.get(key, (True,)), {name.upper() for _, name in MARK.findall(text)}
     if not source or not marks & {"ON", "OFF"}:
         return Line(source, (True, False) if marks else given, place, labelled=bool(key or marks))
@@ -65,6 +64,11 @@ def parse_line(text: str, label: str = "", place: str = "") -> Line:
     if key and line.screen != (labelled_as := Line(source, given).screen):
         raise UserError(f"{place}: the label is {labelled_as}, but the marks in the text make it {line.screen}.")
     return line
+
+
+def require_short(text: str, place: str, most: int = MAX_CHARACTERS) -> None:
+    if len(text) > most:
+        raise UserError(f"{place}: a line may have at most {MAX_CHARACTERS} characters. Split it.")
 
 
 def plain(text: str) -> str:
@@ -81,7 +85,7 @@ def identity(text: str) -> str:
 def _word_states(text: str, first: bool) -> tuple[bool, ...]:
     """A word has the state of its first character. A closing mark returns to the state before its span."""
     states, on, before, inside_word = [], first, first, False
-    for place, part in enumerate(re.split(r"(<\s*/?\s*(?:ON|OFF|MIXED|MIX)\s*>)", text, flags=re.IGNORECASE)):
+    for place, part in enumerate(re.split(r"(<\s*+/?\s*+(?:ON|OFF|MIXED|MIX)\s*+>)", text, flags=re.IGNORECASE)):
         if place % 2:
             closing, name = MARK.findall(part)[0]
             on, before = (before, before) if closing else (name.upper() != "OFF", on)

@@ -12,12 +12,16 @@ from txst.dubbing.data import sample as sample_data
 from txst.errors import UserError
 from txst.ingest.index import IndexEntry
 from txst.ingest.transfer import ImportRequest
+from txst.pipeline.card_contents import CardContents
 from txst.pipeline.gate import Verdict
 from txst.pipeline.product import Comparison, Download, Product
 from txst.pipeline.template import TOP_LEVEL
 
 if TYPE_CHECKING:
     from typer import Typer
+
+    from txst.ops.mlflow.lineage import Version
+    from txst.serving.service import Service
 
 FILES = Path(__file__).with_name("workspace_files")
 TRAINED_SYSTEMS = ("ft", "ft-3tags", "ft-2tags")
@@ -42,6 +46,7 @@ class Dubbing(Product):
         "reports/metrics.json",
     )
     gate_inputs = ("build/corpus/manifest.parquet",)
+    card_inputs = gate_inputs
     headline_metrics = ("bleu", "chrf", "fit")
 
     @cached_property
@@ -79,6 +84,16 @@ class Dubbing(Product):
 
         package(self.workspace.model, out)
 
+    def card_contents(self) -> CardContents:
+        from txst.dubbing.card_contents import card_contents
+
+        return card_contents(self.workspace, self.params)
+
+    def side_by_side(self, test_set: Path, download: Download, versions: Sequence["Version"]) -> str:
+        from txst.dubbing.evaluation import comparison
+
+        return comparison.Comparison(test_set / "build", self.params, download).side_by_side(versions)
+
     def write_test_set(self, out: Path) -> None:
         from txst.dubbing.data.curation import copy_test_lines
 
@@ -95,6 +110,14 @@ class Dubbing(Product):
 
         Translator.load(self.params.base, self.params.languages)
         return [self.params.base.name]
+
+    @classmethod
+    def service_for(cls, folder: Path) -> "type[Service] | None":
+        if not (folder / "dubbing.json").is_file():
+            return None
+        from txst.dubbing.serving import DubbingService
+
+        return DubbingService
 
     @classmethod
     def add_commands(cls, app: "Typer") -> None:

@@ -40,11 +40,11 @@ def validate(workspace: Workspace, params: Params) -> None:
 
 def analyze(workspace: Workspace, params: Params) -> None:
     """Measure how the classes differ."""
-    from txst.dubbing.data.corpus import lines_in
+    from txst.dubbing.data.corpus import lines_of_kind
     from txst.dubbing.data.curation import read_lines
     from txst.dubbing.evaluation.analysis import agreement, analyse
 
-    lines, second = read_lines(_manifest(workspace)), lines_in(workspace.data / "labels", params.languages)
+    lines, second = read_lines(_manifest(workspace)), lines_of_kind(workspace.data / "labels", params.languages)
     analysis = analyse(lines, params.languages) | {"kappa": agreement(lines, second, "data/labels") if second else None}
     _write(workspace.build / "analysis.json", json.dumps(analysis, indent=1))
 
@@ -97,7 +97,7 @@ def train(workspace: Workspace, params: Params, system: str) -> None:
 
 def evaluate(workspace: Workspace, params: Params) -> None:
     """Score every system on each round's test lines."""
-    from txst.dubbing.data.corpus import class_counts, lines_in
+    from txst.dubbing.data.corpus import class_counts, lines_of_kind
     from txst.dubbing.data.curation import has_synthetic_labels, read_lines
     from txst.dubbing.evaluation import report
     from txst.dubbing.evaluation.ngrams import NgramModel
@@ -105,7 +105,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     from txst.trainer.curves import read_curves
 
     manifest, rounds = _manifest(workspace), []
-    general = [line.target or line.source for line in lines_in(workspace.data / "text", params.languages)]
+    general = [line.target or line.source for line in lines_of_kind(workspace.data / "text", params.languages)]
     for number in range(params.curate.rounds, 0, -1):  # backwards, because the page shows round 1
         weights = {system: _weights(workspace, system, number) for system in ("ft", "ft-3tags", "ft-2tags")}
         dubber, lines = Dubber(workspace.model, params.runtime, weights), read_lines(manifest, "test", number)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Self
 
+from pydantic import Field
 from ruamel.yaml import YAML
 
 from txst.ingest.names import fold
@@ -14,6 +15,10 @@ from txst.records import Record
 INDEX_FILE = "index.yaml"
 
 
+def _is_absent(value: object) -> bool:
+    return value is None
+
+
 class IndexEntry(Section, Record):
     """A collection as `txst data add` found it, so that listing it needs none of its files."""
 
@@ -21,6 +26,10 @@ class IndexEntry(Section, Record):
     layout: str
     files: int
     classes: dict[str, int] = {}  # the number of files of each
+    # An index that has none of these keeps its bytes, and so its hash.
+    license: str | None = Field(default=None, exclude_if=_is_absent)  # of a product with none for each file
+    encoding: str | None = Field(default=None, exclude_if=_is_absent)  # of its text files that are not Unicode
+    delivery: str | None = Field(default=None, exclude_if=_is_absent)  # the hash of what the inbox held
 
 
 class Exclusion(Section):

@@ -38,7 +38,12 @@ class SourceFile:
 
     @property
     def is_clutter(self) -> bool:
-        return any(part.lower() in _CLUTTER_NAMES or re.match(r"\.[^.]|~\$", part) for part in self.name.split("/"))
+        return is_clutter(self.name)
+
+
+def is_clutter(name: str) -> bool:
+    """Whether the path is hidden, or something that an operating system leaves."""
+    return any(part.lower() in _CLUTTER_NAMES or re.match(r"\.[^.]|~\$", part) for part in name.split("/"))
 
 
 def is_archive(path: Path) -> bool:

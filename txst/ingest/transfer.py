@@ -23,6 +23,12 @@ class ImportRequest:
     style: str | None = None  # the class of every file
     labels: Path | None = None  # a table of each file's class
     license: str | None = None
+    file_column: str | None = None
+    style_column: str | None = None
+    style_level: int | None = None  # of the folder that names the class, counted from 1
+    encoding: str | None = None
+    fallback_style: str | None = None  # from the inbox: the class of every file, if nothing else names any
+    delivery: str | None = None  # from the inbox: see `IndexEntry`
 
 
 def default_name(source: str) -> str:

@@ -1,6 +1,5 @@
 """`txst stylize` and `txst export`."""
 
-import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,9 +9,7 @@ import typer
 
 from txst.console import console, counted
 from txst.errors import UserError
-
-# In free text a colon is punctuation if a space follows it ("still life: 1920") or it is a ratio's ("16:9").
-_FREE_TEXT_WITH_WEIGHT = re.compile(r"(?!(.*[\s(])?\d+:\d+$).*:-?\d*[.,]?\d+", re.DOTALL)
+from txst.style.inference.weights import split_weight
 
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
@@ -44,21 +41,14 @@ def stylize(
     allow_large_images()
     if not style and not style_image:
         raise UserError('Give a prompt, such as --style "Van Gogh" or --style-image FILE.')
-    prompt_files = [(Path(path), weight) for path, weight in map(_weighted, style_image or ())]
+    prompt_files = [(Path(path), weight) for path, weight in map(split_weight, style_image or ())]
     jobs = plan_outputs(inputs, out, [path for path, _ in prompt_files])
     paintings = [(read_image(path, short_side=1024), weight) for path, weight in prompt_files]
 
     from txst.style.inference.stylizer import Stylizer
-    from txst.style.prompts import NameReader
 
     stylizer = Stylizer.load(model or _champion(), engine)
-    names = NameReader(stylizer.info.styles) if stylizer.info.open else None
-    texts: dict[str, float] = {}
-    for prompt in style or ():
-        text, weight = _weighted(prompt)
-        if names and not (_FREE_TEXT_WITH_WEIGHT.fullmatch(prompt) or names.named(text)):
-            text, weight = prompt, 1.0
-        texts[text] = texts.get(text, 0) + weight
+    texts = stylizer.weights_of(style)
     embedding = stylizer.embed(texts, paintings, warn=False)
     for remark in stylizer.remarks(texts):
         print(f"Note: {remark}", file=sys.stderr)
@@ -87,14 +77,6 @@ def export(
 
     copy_export(model or _champion(), out)
     console.print(f"Wrote {out}: model.onnx takes a photo, noise, and an embedding from styles.json.")
-
-
-def _weighted(prompt: str) -> tuple[str, float]:
-    text, colon, weight = prompt.rpartition(":")
-    try:
-        return (text, float(weight.replace(",", "."))) if colon else (prompt, 1.0)
-    except ValueError:
-        return prompt, 1.0
 
 
 def _champion() -> str:

@@ -173,6 +173,10 @@ class WarmStart(Section):
     drift: Annotated[float, Field(ge=0)] = 0.0
 
 
+class Review(Section):
+    clip: OpenClipModel = ("ViT-B-32-quickgelu", "openai")
+
+
 class GateRules(Gate):
     min_deception: Share
     min_content: Share
@@ -229,6 +233,7 @@ class Params(PipelineParams):
     runtime: Runtime
     judge: JudgeSettings
     evaluate: Evaluate
+    review: Review = Review()
     gate: GateRules
 
     @model_validator(mode="after")

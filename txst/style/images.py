@@ -4,21 +4,23 @@ import io
 import struct
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
 from txst.errors import UserError
 from txst.files import replacing
+from txst.style import image_faults
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")  # Pillow opens MPO as JPEG
-SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .tif .tiff .bmp .gif .avif .heic .heif".split())
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000")  # Pillow opens MPO as JPEG
+SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .tif .tiff .bmp .gif .avif .heic .heif .jp2".split())
 MAX_PIXELS = 300_000_000
-MAX_PIXELS_OF = {"WEBP": 80_000_000, "AVIF": 80_000_000, "HEIF": 80_000_000}  # their decoders hold several copies
+MAX_PIXELS_OF = dict.fromkeys(("WEBP", "AVIF", "HEIF", "JPEG2000"), 80_000_000)  # their decoders hold several copies
 STRIP_PIXELS = 16_000_000
 
 _UPRIGHT = {
@@ -34,6 +36,8 @@ _DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Loo
 
 Resize = Callable[[Image.Image, tuple[int, int]], Image.Image]
 
+# Photoshop's history or a printer's profile easily passes Pillow's 1 MB. Its limit on all chunks together stays.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 if "HEIF" not in Image.OPEN:  # the host program may have its own HEIF plug-in
     pi_heif.register_heif_opener()
 
@@ -55,21 +59,21 @@ def looks_like_image(head: bytes) -> bool:
 
 def open_image(source: Path | IO[bytes], *, max_pixels: int = MAX_PIXELS) -> Image.Image:
     """Read the header only, and refuse what would be too large to decode."""
-    too_large = "too large: the limit is {} megapixels"
+    too_large = "too large: the limit is {:g} megapixels"
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(source, formats=FORMATS)
     except Image.DecompressionBombError as error:
         pillows_limit = 2 * int(Image.MAX_IMAGE_PIXELS or 0)  # up to twice its limit, Pillow only warns
-        raise ImageError(too_large.format(min(max_pixels, pillows_limit) // 10**6)) from error
+        raise ImageError(too_large.format(min(max_pixels, pillows_limit // 10**6 * 10**6) / 10**6)) from error
     except UnidentifiedImageError as error:
-        raise ImageError("not an image, or its header is damaged") from error
+        raise ImageError(image_faults.why_unidentified(source)) from error
     except _DECODER_FAULTS as error:
         raise ImageError(f"unreadable: {error}") from error
     limit = min(max_pixels, MAX_PIXELS_OF.get(image.format or "", MAX_PIXELS))
     if image.width * image.height > limit:
         image.close()
-        raise ImageError(too_large.format(limit // 10**6))
+        raise ImageError(too_large.format(limit / 10**6))
     return image
 
 
@@ -83,10 +87,8 @@ def as_viewed(
     """RGB, with alpha over white; or RGBA, if there is alpha to keep. With `short_side`, no larger than that."""
     size = scaled_size(image.size, short_side) if short_side and min(image.size) > short_side else None
     try:
-        if size:
-            image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
-        image.load()
-        picture = _shrunk(image, short_side, resize) if size and short_side else _eight_bit(image)
+        loaded = _loaded(image, size)
+        picture = _shrunk(loaded, short_side, resize) if size and short_side else _eight_bit(loaded)
     except _DECODER_FAULTS as error:
         raise ImageError(f"truncated or damaged: {error}") from error
     except MemoryError as error:
@@ -147,6 +149,29 @@ def write_image(image: Image.Image, path: Path) -> None:
 
 def scaled_size(size: tuple[int, int], short_side: int) -> tuple[int, int]:
     return round(size[0] * short_side / min(size)), round(size[1] * short_side / min(size))
+
+
+def _loaded(image: Image.Image, size: tuple[int, int] | None) -> Image.Image:
+    if fault := image_faults.misread_tiff(image):
+        raise ImageError(fault)
+    if size:
+        image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
+    file, name = getattr(image, "fp", None), getattr(image, "filename", "")
+    if name:
+        image.filename = ""  # type: ignore[attr-defined]  # by its name Pillow maps a file, and scrambles a rotated TIFF
+    try:
+        image.load()
+    except OSError:
+        if image.format not in ("JPEG", "MPO") or not file:
+            raise
+        with open(name, "rb") if name else nullcontext(file) as source:  # Pillow has closed a file that it opened
+            if not (whole := image_faults.unended_jpeg(source, size)):
+                raise
+        return whole
+    finally:
+        if name:
+            image.filename = name  # type: ignore[attr-defined]
+    return image_faults.with_true_greys(image)
 
 
 def _shrunk(image: Image.Image, short_side: int, resize: Resize) -> Image.Image:

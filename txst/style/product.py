@@ -1,22 +1,30 @@
 """Style transfer, as the platform sees it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, final
 
-from txst.ingest.index import Index, IndexEntry
+from txst.console import some
+from txst.ingest.index import Exclusion, Index, IndexEntry
+from txst.ingest.names import fold
 from txst.ingest.transfer import ImportRequest
+from txst.pipeline.card_contents import CardContents
 from txst.pipeline.gate import Verdict
-from txst.pipeline.product import Comparison, Download, Product, Removal
+from txst.pipeline.product import Comparison, DataItem, Download, Label, Product, Removal
 from txst.pipeline.template import TOP_LEVEL
 from txst.style import profiles, stages, summaries
 from txst.style.config import KINDS, Params
 
 if TYPE_CHECKING:
     from typer import Typer
+
+    from txst.ops.dvc.snapshots import Snapshot
+    from txst.ops.mlflow.lineage import Version
+    from txst.serving.service import Service
 
 
 @final
@@ -47,6 +55,7 @@ class StyleTransfer(Product):
     gate_inputs = ("build/judge", "build/photos/manifest.parquet", "build/photos/shards", "build/evaluation")
     streamed_inputs = ("build/photos/shards",)
     packaged_outputs = MappingProxyType({"build/export": "export"})
+    card_inputs = tuple(f"build/{kind}/manifest.parquet" for kind in KINDS)
     headline_metrics = ("deception", "content")
 
     @cached_property
@@ -73,12 +82,35 @@ class StyleTransfer(Product):
     def import_collection(self, request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
         from txst.style.data.intake import import_collection
 
-        return import_collection(request, folder)
+        entry, remarks = import_collection(request, folder)
+        earlier, least = Index.read(self.workspace.data / request.kind).collections, self.params.curate.min_per_style
+        totals = sum(
+            (Counter({fold(k): n for k, n in own.classes.items()}) for own in (*earlier, entry)), Counter[str]()
+        )
+        if rare := [style for style in entry.classes if totals[fold(style)] < least]:
+            remarks.append(f"Left out of training until it has {least} pictures (curate.min_per_style): {some(rare)}")
+        return entry, remarks
+
+    def find_class(self, name: str) -> Exclusion:
+        from txst.pipeline import collections
+        from txst.style.data.removal import find_style
+
+        return find_style(self.workspace, self.registry, collections.check_out_indexes(self), name)
 
     def remove_class(self, name: str, indexes: Mapping[str, Index]) -> Removal:
         from txst.style.data.removal import remove_style
 
         return remove_style(self.workspace, self.registry, indexes, name)
+
+    def labels_in(self, snapshot: "Snapshot", sought: Exclusion) -> Mapping[DataItem, Label]:
+        from txst.style.data.stored_labels import labels_in
+
+        return labels_in(snapshot, sought)
+
+    def needs_placeholders(self, snapshot: "Snapshot", collection: str, erased: Set[DataItem]) -> bool:
+        from txst.style.data.stored_labels import layout_depends_on
+
+        return layout_depends_on(snapshot, collection, erased)
 
     def package(self, out: Path) -> None:
         from txst.style.inference.packaging import package
@@ -94,6 +126,16 @@ class StyleTransfer(Product):
         from txst.style.prompts import names_meant
 
         return names_meant(text, names)
+
+    def card_contents(self) -> CardContents:
+        from txst.style.card_contents import card_contents
+
+        return card_contents(self.workspace, self.params)
+
+    def side_by_side(self, test_set: Path, download: Download, versions: Sequence["Version"]) -> str:
+        from txst.style.evaluation import comparison
+
+        return comparison.Comparison(test_set / "build", self.params, download).side_by_side(versions)
 
     def write_test_set(self, out: Path) -> None:
         from txst.style.data.remote import shard_opener
@@ -113,11 +155,26 @@ class StyleTransfer(Product):
         return load_pretrained(self.params)
 
     @classmethod
+    def service_for(cls, folder: Path) -> "type[Service] | None":
+        if not any((folder / name).is_file() for name in ("model.json", "styles.json")):
+            return None
+        from txst.style.serving.service import StyleService
+
+        return StyleService
+
+    @classmethod
     def add_commands(cls, app: "Typer") -> None:
         from txst.style import commands
 
         app.command()(commands.stylize)
         app.command()(commands.export)
+
+    @classmethod
+    def add_data_commands(cls, app: "Typer") -> None:
+        from txst.style import curator_commands as commands
+
+        for command in (commands.review, commands.exclude, commands.relabel, commands.restore):
+            app.command()(command)
 
     def run_summary(self, finished: Sequence[str]) -> list[str]:
         return list(summaries.run_summary(self.workspace, finished))

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from txst.errors import UserError
 from txst.ingest.names import PARTICLES, fold
+from txst.style.artists import qualifier_words
 from txst.style.names import Style
 
 # In a sentence these are never a part of someone's name, though a whole name may be one.
@@ -55,6 +56,10 @@ class StyleFinder:
             for name in (style.name, *style.aliases):
                 claims[fold(name)][_FULL_NAME].add(index)
             words = style.key.split()
+            if qualifier := qualifier_words(style.name):  # "Rembrandt" never means his workshop
+                for phrase in _qualified_phrases(words, qualifier):
+                    claims[phrase][_SURNAME].add(index)
+                continue
             for start in range(len(words)):
                 for end in range(start + 1, len(words) + 1):
                     if not _EVERYDAY_WORDS.issuperset(words[start:end]):
@@ -199,6 +204,9 @@ def _ways_to_name(style: Style) -> Iterator[tuple[str, int]]:
         yield fold(name), _FULL_NAME
     if style.kind != "artists":
         return
+    if qualifier := qualifier_words(style.name):
+        yield from ((phrase, _SURNAME) for phrase in _qualified_phrases(style.key.split(), qualifier))
+        return
     words = _EPITHET.sub("", style.key).split()
     epithet = style.key.split()[len(words) :]
     for start in range(len(words)):
@@ -207,6 +215,13 @@ def _ways_to_name(style: Style) -> Iterator[tuple[str, int]]:
             yield from ((" ".join(surname + rest), _SURNAME) for rest in ([], epithet, words[:start]))
     if (first := style.key.partition(" ")[0]) not in _EVERYDAY_WORDS:
         yield first, _OTHER_PART
+
+
+def _qualified_phrases(words: list[str], qualifier: int) -> Iterator[str]:
+    """The qualifier, followed by any start or end of the name."""
+    head, name = words[:qualifier], words[qualifier:]
+    parts = (part for cut in range(len(name)) for part in (name[: cut + 1], name[cut:]))
+    return (" ".join(head + part) for part in parts if not _EVERYDAY_WORDS.issuperset(part))
 
 
 def _unwrapped(part: str) -> Iterator[tuple[str, str | None]]:

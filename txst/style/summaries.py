@@ -14,7 +14,7 @@ def run_summary(workspace: Workspace, finished: Sequence[str]) -> Iterator[str]:
         summary = json.loads((workspace.build / kind / "summary.json").read_bytes())
         if summary["kept"] or summary["rejected"]:
             styles = f" in {counted(len(summary['styles']), 'style')}" if kind != "photos" else ""
-            others = f"{counted(summary['duplicates'], 'duplicate')}, {summary['rejected']:,} rejected"
+            others = f"{counted(summary['duplicates'], 'duplicate')}, {summary['rejected']:,} rejected or left out"
             yield f"{kind.capitalize()}: {summary['kept']:,} kept{styles}, {others} (reports/{kind}.html)"
         if rare := [f"{style} ({count})" for style, count in summary["left_out"].items()]:
             yield f"  Left out, under curate.min_per_style: {some(rare)}"

@@ -1,21 +1,22 @@
 """From a file, folder or archive of scripts to pairs of lines."""
 
-import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from txst.dubbing.formats import is_script, read_script, require_small
-from txst.dubbing.languages import Languages, spellings
-from txst.dubbing.lines import SCREENS, Line
+from txst.console import some
+from txst.dubbing.data import pairing
+from txst.dubbing.formats import decoder_for, is_script, read_script, require_small
+from txst.dubbing.languages import Languages
+from txst.dubbing.lines import SCREENS, Line, require_short
 from txst.errors import UserError
+from txst.ingest.index import Index
 from txst.ingest.sources import ARCHIVE_SUFFIX, READ_FAULTS, open_source
+from txst.ingest.text import Decoder
 
 MAX_LINES = 2_000_000
-MIN_OVERLAP = 0.5  # of the time that two cues cover together
+MIN_OVERLAP = pairing.MIN_OVERLAP
 
 
 @dataclass
@@ -23,44 +24,65 @@ class Corpus:
     lines: list[Line] = field(default_factory=list)  # some may lack their source or their target
     unused: list[str] = field(default_factory=list)  # files
     files: int = 0
+    unpaired: list[str] = field(default_factory=list)  # the places of translated cues that no source cue is shown with
+    encodings: list[str] = field(default_factory=list)  # a remark on each file that is not UTF-8
 
     @property
     def pairs(self) -> list[Line]:
         return [line for line in self.lines if line.source and line.target]
 
+    @property
+    def remarks(self) -> list[str]:
+        """What is left out, by count and by name."""
+        halves = [line.place for line in self.lines if not (line.source and line.target)]
+        left_out = {
+            "Lines that lack one language": halves,
+            "Translated cues with no source at their time": self.unpaired,
+            "Files with no pairs of lines, or a second translation of one source": self.unused,
+        }
+        more = [f"And {len(self.encodings) - 10:,} more files that are not UTF-8."] if self.encodings[10:] else []
+        counts = [f"{what}, and so not used: {len(own):,} ({some(own)})" for what, own in left_out.items() if own]
+        return [*self.encodings[:10], *more, *counts]
 
-def read_corpus(path: Path, languages: Languages, prefix: str = "") -> Corpus:
-    """Each file has both languages, or a twin named for the other, as film.en.srt and film.es.srt."""
-    corpus, scripts = Corpus(), {}
-    for name, lines in scripts_in(path, languages, prefix):
+
+def read_corpus(path: Path, languages: Languages, prefix: str = "", encoding: str | None = None) -> Corpus:
+    """Each file has both languages, or a twin named for the other, as film.en.srt and film.es-MX.vtt."""
+    corpus, scripts, decoder = Corpus(), {}, decoder_for(languages, encoding)
+    for name, lines in scripts_in(path, languages, prefix, decoder):
         if lines is None:
             corpus.unused.append(name)
         else:
             scripts[name] = lines
-    targets = {_without(languages.target, name): name for name in scripts if _without(languages.target, name)}
-    used = set()
+    alone = [name for name, lines in scripts.items() if not any(line.target for line in lines)]
+    twins, used = pairing.twins(alone, languages), scripts.keys() - set(alone)
     for name, lines in scripts.items():
-        if any(line.target for line in lines):
+        if name in twins:
+            paired, left_over = pairing.paired(name, lines, twins[name], scripts[twins[name]])
+            corpus.lines += paired
+            corpus.unpaired += left_over
+        elif name in used:
             corpus.lines += lines
-            used.add(name)
-        elif twin := targets.get(_without(languages.source, name)):
-            corpus.lines += _paired(name, lines, twin, scripts[twin])
-            used |= {name, twin}
+    used |= {*twins, *twins.values()}
     corpus.unused += [name for name in scripts if name not in used]
-    corpus.files = len(used)
+    corpus.files, corpus.encodings = len(used), list(decoder.remarks.values())
     return corpus
 
 
 def require_pairs(corpus: Corpus, path: str, languages: Languages) -> list[Line]:
     if not corpus.pairs:
-        raise UserError(
+        cause = (
             f"{path} has no line with its translation. A table needs the columns source and target; "
             f"subtitles come in one folder, named like film.{languages.source}.srt and film.{languages.target}.srt."
         )
+        raise UserError("\n".join([cause, *corpus.remarks]))
+    for line in corpus.pairs:
+        require_short(line.target, line.place)
     return corpus.pairs
 
 
-def scripts_in(path: Path, languages: Languages, prefix: str = "") -> Iterator[tuple[str, list[Line] | None]]:
+def scripts_in(
+    path: Path, languages: Languages, prefix: str = "", decoder: Decoder | None = None
+) -> Iterator[tuple[str, list[Line] | None]]:
     """Each file's name and lines, or None for a file that is no script."""
     if not path.exists():
         raise UserError(f"There is no {path}.")
@@ -71,7 +93,7 @@ def scripts_in(path: Path, languages: Languages, prefix: str = "") -> Iterator[t
             if entry.is_clutter:
                 continue
             if path.is_dir() and ARCHIVE_SUFFIX.search(name):
-                yield from scripts_in(path / entry.name, languages, f"{name}/")
+                yield from scripts_in(path / entry.name, languages, f"{name}/", decoder)
             elif entry.refusal or not is_script(name, languages):
                 yield name, None
             else:
@@ -81,56 +103,31 @@ def scripts_in(path: Path, languages: Languages, prefix: str = "") -> Iterator[t
                         content = file.read()
                 except READ_FAULTS as error:
                     raise UserError(f"Cannot read {name}: {error}") from error
-                yield name, (lines := read_script(name, content, languages).lines)
+                yield name, (lines := read_script(name, content, languages, decoder).lines)
                 if (total := total + len(lines)) > MAX_LINES:
                     raise UserError(f"{path.name} has over {MAX_LINES:,} lines. Add a part of it.")
 
 
-def lines_in(path: Path, languages: Languages) -> list[Line]:
-    return [line for _, lines in scripts_in(path, languages) for line in lines or ()]
+def lines_in(path: Path, languages: Languages, encoding: str | None = None) -> list[Line]:
+    scripts = scripts_in(path, languages, "", decoder_for(languages, encoding))
+    return [line for _, lines in scripts for line in lines or ()]
+
+
+def collections_of(kind_folder: Path) -> list[tuple[Path, str | None]]:
+    """Each collection's folder, and the encoding that it was added with."""
+    index = Index.read(kind_folder)
+    encodings = {entry.name: entry.encoding for entry in index.collections}
+    return [(folder, encodings.get(folder.name)) for folder in index.folders(kind_folder)]
+
+
+def lines_of_kind(kind_folder: Path, languages: Languages) -> list[Line]:
+    return [
+        line
+        for folder, encoding in sorted(collections_of(kind_folder))
+        for line in lines_in(folder, languages, encoding)
+    ]
 
 
 def class_counts(lines: Sequence[Line]) -> dict[str, int]:
     counts = Counter(line.screen for line in lines)
     return {screen: counts[screen] for screen in SCREENS}
-
-
-def _without(language: str, name: str) -> str:
-    """The name with its last mention of the language blanked; empty if there is none."""
-    parts = re.split(r"([\W_]+)", name.lower())
-    found = [place for place, part in enumerate(parts) if part in spellings(language)]
-    return "".join([*parts[: found[-1]], "*", *parts[found[-1] + 1 :]]) if found else ""
-
-
-def _paired(name: str, sources: list[Line], twin: str, targets: list[Line]) -> list[Line]:
-    if all(line.times for line in (*sources, *targets)):
-        return _paired_by_time(_whole_cues(sources), _whole_cues(targets))
-    if len(sources) != len(targets):
-        raise UserError(
-            f"{name} has {len(sources)} lines, and {twin} has {len(targets)}. They must match line for line."
-        )
-    return [replace(line, target=other.source) for line, other in zip(sources, targets, strict=True)]
-
-
-def _whole_cues(lines: list[Line]) -> list[tuple[float, float, Line]]:
-    cues: list[tuple[float, float, Line]] = []
-    for times, group in groupby(lines, key=lambda line: line.times or (0, 0)):
-        first, *rest = turns = list(group)
-        if rest:
-            states = tuple(on for turn in turns for _, on in turn.words) or first.states
-            source, labelled = " ".join(turn.source for turn in turns if turn.source), any(t.labelled for t in turns)
-            first = replace(first, source=source, states=states, labelled=labelled)
-        cues.append((times[0], times[1], first))
-    return sorted(cues, key=lambda cue: cue[:2])
-
-
-def _paired_by_time(sources: list[tuple[float, float, Line]], targets: list[tuple[float, float, Line]]) -> list[Line]:
-    starts, lines = [begin for begin, _, _ in targets], []
-    for begin, end, line in sources:
-        place, best = bisect_left(starts, begin), MIN_OVERLAP
-        for start, stop, other in targets[max(0, place - 2) : place + 2]:
-            overlap = (min(end, stop) - max(begin, start)) / (max(end, stop) - min(begin, start) or 1)
-            if overlap > best:
-                best, line = overlap, replace(line, target=other.source, duration_ratio=(end - begin) / (stop - start))
-        lines.append(line)
-    return lines

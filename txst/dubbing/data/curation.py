@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from txst.dubbing.config import Curate
-from txst.dubbing.data.corpus import read_corpus
+from txst.dubbing.data.corpus import collections_of, read_corpus
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import MAX_CHARACTERS, SCREENS, Line, identity
-from txst.ingest.index import Index
 
 MANIFEST_FORMAT = 1
 PAPER_SHARES = {"ON": 0.6, "OFF": 0.17}  # the rest is MIXED
@@ -28,8 +27,8 @@ _COLUMNS = {
 
 def curate(data: Path, manifest: Path, languages: Languages, settings: Curate, seed: int) -> None:
     rows, seen, kept = [], set(), []
-    for collection in Index.read(data).folders(data):
-        for line in read_corpus(collection, languages, f"{collection.name}/").lines:
+    for collection, encoding in collections_of(data):
+        for line in read_corpus(collection, languages, f"{collection.name}/", encoding).lines:
             labels = "given" if line.labelled else "synthetic" if settings.synthetic_labels else "none"
             line = _with_synthetic_label(line) if labels == "synthetic" else line
             key, reason = (line.source, line.target, line.screen), _fault(line)

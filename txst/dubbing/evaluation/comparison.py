@@ -17,8 +17,10 @@ from txst.dubbing.lines import Line, parse_line
 from txst.dubbing.model.card import Card
 from txst.errors import UserError
 from txst.ops.mlflow.lineage import Version
-from txst.pages import with_verdict
+from txst.pages import render, with_verdict
 from txst.pipeline.gate import Decision, Verdict, paired_change
+
+SHOWN_LINES = 30
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ class Comparison:
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         return with_verdict(page, verdict)
+
+    def side_by_side(self, versions: Sequence[Version]) -> str:
+        lines = rotating_sample(read_lines(self.build / "corpus" / "manifest.parquet", "test"), SHOWN_LINES, 0)
+        outputs = {version.title: self._translate(version, lines)[0] for version in versions}
+        return render("dubbing/templates/side_by_side.html", lines=lines, outputs=outputs)
 
     def _translate(self, version: Version, lines: Sequence[Line]) -> tuple[list[str], Card]:
         with tempfile.TemporaryDirectory() as name:

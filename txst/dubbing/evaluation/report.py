@@ -23,13 +23,9 @@ Scores = dict[tuple[str, str], dict[str, float]]  # by system and class
 
 def translate_by_all(dubber: Dubber, lines: Sequence[Line], progress: Progress) -> Outputs:
     outputs: Outputs = {}
-    for system in SYSTEMS[:-1]:
-        progress(len(outputs), len(SYSTEMS) - 1)
+    for system in SYSTEMS:
+        progress(len(outputs), len(SYSTEMS))
         outputs[system] = dubber.translate(lines, system)
-    # screen-aware picks between two other systems' outputs, so it needs no search of its own.
-    outputs["screen-aware"] = [
-        outputs["ft-2tags" if line.screen == "OFF" else "syll-rescore"][place] for place, line in enumerate(lines)
-    ]
     return outputs | {HUMAN: [line.target for line in lines]}
 
 

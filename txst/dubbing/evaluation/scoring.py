@@ -3,23 +3,38 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from sacrebleu import BLEU, CHRF
 
-from txst.dubbing.formats import MAX_BYTES, SUFFIXES, require_small
+from txst.console import some
+from txst.dubbing.data.pairing import is_in_step, paired_by_time, shown_during
+from txst.dubbing.formats import MAX_BYTES, SUBTITLE_SUFFIXES, SUFFIXES, read_subtitles, require_small
 from txst.dubbing.formats.plain import split_lines
-from txst.dubbing.formats.subtitles import Subtitles
 from txst.dubbing.lengths import is_length_compliant
+from txst.dubbing.lines import Line
 from txst.errors import UserError
-from txst.ingest.tables import text_of
+from txst.ingest.text import Decoder
+
+CHUNK_LINES = 50
+MAX_SCORED_CHARACTERS = 20_000
 
 
 def score(sources: Sequence[str], references: Sequence[str], outputs: Sequence[str]) -> dict[str, float]:
     compliant = sum(map(is_length_compliant, sources, outputs))
     return {
-        "bleu": BLEU(force=True).corpus_score(outputs, [references]).score,
-        "chrf": CHRF().corpus_score(outputs, [references]).score,
+        "bleu": _corpus_score(BLEU(force=True), references, outputs),
+        "chrf": _corpus_score(CHRF(), references, outputs),
         "lc": 100 * compliant / len(sources),
     }
+
+
+def _corpus_score(metric: BLEU | CHRF, references: Sequence[str], outputs: Sequence[str]) -> float:
+    """sacreBLEU's own `corpus_score` holds every reference's n-grams at once, which is 400 times the text."""
+    total = np.zeros(1, int)
+    for start in range(0, len(outputs), CHUNK_LINES):
+        chunk = slice(start, start + CHUNK_LINES)
+        total = total + np.sum(metric._extract_corpus_statistics(outputs[chunk], [references[chunk]]), axis=0)
+    return metric._compute_score_from_stats(total.tolist()).score
 
 
 def line_chrf(references: Sequence[str], outputs: Sequence[str]) -> list[float]:
@@ -29,9 +44,15 @@ def line_chrf(references: Sequence[str], outputs: Sequence[str]) -> list[float]:
     ]
 
 
-def aligned_lines(source: Path, reference: Path, output: Path) -> list[list[str]]:
+def aligned_lines(
+    source: Path, reference: Path, output: Path, decoder: Decoder | None = None, remarks: list[str] | None = None
+) -> list[list[str]]:
     """Three files of a line each. An empty output counts as a line; empty rows after the last line do not."""
-    files = [_dialogue(path) for path in (source, reference, output)]
+    files, cues = zip(*(_dialogue(path, decoder or Decoder()) for path in (source, reference, output)), strict=True)
+    if cues[0] and not all(is_in_step(cues[0], own) for own in cues[1:] if own):
+        if not all(cues):
+            raise UserError(f"The cues of {source} and of its translation differ. Give all three as subtitles.")
+        return _aligned_by_time(*cues, remarks=[] if remarks is None else remarks)
     used = [max((number for number, row in enumerate(rows, start=1) if row), default=0) for rows in files]
     if not used[0]:
         raise UserError(f"{source} is empty.")
@@ -42,16 +63,32 @@ def aligned_lines(source: Path, reference: Path, output: Path) -> list[list[str]
     return [[rows[number] for number in kept] for rows in files]
 
 
-def _dialogue(path: Path) -> list[str]:
-    """Only the dialogue is scored. Times and other columns match in every translation, and would inflate scores."""
+def _aligned_by_time(*cues: list[Line], remarks: list[str]) -> list[list[str]]:
+    """A line is the cues that source and reference show together. With no output at its time, it is scored as empty."""
+    lines, left_over = paired_by_time(cues[0], cues[1])
+    if not (kept := [line for line in lines if line.target]):
+        raise UserError("No cue of the reference is shown at the time of one in the source.")
+    outputs = shown_during(kept, cues[2])
+    left_out = [line.place for line in lines if line.source and not line.target] + left_over
+    remarks.append("The files' cues differ, so they were paired by their times.")
+    remarks += [f"Cues with no partner, and so not scored: {len(left_out):,} ({some(left_out)})"] if left_out else []
+    return [[line.source for line in kept], [line.target for line in kept], outputs]
+
+
+def _dialogue(path: Path, decoder: Decoder) -> tuple[list[str], list[Line]]:
+    """Its rows, and any cues. Only dialogue is scored: times and other columns would inflate the scores."""
     if not (path.is_file() or path.is_fifo()):
         raise UserError(f"There is no file {path}.")
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
     require_small(str(path), len(content))
     suffix = path.suffix.lower()
-    if suffix in (".srt", ".vtt"):
-        return [line.source for line in Subtitles(str(path), text_of(content), is_vtt=suffix == ".vtt").lines]
+    if suffix in SUBTITLE_SUFFIXES:
+        cues = read_subtitles(str(path), decoder.text(str(path), content)).lines
+        return [line.source for line in cues], cues
     if suffix in SUFFIXES and suffix != ".txt":
         raise UserError(f"{path} can hold several languages. Save the one to score as text, with a line on each row.")
-    return [row.strip() for row in split_lines(text_of(content))]
+    rows = [row.strip() for row in split_lines(decoder.text(str(path), content))]
+    if long := next((number for number, row in enumerate(rows, start=1) if len(row) > MAX_SCORED_CHARACTERS), None):
+        raise UserError(f"{path}:{long}: a line may have at most {MAX_SCORED_CHARACTERS:,} characters. Split it.")
+    return rows, []

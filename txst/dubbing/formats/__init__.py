@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Protocol
 
-from txst.dubbing.formats import dapt, plain, subtitles, tables
+from txst.dubbing.formats import dapt, plain, substation, subtitles, tables
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
 from txst.files import replacing
-from txst.ingest.tables import text_of
+from txst.ingest.text import COMMON, WESTERN, Decoder
 
 MAX_BYTES = 100 * 2**20
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ttml", ".xml", ".dapt", ".txt")
-_SAME_FORMAT = {".xml": ".ttml", ".dapt": ".ttml", ".tsv": ".txt"}
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ass", ".ssa", ".ttml", ".dfxp", ".xml", ".dapt", ".txt")
+SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
+WESTERN_LANGUAGES = frozenset("af ca da de en es eu fi fr ga gl id is it ms nb nl nn no pt sv sw tl".split())
+_SAME_FORMAT = {".xml": ".ttml", ".dfxp": ".ttml", ".dapt": ".ttml", ".tsv": ".txt"}
 
 
 class Script(Protocol):
@@ -27,15 +29,20 @@ def is_script(name: str, languages: Languages) -> bool:
     return suffix in SUFFIXES or suffix[1:] in spellings(languages.source) | spellings(languages.target)
 
 
+def decoder_for(languages: Languages, encoding: str | None = None) -> Decoder:
+    """A short file gives chardet little to go on, so it is told what the languages rule out."""
+    return Decoder(encoding, WESTERN if {languages.source, languages.target} <= WESTERN_LANGUAGES else COMMON)
+
+
 def require_small(name: str, size: int) -> None:
     if size > MAX_BYTES:
         raise UserError(f"{name} is over the limit of {MAX_BYTES // 2**20} MiB for a script. Split it.")
 
 
-def open_script(path: Path, out: Path, languages: Languages) -> Script:
+def open_script(path: Path, out: Path, languages: Languages, decoder: Decoder | None = None) -> Script:
     """For translating into `out`."""
     require_small(str(path), path.stat().st_size)
-    script = read_script(str(path), path.read_bytes(), languages)
+    script = read_script(str(path), path.read_bytes(), languages, decoder)
     if not script.lines:
         raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
     families = {
@@ -51,17 +58,23 @@ def write_script(out: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def read_script(name: str, content: bytes, languages: Languages) -> Script:
+def read_script(name: str, content: bytes, languages: Languages, decoder: Decoder | None = None) -> Script:
     if not is_script(name, languages):
         raise UserError(f"Cannot tell a script's format from {name}. Save it as one of: {' '.join(SUFFIXES)}")
     suffix = PurePath(name).suffix.lower()
     if suffix == ".xlsx":
         return tables.Workbook(name, content, languages)
-    if suffix in (".ttml", ".xml", ".dapt"):
+    if suffix in (".ttml", ".dfxp", ".xml", ".dapt"):
         return dapt.Dapt(name, content, languages)
-    text = text_of(content)
-    if suffix in (".srt", ".vtt"):
-        return subtitles.Subtitles(name, text, is_vtt=suffix == ".vtt")
+    text = (decoder or decoder_for(languages)).text(name, content)
+    if suffix in SUBTITLE_SUFFIXES:
+        return read_subtitles(name, text)
     if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.has_header(text, languages)):
         return tables.Delimited(name, text, languages)
     return plain.Plain(name, text)
+
+
+def read_subtitles(name: str, text: str) -> Script:
+    if (suffix := PurePath(name).suffix.lower()) in (".ass", ".ssa"):
+        return substation.SubStation(name, text, suffix[1:])
+    return subtitles.Subtitles(name, text, is_vtt=suffix == ".vtt")

@@ -3,17 +3,20 @@
 import html
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from txst.dubbing.formats.plain import split_lines
-from txst.dubbing.lines import Line, parse_line
+from txst.dubbing.lines import Line, parse_line, require_short
 from txst.errors import UserError
 
 WIDTH = 42
+MAX_ROW_CHARACTERS = 10_000  # with its styling
 
-_TIME = r"(?:(\d{1,4}):)?([0-5]?\d):([0-5]?\d)(?:[,.](\d{1,3}))?"
-_TIMES = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(?:\s.*)?")
+_TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[,.:](\d{1,4}))?"
+_TIMES = re.compile(rf"[\s\ufeff]*+{_TIME}\s*+-->\s*+{_TIME}(?:\s.*)?")
+_BROKEN_TIMES = re.compile(r"\s*+-?\d+:\d\S*\s*+[-–—]+>")
 _STYLING = r"</?(?:[ibu]|font|c|v|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]{9,}>|\{\\[^{}]*\}"
 _OPENING = re.compile(rf"(?:\s*(?:(?!</)(?:{_STYLING})|[-–—](?!\d)))*\s*", re.IGNORECASE)
 _NEW_SPEAKER = re.compile(r"\s*(?:<[^<>]*>\s*)*(?:[-–—]|<v[ .])")
@@ -33,10 +36,8 @@ class Subtitles:
         self.newline = "\r\n" if "\r\n" in text else "\n"
         self.lines: list[Line] = []
         self.turns: list[Turn] = []
-        if is_vtt and not text.lstrip().upper().startswith("WEBVTT"):
-            raise UserError(f"{name}:1: a WebVTT file starts with the line WEBVTT.")
-        for block in self._blocks():
-            self._read(block)
+        for times, text_rows in self._cues():
+            self._read(times, text_rows)
 
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
         rows: list[str | None] = list(self.rows)
@@ -55,38 +56,42 @@ class Subtitles:
         opened = re.findall(r"<([a-z]+)", turn.opening, re.IGNORECASE)
         return turn.opening + text + "".join(f"</{tag}>" for tag in reversed(opened))
 
-    def _blocks(self) -> list[range]:
-        """Runs of rows between empty ones. A cue's number and times also start one, where the empty row is missing."""
-        blocks, start, timed = [], 0, False
-        for number, row in enumerate([*self.rows, ""]):
-            if not row.strip():
-                blocks.append(range(start, number))
-                start, timed = number + 1, False
-            elif _TIMES.fullmatch(row):
-                if timed:
-                    split = number - self.rows[number - 1].strip().isdecimal()
-                    blocks.append(range(start, split))
-                    start = split
-                timed = True
-        return [block for block in blocks if block]
+    def _cues(self) -> Iterator[tuple[re.Match[str], list[int]]]:
+        """Each cue's times and its rows of text. As in a player, they run on to the next cue's number or times."""
+        timed = []
+        for number, row in enumerate(self.rows):
+            require_short(row, f"{self.name}:{number + 1}", MAX_ROW_CHARACTERS)
+            if match := _TIMES.fullmatch(row):
+                timed.append((number, match))
+            elif _BROKEN_TIMES.match(row):
+                raise self._no_times(number)
+        if (
+            not timed
+            and (filled := [n for n, row in enumerate(self.rows) if row.strip()])
+            and "WEBVTT" not in self.rows[filled[0]]
+        ):
+            raise self._no_times(filled[:2][-1])
+        for (at, match), end in zip(timed, [*(at for at, _ in timed[1:]), len(self.rows)], strict=False):
+            rows = list(range(at + 1, end))
+            ends_on_a_number = rows and end < len(self.rows) and self.rows[rows[-1]].strip().isdecimal()
+            if ends_on_a_number and not (self.is_vtt and len(rows) == 1):
+                rows.pop()
+            if self.is_vtt:  # there an empty row ends the text, and a name or a note may follow
+                rows = list(takewhile(self.rows.__getitem__, rows))
+            yield match, [row for row in rows if self.rows[row].strip()]
 
-    def _read(self, block: range) -> None:
-        if self.is_vtt and re.match(r"\s*(?i:WEBVTT)|(NOTE|STYLE|REGION)\b", self.rows[block.start]):
-            block = block[next((n for n, row in enumerate(block) if _TIMES.fullmatch(self.rows[row])), len(block)) :]
-            if not block:
-                return
-        at = next((row for row in block[:2] if "->" in self.rows[row]), block[:2][-1])
-        if not (match := _TIMES.fullmatch(self.rows[at])):
-            example = "00:01:02.500 --> 00:01:04.000".replace(".", "." if self.is_vtt else ",")
-            raise UserError(
-                f'{self.name}:{at + 1}: expected a cue\'s times, as in {example}, not "{self.rows[at][:60]}".'
-            )
-        begin, end = _seconds(*match.groups()[:4]), _seconds(*match.groups()[4:])
-        if end < begin:
-            raise UserError(f"{self.name}:{at + 1}: the cue ends before it begins.")
-        starts = [row for row in range(at + 1, block.stop) if row == at + 1 or _NEW_SPEAKER.match(self.rows[row])]
-        for rows in map(range, starts, [*starts[1:], block.stop]):
+    def _no_times(self, row: int) -> UserError:
+        example = "00:01:02.500 --> 00:01:04.000".replace(".", "." if self.is_vtt else ",")
+        return UserError(
+            f'{self.name}:{row + 1}: expected a cue\'s times, as in {example}, not "{self.rows[row][:60]}".'
+        )
+
+    def _read(self, times: re.Match[str], text_rows: list[int]) -> None:
+        begin, end = _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])
+        starts = [row for row in text_rows if row == text_rows[0] or _NEW_SPEAKER.match(self.rows[row])]
+        for rows in map(range, starts, [*starts[1:], max(text_rows, default=0) + 1]):
             text = " ".join(self.rows[rows.start : rows.stop])
+            require_short(text, f"{self.name}:{rows.start + 1}", MAX_ROW_CHARACTERS)
             opening = text[: match.end()] if (match := _OPENING.match(text)) else ""
             spoken = re.sub(_STYLING, "", text[len(opening) :], flags=re.IGNORECASE)
             line = parse_line(spoken, place=f"{self.name}:{rows.start + 1}")

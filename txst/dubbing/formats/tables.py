@@ -133,7 +133,9 @@ def _separator(name: str, text: str, languages: Languages) -> str | None:
     """The separator that gives the most known headings."""
     top, known = split_lines(text[: 2**16])[:HEADER_WITHIN], {}
     for separator in ",;\t|":
-        rows = [(number, next(csv.reader([row], delimiter=separator), [])) for number, row in enumerate(top, start=1)]
+        rows = [
+            (number, next(csv.reader([row[:4096]], delimiter=separator), [])) for number, row in enumerate(top, start=1)
+        ]
         if header := _find_header(name, rows, languages):
             known[separator] = (len(header[1]), len(rows[header[0]][1]))
     if known and max(known.values()) == (1, 1):
@@ -142,17 +144,30 @@ def _separator(name: str, text: str, languages: Languages) -> str | None:
 
 
 def _split(name: str, text: str, separator: str) -> list[Row]:
+    """In tab-separated text, quotation marks are usually part of the dialogue."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True, skipinitialspace=True)
-    rows, number = [], 1
+    rows, number, physical = [], 1, split_lines(text)
     try:
         for cells in reader:
+            if reader.line_num > number and _are_whole_rows(physical[number - 1 : reader.line_num], cells, separator):
+                raise csv.Error(f"it is closed only on line {reader.line_num}")
             rows.append((number, cells))
             number = reader.line_num + 1
     except csv.Error as error:
-        if separator == "\t":  # in tab-separated text, quotation marks are part of the dialogue
-            return [(number, row.split("\t")) for number, row in enumerate(split_lines(text), start=1)]
+        if separator == "\t":
+            return [(number, row.split("\t")) for number, row in enumerate(physical, start=1)]
         raise UserError(f"{name}:{number}: a quote is not closed, or not doubled inside a cell ({error}).") from error
     return rows
+
+
+def _are_whole_rows(lines: Sequence[str], cells: Sequence[str], separator: str) -> bool:
+    """Whether stray quotes have joined these lines into one row. A cell with a line break in it looks otherwise."""
+    if separator == "\t":
+        return len(cells) == 1 or any("\t" in cell for cell in cells)
+    # Dialogue has a space after its commas, and a separator has none.
+    joint = re.compile(rf"{re.escape(separator)}(?! )")
+    swallowed = [cell for cell in cells if "\n" in cell and re.search(rf"{joint.pattern}(?![\r\n])", cell)]
+    return bool(swallowed) and all(joint.search(line) for line in lines if line)
 
 
 def _find_header(name: str, rows: Sequence[Row], languages: Languages) -> tuple[int, dict[str, int]] | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages, name_of
 from txst.dubbing.lines import plain
+from txst.dubbing.model.tokenizing import decoded, keep_words_whole, language_code, reserve_language_tokens
 from txst.progress import Progress, no_progress
 from txst.trainer.pretrained import hub_source, loading, transformers_model
 
@@ -24,10 +25,13 @@ class Translator:
         # T5 needs a task prefix, and a multilingual model needs language codes.
         task = f"translate {name_of(languages.source)} to {name_of(languages.target)}: "
         self.prefix = base.prefix if base.prefix is not None else task * model.config.model_type.endswith("t5")
-        if base.source_code:
-            tokenizer.src_lang = base.source_code
-        if base.target_code:
-            tokenizer.tgt_lang = base.target_code
+        self.target_code = language_code(tokenizer, languages.target, base.target_code, "base.target_code")
+        if source_code := language_code(tokenizer, languages.source, base.source_code, "base.source_code"):
+            tokenizer.src_lang = source_code
+        if self.target_code:
+            tokenizer.tgt_lang = self.target_code
+        reserve_language_tokens(tokenizer)
+        keep_words_whole(tokenizer)
 
     @classmethod
     def load(cls, base: Base, languages: Languages, folder: Path | None = None) -> Self:
@@ -53,8 +57,7 @@ class Translator:
         return batch
 
     def decode(self, tokens: Any) -> list[str]:
-        texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return [plain(text) for text in texts]
+        return [plain(text) for text in decoded(self.tokenizer, tokens)]
 
     @torch.inference_mode()
     def search(self, texts: Sequence[str], beams: int, keep: int, progress: Progress = no_progress) -> list[list[str]]:
@@ -62,7 +65,7 @@ class Translator:
         lengths = {text: len(self.tokenizer(self.prefix + text)["input_ids"]) for text in texts}
         waiting = sorted(lengths, key=lambda text: lengths[text], reverse=True)
         found: dict[str, list[str]] = {}
-        code = self.base.target_code and self.tokenizer(text_target="")["input_ids"][0]
+        code = self.target_code and self.tokenizer(text_target="")["input_ids"][0]
         while waiting:
             longest = lengths[waiting[0]]
             size = max(1, TOKENS_AT_ONCE // (beams * (longest + 10)))

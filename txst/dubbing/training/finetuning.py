@@ -58,6 +58,11 @@ def fine_tune(
     optimizer = torch.optim.Adam(
         [p for p in objective.parameters() if p.requires_grad], settings.learning_rate, fused=True
     )
+    # Marian's position tables are fixed sinusoids, which it does not save. They stay in the optimizer's list, whose
+    # order a checkpoint depends on.
+    for layer in objective.modules():
+        if "Sinusoidal" in type(layer).__name__:
+            layer.requires_grad_(False)
     history = train(objective, optimizer, batch_at, settings.steps, hardware, callbacks)
     objective.eval()
     return history

@@ -55,8 +55,13 @@ def add_missing_characters(translator: Translator, sentences: Sequence[str]) -> 
         pieces += [[token["content"], 0.0] for token in state["added_tokens"] if token["id"] >= known]
         pieces += [[character, rarest] for character in missing]
         tokenizer.backend_tokenizer.model = type(tokenizer.backend_tokenizer).from_str(json.dumps(state)).model
+    elif missing and state and state["model"]["type"] == "BPE":
+        vocabulary = state["model"]["vocab"]
+        vocabulary |= {token["content"]: token["id"] for token in state["added_tokens"]}
+        vocabulary |= {character: place for place, character in enumerate(missing, max(vocabulary.values()) + 1)}
+        tokenizer.backend_tokenizer.model = type(tokenizer.backend_tokenizer).from_str(json.dumps(state)).model
     else:
-        tokenizer.add_tokens(missing)
+        tokenizer.add_tokens(missing)  # see `keep_words_whole`
     # The pretrained model writes the unknown token in place of such a letter, so new tokens start from its embedding.
     _start_rows(translator, missing, related, from_unknown=True)
     return missing

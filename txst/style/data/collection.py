@@ -1,12 +1,17 @@
 """A collection of images: its folder, its description and its labels."""
 
 import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from pydantic import PositiveInt
+
 from txst.errors import naming_damage
+from txst.ingest.containers import open_nested
 from txst.ingest.index import Index
+from txst.ingest.sources import SourceFile, open_source
 from txst.ops.workspace.yaml_files import Section, check, read_yaml, write_yaml
 
 DESCRIPTION_FILE = "collection.yaml"
@@ -23,7 +28,9 @@ class Description(Section):
 
     format: Literal[1] = 1
     archive: str | None = None  # the file that holds the collection, if it is not a folder
+    containers: bool = False  # whether archives and Parquet files in the folder are read as folders
     style: str | None = None  # of every file
+    style_level: PositiveInt | None = None  # which folder of a file's path names its style
     license: str | None = None  # of every file that has none of its own
     styles: dict[str, Naming] = {}  # by the spelling in folders, file names or labels
 
@@ -52,8 +59,12 @@ class Collection:
             _read_labels(labelled) if labelled.exists() else Labels(),
         )
 
+    def opened(self) -> AbstractContextManager[list[SourceFile]]:
+        return open_nested(self.folder) if self.description.containers else open_source(self.source)
+
     def write(self) -> None:
-        write_yaml(self.folder / DESCRIPTION_FILE, self.description.model_dump(mode="json"))
+        unused = {key for key in ("containers", "style_level") if not getattr(self.description, key)}
+        write_yaml(self.folder / DESCRIPTION_FILE, self.description.model_dump(mode="json", exclude=unused))
         if self.labels != Labels():
             (self.folder / LABELS_FILE).write_text(json.dumps(self.labels.model_dump()), encoding="utf-8")
 

@@ -14,21 +14,24 @@ from pathlib import Path
 import pic_scale
 import PIL
 
+from txst.ingest.corrections import Corrections
 from txst.ingest.index import Index
 from txst.ingest.names import fold
-from txst.ingest.sources import SourceFile, open_source
+from txst.ingest.sources import SourceFile
 from txst.ops.checksums import sha256_of
 from txst.pipeline.code_hashes import modules_hash
 from txst.progress import Progress, no_progress
+from txst.style.artists import is_unknown
 from txst.style.config import Curate
 from txst.style.data.aliases import StyleResolver
-from txst.style.data.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, collections_in
+from txst.style.data.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Description, Labels, collections_in
 from txst.style.data.decoding import CACHE_FILE, NOT_AN_IMAGE, DecodeCache, Decoded
+from txst.style.data.duplicate_groups import Group, apply_corrections, groups_of, keep_first
 from txst.style.data.duplicates import find_originals
 from txst.style.data.layouts import is_named_as_image, recognise
 from txst.style.data.manifest import Row, Summary, write_manifest
 from txst.style.data.shards import image_offsets, write_shard
-from txst.style.data.splits import assign_splits, leave_out_rare_styles
+from txst.style.data.splits import draw_splits, leave_out_rare_styles, limit_styles
 from txst.style.names import Style
 from txst.style.prompts import StyleFinder, UnknownStyle
 
@@ -40,6 +43,8 @@ class Curated:
     rows: list[Row]
     summary: Summary
     caches: dict[str, DecodeCache]  # by collection
+    cache_folder: Path
+    groups: list[Group]  # of every decoded file
 
     def jpeg(self, row: Row) -> bytes:
         return self.caches[row.collection].jpeg(row.key or "")
@@ -52,6 +57,12 @@ class Rules:
     resolver: StyleResolver
     included: set[Style] | None
     licenses: set[str]
+    labels: dict[str, str]  # that a curator has given, by source
+
+    def relabel(self, row: Row, spelling: str) -> None:
+        row.style = (style := self.resolver.style(spelling)).name
+        if reason := self.reason_to_skip(style, row.license):
+            row.reject(reason)
 
     def reason_to_skip(self, style: Style | None, licence: str | None) -> str | None:
         if style and self.resolver.is_excluded(style):
@@ -67,7 +78,7 @@ Opener = Callable[[Collection, Path], AbstractContextManager[list[SourceFile]]] 
 
 
 def open_in_place(collection: Collection, cache: Path) -> AbstractContextManager[list[SourceFile]]:
-    return open_source(collection.source)
+    return collection.opened()
 
 
 def curate(
@@ -80,16 +91,34 @@ def curate(
     opener: Opener = open_in_place,
 ) -> Curated:
     """`source` is data/KIND. `cache` holds decoded images and finished shards, and only saves time."""
-    kind, collections = source.name, collections_in(source)
+    curated = examine(source, cache, settings, include, progress, opener)
+    _write_shards(curated, out / "shards", curated.cache_folder)
+    write_manifest(curated.rows, out / "manifest.parquet")
+    curated.summary.write(out)
+    return curated
+
+
+def examine(
+    source: Path,
+    cache: Path,
+    settings: Curate,
+    include: Sequence[str] = (),
+    progress: Progress = no_progress,
+    opener: Opener = open_in_place,
+) -> Curated:
+    """Decides on each file, and writes nothing but the cache."""
+    kind, collections, corrections = source.name, collections_in(source), Corrections.read(source)
+    labels = {path: correction.label for path, correction in corrections.files.items() if correction.label}
     cache = _fresh_cache(cache, settings, collections)
     with ExitStack() as stack:
         entries = [_files_of(c, stack.enter_context(opener(c, cache / c.name))) for c in collections]
         caches = {c.name: DecodeCache(cache / c.name / CACHE_FILE, settings) for c in collections}
         layouts = [recognise(kind, c, files) for c, files in zip(collections, entries, strict=True)]
         spellings = [(c, set(layout.styles.values())) for c, layout in zip(collections, layouts, strict=True)]
+        spellings.append((Collection(source, Description(), Labels()), set(labels.values())))
         resolver = StyleResolver(kind, spellings, Index.read(source).excluded)
         included, unmatched = _included(resolver, include)
-        rules = Rules(resolver, included, {fold(licence) for licence in settings.licenses})
+        rules = Rules(resolver, included, {fold(licence) for licence in settings.licenses}, labels)
         rows: list[Row] = []
         usable: list[tuple[Row, Decoded]] = []
         total, done = sum(map(len, entries)), itertools.count(1)
@@ -107,25 +136,24 @@ def curate(
             usable += sorted(good, key=lambda pair: (-pair[1].width * pair[1].height, pair[0].source))
             rows += sorted(listed, key=lambda row: row.source)
 
-    _mark_duplicates(usable, caches)
+    for group in (groups := _duplicate_groups(usable, caches)):
+        keep_first(group)
+    draw_splits([row for row in rows if row.status == "kept"], settings.test_share)
+    apply_corrections(groups, corrections, rules.relabel)
     left_out = leave_out_rare_styles(rows, settings.min_per_style)
-    assign_splits([row for row in rows if row.status == "kept"], settings)
+    limit_styles([row for row in rows if row.status == "kept"], settings)
     statuses, styles = Counter(row.status for row in rows), {row.style for row in rows if row.status == "kept"}
     summary = Summary(
         kind=kind,
         kept=statuses["kept"],
         duplicates=statuses["duplicate"],
         rejected=statuses["rejected"],
-        styles=[style for _, style in sorted(resolver.styles.items()) if style.name in styles],
+        styles=[style for style in sorted(resolver.styles.values(), key=lambda own: own.key) if style.name in styles],
         left_out=left_out,
         rows_without_file={c.name: list(c.labels.rows_without_file) for c in collections if c.labels.rows_without_file},
         unmatched_includes=unmatched,
     )
-    curated = Curated(rows, summary, caches)
-    _write_shards(curated, out / "shards", cache)
-    write_manifest(rows, out / "manifest.parquet")
-    summary.write(out)
-    return curated
+    return Curated(rows, summary, caches, cache, groups)
 
 
 def _fresh_cache(root: Path, settings: Curate, collections: Sequence[Collection]) -> Path:
@@ -172,7 +200,11 @@ def _row(kind: str, collection: Collection, entry: SourceFile, spelling: str | N
     elif kind != "photos" and not spelling:
         unlabelled = "no row in the label file" if collection.labels.styles is not None else "in no style's folder"
         row.reject(unlabelled if is_named_as_image(entry) else NOT_AN_IMAGE)
-    elif reason := rules.reason_to_skip(style, row.license):
+    elif kind == "artists" and not description.style and is_unknown(spelling or ""):
+        row.reject("left out: its artist is unknown")
+    elif reason := rules.reason_to_skip(
+        rules.resolver.style(rules.labels[row.source]) if row.source in rules.labels else style, row.license
+    ):
         row.reject(reason)
     return row
 
@@ -188,17 +220,12 @@ def _record(row: Row, entry: SourceFile, result: Decoded) -> bool:
     return not result.fault
 
 
-def _mark_duplicates(usable: list[tuple[Row, Decoded]], caches: dict[str, DecodeCache]) -> None:
+def _duplicate_groups(usable: list[tuple[Row, Decoded]], caches: dict[str, DecodeCache]) -> list[Group]:
     digests, sketches = [result.digest for _, result in usable], [result.sketch for _, result in usable]
     originals = find_originals(
         digests, sketches, lambda index: caches[usable[index][0].collection].jpeg(digests[index])
     )
-    for index, earliest in originals.items():
-        row, original = usable[index][0], usable[earliest][0]
-        row.status, row.duplicate_of = "duplicate", original.source
-        row.reason = f"{'same file as' if row.key == original.key else 'same picture as'} {original.source}"
-        if row.style != original.style:
-            row.reason += f"; label conflict: that is by {original.style}"
+    return groups_of([row for row, _ in usable], originals)
 
 
 def _write_shards(curated: Curated, folder: Path, cache: Path) -> None:

@@ -23,6 +23,7 @@ from txst.ops.processes import keep_freed_memory, usable_cores
 from txst.style.config import Curate
 from txst.style.data.decode_store import DecodeStore
 from txst.style.data.likeness import flags_of, sketch_of, thumbnail_of
+from txst.style.image_faults import other_format
 from txst.style.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
 
 IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
@@ -106,7 +107,7 @@ def _fetch(entry: SourceFile) -> IO[bytes] | str:
         with entry.open() as file:
             head = file.read(32)
             if not looks_like_image(head):
-                return NOT_AN_IMAGE
+                return other_format(head) or NOT_AN_IMAGE
             if entry.size <= IN_MEMORY_BYTES:
                 return io.BytesIO(head + file.read(entry.size))
             copy = tempfile.TemporaryFile()  # noqa: SIM115 (closed by _decode)

@@ -1,159 +1,235 @@
-"""Label files: which artist made which file."""
+"""Label files: which artist made which file. A table is read twice, and only its matching rows are held."""
 
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import islice, zip_longest
 
+from txst.console import counted
 from txst.errors import UserError
-from txst.ingest.names import fold, repair
-from txst.ingest.tables import Rows, is_workbook, readings, text_of
+from txst.ingest.tables import Row, Table, is_workbook, tables_in
+from txst.ingest.text import Decoder
+from txst.style.artists import is_qualifier, parse_artist, with_preposition
+from txst.style.data import label_columns
 from txst.style.data.collection import Labels
-from txst.style.images import SUFFIXES
+from txst.style.data.file_names import FileFinder, has_suffix
+from txst.style.data.label_columns import Matches, title_of, words_of
 
-# Best first: Painter by Numbers has both `artist` and `style`, and there `style` is the movement.
-STYLE_HEADERS = (
-    *("artist", "artist name", "artists", "painter", "creator", "author", "kunstler", "artiste", "artista"),
-    *("texture", "style", "label", "class", "groundtruth class", "category"),
-)
+STYLE_HEADERS = (*label_columns.ARTIST_HEADERS, *label_columns.MAKER_HEADERS, *label_columns.STYLE_HEADERS)
+QUALIFIER_HEADERS = ("artist prefix", "artist role", "attribution qualifier", "qualifier")  # "Workshop of", "after"
 HEADER_WITHIN = 20  # rows; titles and notes may stand above it
-_FILE_HEADER = re.compile(r".*\b(file|filename|path|image|datei|dateiname|fichier|archivo)\b.*")
-_SAMPLED_ROWS = 200
+BATCH_ROWS = 2000
+SAMPLED_ROWS = 500
+LISTED_ROWS = 10_000  # of those with no file; a museum's table has hundreds of thousands
+
+Sibling = Callable[[str], bytes | None]  # reads a file that lies beside the table
 
 
-class FileFinder:
-    """Finds the file that a cell names: in any case, with or without its folders or its extension."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for name in names:
-            path = _comparable(name)
-            self._by_stem[_without_suffix(path).rpartition("/")[2]].append((path, name))
-
-    def __call__(self, cell: str) -> list[str]:
-        """The files that share the longest end with `cell`."""
-        asked = _comparable(cell)
-        best: dict[tuple[int, bool], list[str]] = defaultdict(list)
-        for path, name in self._by_stem.get(_without_suffix(asked).rpartition("/")[2], ()):
-            if asked != _without_suffix(asked) and asked.rpartition("/")[2] != path.rpartition("/")[2]:
-                continue
-            same = [a == b for a, b in zip(asked.split("/")[-2::-1], path.split("/")[-2::-1], strict=False)]
-            best[(*same, False).index(False), asked.count("/") == path.count("/") and all(same)].append(name)
-        return best[max(best)] if best else []
+class NamesNoFile(UserError):
+    pass
 
 
 @dataclass(frozen=True)
-class _Columns:
-    rows: Rows  # from the header on
-    file: int
-    found: int  # how many of the sampled cells name a file
+class LabelOptions:
+    kind: str = "artists"
+    file_column: str | None = None
+    style_column: str | None = None
+    decoder: Decoder = field(default_factory=Decoder)
 
 
-def read_labels(name: str, content: bytes, files: Sequence[str], sibling: Callable[[str], bytes | None]) -> Labels:
-    """Match a table's rows to `files`. `sibling(name)` reads a file that lies beside the table."""
-    find = FileFinder(files)
-    candidates = [columns for rows in readings(name, content) if (columns := _file_column(rows, find))]
-    if not candidates:
-        raise UserError(
-            f"No column of {name} names a file of this collection. It needs a column of files and one of artists."
+@dataclass
+class Reading:
+    """What one or more tables say."""
+
+    styles: dict[str, str] = field(default_factory=dict)
+    without_file: list[str] = field(default_factory=list)  # the first of them
+    rows_without_file: int = 0
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(styles=self.styles, rows_without_file=tuple(self.without_file[:LISTED_ROWS]))
+
+    def give(self, file: str, style: str, place: str) -> None:
+        known = self.styles.setdefault(file, style)
+        if known != style and parse_artist(known).key != parse_artist(style).key:
+            raise UserError(f'{place} is given to "{known}" and to "{style}". Keep one row.')
+
+    def add(self, other: "Reading", name: str) -> None:
+        for file, style in other.styles.items():
+            self.give(file, style, f"{name}: {file}")
+        self.without_file += other.without_file
+        self.rows_without_file += other.rows_without_file
+        self.remarks += other.remarks
+
+
+def read_labels(name: str, content: bytes, files: Sequence[str], sibling: Sibling) -> Labels:
+    return read_label_file(name, content, files, sibling, LabelOptions()).labels
+
+
+def read_label_file(
+    name: str, content: bytes, files: Sequence[str], sibling: Sibling, options: LabelOptions
+) -> Reading:
+    """Every sheet of a workbook that names files counts."""
+    find, reading, only_lists_files = FileFinder(files), Reading(), False
+    for table in tables_in(name, content, options.decoder):
+        matches, width = _survey(table, find)
+        if matches and width == 1:  # a wrong separator, or a mere list of files
+            only_lists_files = True
+        elif matches:
+            reading.add(_read(name, table, matches, width, find, len(files), sibling, options), name)
+            if not is_workbook(name):
+                break
+    if not reading.remarks:
+        raise NamesNoFile(
+            f"{name} names files, but has no column of artists beside them."
+            if only_lists_files
+            else f"No column of {name} names a file of this collection, such as {files[0]}. "
+            "It needs a column of files and one of artists."
         )
-    if any(len(_used_columns(columns.rows)) > 1 for columns in candidates):  # else a wrong separator left one column
-        candidates = [columns for columns in candidates if len(_used_columns(columns.rows)) > 1]
-    tables = candidates if is_workbook(name) else [max(candidates, key=lambda columns: columns.found)]
-    pairs = [pair for columns in tables for pair in _pairs(name, columns, find)]
-    class_names = _class_names(name, sibling) if all(style.isdigit() for *_, style in pairs if style) else None
-
-    styles: dict[str, str] = {}
-    without_file = []
-    for line, cell, style in pairs:
-        if "\n" in style and not is_workbook(name):
-            raise UserError(
-                f"{name}, line {line}: a name runs over several lines. Look for a quote that is never closed."
-            )
-        matches = find(cell)
-        if len(matches) > 1:
-            raise UserError(
-                f'{name}, line {line}: "{cell}" could be {" or ".join(matches[:2])}. Give its folder and extension.'
-            )
-        if class_names is not None and style and not (style := class_names.get(int(style), "")):
-            raise UserError(f"{name}, line {line}: the class list has no name for this row's number.")
-        if not matches:
-            without_file.append(cell)
-        elif style and fold(styles.setdefault(matches[0], style)) != fold(style):
-            raise UserError(
-                f'{name}, line {line}: {cell} is given to "{styles[matches[0]]}" and to "{style}". Keep one row.'
-            )
-    return Labels(styles=styles, rows_without_file=tuple(without_file))
+    return reading
 
 
-def _file_column(rows: Rows, find: FileFinder) -> _Columns | None:
-    for sample in (rows[:: len(rows) // _SAMPLED_ROWS + 1], rows):  # all of them only if a sample finds nothing
-        found: dict[int, int] = defaultdict(int)
-        for _, cells in sample:
-            for column, cell in enumerate(cells):
-                if cell and find(cell):
-                    found[column] += 2 if _without_suffix(cell.lower()) != cell.lower() else 1  # not a row number
-        if found:
-            column = max(found, key=lambda column: found[column])
-            return _Columns(rows, column, found[column])
-    return None
+def read_records(name: str, table: Table, files: Sequence[str], options: LabelOptions) -> Reading:
+    """Of a table that txst has put together, whose first column has each file's exact path."""
+    (_, header), *rows = table.rows()
+    style = _style_column(name, header, [cells for _, cells in rows[:: len(rows) // SAMPLED_ROWS + 1]], 0, options)
+    styles = {cells[0]: _qualified(cells, style, header) for _, cells in rows if cells[style]}
+    if styles and all(map(str.isdigit, styles.values())):
+        raise UserError(f"In {name}, {title_of(style, header)} has numbers, not names. Give another --style-column.")
+    used = (
+        f"Labels from {name}: {options.kind} by {title_of(style, header)}, for {len(styles):,} of {len(files):,} files."
+    )
+    return Reading(styles, remarks=[used])
 
 
-def _used_columns(rows: Rows) -> set[int]:
-    return {column for _, cells in rows for column, cell in enumerate(cells) if cell}
+def _survey(table: Table, find: FileFinder) -> tuple[list[Matches], int]:
+    """The columns that name any file, and how many columns are in use."""
+    found: dict[int, Matches] = {}
+    rows, used = islice(table.rows(), table.has_header, None), set()
+    while batch := list(islice(rows, BATCH_ROWS)):
+        for place, cells in enumerate(zip_longest(*(cells for _, cells in batch), fillvalue="")):
+            used |= {place} if any(cells) else set()
+            for row in find.candidates(cells):
+                if files := find(cells[row]):
+                    own = found.setdefault(place, Matches(place, "", first_line=batch[row][0]))
+                    own.files.setdefault(files[0], batch[row][0])
+                    own.cells += 1
+                    own.with_suffix += has_suffix(cells[row])
+    return list(found.values()), len(used)
 
 
-def _pairs(name: str, columns: _Columns, find: FileFinder) -> list[tuple[int, str, str]]:
-    """(line, file cell, style cell) of each row below the header."""
-    rows = [(line, cells) for line, cells in columns.rows if cells[columns.file : columns.file + 1] not in ([], [""])]
-    first = next(place for place, (_, cells) in enumerate(rows) if find(cells[columns.file]))
-    header, style_column = None, None
-    for place, (_, cells) in enumerate(columns.rows[:HEADER_WITHIN]):
-        titles = [fold(cell) if column != columns.file else "" for column, cell in enumerate(cells)]
-        if columns.rows[place][0] < rows[first][0] and (known := [title for title in STYLE_HEADERS if title in titles]):
-            header, style_column = columns.rows[place], titles.index(known[0])
-    if header:
-        rows = [(line, cells) for line, cells in rows if line > header[0] and cells != header[1]]
+def _header(table: Table, matches: Sequence[Matches], options: LabelOptions) -> Row:
+    """The last row above the data that has a known heading. Without one, the widest row of words that is no file's."""
+    top = list(islice(table.rows(), HEADER_WITHIN))
+    if table.has_header:
+        return top[0]
+    first = min(own.first_line for own in matches if 2 * len(own.files) >= max(len(other.files) for other in matches))
+    above = [row for row in top if row[0] < first and sum(map(bool, row[1])) > 0]
+    asked = {
+        words_of(given) for given in (options.file_column, options.style_column) if given and not given.isdecimal()
+    }
+    known = [row for row in above if any(label_columns.is_style_header(c) or words_of(c) in asked for c in row[1])]
+    wordy = [row for row in above if not any(has_suffix(cell) or re.fullmatch(r"[\d.]+", cell) for cell in row[1])]
+    known = [row for row in known if row in wordy] or known
+    return max(known or wordy, key=lambda row: (sum(map(bool, row[1])), row[0] if known else -row[0]), default=(0, []))
+
+
+def _read(
+    name: str,
+    table: Table,
+    matches: Sequence[Matches],
+    width: int,
+    find: FileFinder,
+    files: int,
+    sibling: Sibling,
+    options: LabelOptions,
+) -> Reading:
+    header_line, header = _header(table, matches, options)
+    for own in matches:
+        own.header = "".join(header[own.place : own.place + 1])
+    if options.file_column:
+        file = label_columns.named_column(name, header, options.file_column, "--file-column")
     else:
-        # Above the first file that exists, only what is spelt like a file is a row and not a title.
-        rows = [row for row in rows[:first] if _is_file_like(row[1][columns.file])] + rows[first:]
-        others = _used_columns(rows) - {columns.file}
-        if len(others) != 1:
-            raise UserError(f'Cannot tell which column of {name} holds the artists. Give it the header "artist".')
-        style_column = others.pop()
-    assert style_column is not None
-    width = max(len(header[1]) if header else 0, style_column + 1)
-    for line, cells in rows:
-        if header and any(cells[width:]) and style_column == width - 1:
-            raise UserError(f"{name}, line {line} has more cells than the header. Put a name with a comma in quotes.")
-    return [(line, cells[columns.file], "".join(cells[style_column : style_column + 1])) for line, cells in rows]
+        file = label_columns.file_column(name, matches, header, width, files)
+    rows = partial(_data_rows, table, header_line, header, file)
+    if not (sample := list(islice((cells for _, cells in rows() if find(cells[file])), SAMPLED_ROWS))):
+        raise UserError(f"The column {title_of(file, header)} of {name} names no file of this collection.")
+    style, reading = _style_column(name, header, sample, file, options), Reading()
+    are_numbers = all(value.isdigit() for cells in sample if (value := "".join(cells[style : style + 1])))
+    classes = _class_names(name, sibling, options.decoder) if are_numbers else None
+    for line, cells in rows():
+        if not (found := find(cells[file])):
+            reading.rows_without_file += 1
+            reading.without_file += [cells[file]] * (reading.rows_without_file <= LISTED_ROWS)
+            continue
+        place = f"{name}, line {line}"
+        if len(found) > 1:
+            raise UserError(
+                f'{place}: "{cells[file]}" could be {" or ".join(found[:2])}. Give its folder and extension.'
+            )
+        _require_whole(name, line, cells, header, style, find)
+        label = _qualified(cells, style, header)
+        if classes is not None and label and not (label := classes.get(int(label) if label.isdecimal() else -1, "")):
+            raise UserError(f"{place}: the class list has no name for this row's number.")
+        if label:
+            reading.give(found[0], sys.intern(label), f"{place}: {cells[file]}")
+    columns = f"files by the column {title_of(file, header)}, {options.kind} by {title_of(style, header)}"
+    reading.remarks.append(
+        f"Labels from {name}: {columns}. It labels {len(reading.styles):,} of {counted(files, 'file')}."
+    )
+    return reading
 
 
-def _class_names(name: str, sibling: Callable[[str], bytes | None]) -> dict[int, str]:
+def _data_rows(table: Table, header_line: int, header: list[str], file: int) -> Iterator[Row]:
+    rows = islice(table.rows(), table.has_header, None)
+    return ((n, cells) for n, cells in rows if n > header_line and cells != header and "".join(cells[file : file + 1]))
+
+
+def _style_column(name: str, header: list[str], rows: list[list[str]], file: int, options: LabelOptions) -> int:
+    if not options.style_column:
+        return label_columns.style_column(name, options.kind, header, rows, file)
+    place = label_columns.named_column(name, header, options.style_column, "--style-column")
+    if place == file or not any("".join(cells[place : place + 1]) for cells in rows):
+        raise UserError(f"The column {title_of(place, header)} of {name} holds no {options.kind}.")
+    return place
+
+
+def _qualified(cells: Sequence[str], style: int, header: Sequence[str]) -> str:
+    """The Met and the Tate keep "Workshop of" in a column of its own."""
+    label = "".join(cells[style : style + 1])
+    places = (place for place, own in enumerate(header[: len(cells)]) if _is_qualifier_header(own))
+    return " ".join(
+        [*(with_preposition(cells[place]) for place in places if label and is_qualifier(cells[place])), label]
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_qualifier_header(header: str) -> bool:
+    return words_of(header) in QUALIFIER_HEADERS
+
+
+def _require_whole(name: str, line: int, cells: list[str], header: list[str], style: int, find: FileFinder) -> None:
+    if is_workbook(name):
+        return
+    # Some museums put an artist's dates on a second line of the cell, so only a line that looks like a row is a fault.
+    further = [re.split(r"[,;\t|]", row) for row in "".join(cells[style : style + 1]).splitlines()[1:]]
+    if any(has_suffix(part) or find(part) for parts in further if parts[1:] for part in parts[: len(cells)]):
+        raise UserError(f"{name}, line {line}: a name runs over several lines. Look for a quote that is never closed.")
+    if header and any(cells[len(header) :]) and style < len(header):
+        raise UserError(f"{name}, line {line} has more cells than the header. Put a name with a comma in quotes.")
+
+
+def _class_names(name: str, sibling: Sibling, decoder: Decoder) -> dict[int, str]:
     """ArtGAN's lists give numbers, which `artist_class` beside `artist_train` names."""
     stem = re.split(r"[_.]", name)[0] + "_class"
     content = next(filter(None, (sibling(stem + suffix) for suffix in ("", ".txt", ".csv"))), None)
     if content is None:
-        raise UserError(f'{name} gives numbers, not names. Put {stem} beside it, with lines such as "0 Claude_Monet".')
-    lines = (re.fullmatch(r'\W*(\d+)[\s,;"]+(.+?)[\s,;"]*', line) for line in text_of(content).splitlines())
+        raise UserError(
+            f'{name} gives numbers, not names. Put {stem} beside it, with lines such as "0 Claude_Monet", '
+            "or give another --style-column."
+        )
+    lines = (re.fullmatch(r'\W*(\d+)[\s,;"]+(.+?)[\s,;"]*', line) for line in decoder.text(stem, content).splitlines())
     return {int(line[1]): line[2] for line in lines if line}
-
-
-def _is_file_like(cell: str) -> bool:
-    return cell.isdigit() or (_without_suffix(cell.lower()) != cell.lower() and not _FILE_HEADER.fullmatch(cell))
-
-
-def _comparable(path: str) -> str:
-    return "/".join(_comparable_part(part) for part in path.replace("\\", "/").split("/") if part not in ("", "."))
-
-
-@lru_cache(maxsize=4096)
-def _comparable_part(part: str) -> str:
-    return (part if part.isascii() else unicodedata.normalize("NFKC", repair(part))).casefold()
-
-
-def _without_suffix(path: str) -> str:
-    stem, dot, suffix = path.rpartition(".")
-    return stem if dot + suffix in SUFFIXES else path

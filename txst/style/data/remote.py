@@ -7,8 +7,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
+from txst.ingest.corrections import CORRECTIONS_FILE
 from txst.ingest.index import INDEX_FILE
-from txst.ingest.sources import SourceFile, open_source
+from txst.ingest.sources import SourceFile
 from txst.ops.dvc.remote_folder import RemoteFolder
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import Workspace
@@ -45,7 +46,8 @@ def collection_opener(workspace: Workspace, kind: str, patience: float) -> Opene
     for name in {parts[0] for parts in files.values() if len(parts) > 1}:
         (folder / name).mkdir(parents=True, exist_ok=True)
     described = ((DESCRIPTION_FILE,), (LABELS_FILE,))
-    data.fetch([file for file, parts in files.items() if parts == (INDEX_FILE,) or parts[1:] in described])
+    own = ((INDEX_FILE,), (CORRECTIONS_FILE,))
+    data.fetch([file for file, parts in files.items() if parts in own or parts[1:] in described])
     return partial(_open, data, Store.beside_data(workspace, patience))
 
 
@@ -59,7 +61,7 @@ def _open(data: RemoteFolder, store: Store, collection: Collection, cache_folder
         def originals() -> dict[str, SourceFile]:
             print(f"Fetching the originals of {collection.name}", flush=True)
             data.fetch(data.files(collection.folder))
-            return {entry.name: entry for entry in stack.enter_context(open_source(collection.source))}
+            return {entry.name: entry for entry in stack.enter_context(collection.opened())}
 
         def open_original(file: str) -> IO[bytes]:  # for one that an earlier run's settings left out
             return originals()[file].open()

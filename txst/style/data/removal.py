@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from txst.console import some
 from txst.errors import UserError
 from txst.ingest.index import INDEX_FILE, Exclusion, Index
 from txst.ingest.names import fold
@@ -11,6 +12,7 @@ from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import Workspace
 from txst.pipeline.product import Removal
 from txst.pipeline.withdrawal import withdraw_versions
+from txst.style.artists import parse_artist, qualifier_words
 from txst.style.data.aliases import StyleResolver
 from txst.style.data.collection import DESCRIPTION_FILE, collections_in
 from txst.style.data.dataset import STYLE_KINDS
@@ -20,8 +22,12 @@ from txst.style.prompts import StyleFinder
 UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the registry still lists
 
 
+def find_style(workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str) -> Exclusion:
+    return _find(_known_styles(workspace, indexes, registry.versions()), name)
+
+
 def remove_style(workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str) -> Removal:
-    removed = _find(_known_styles(workspace, indexes, registry.versions()), name)
+    removed = find_style(workspace, registry, indexes, name)
     kinds, message = (
         STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,),
         f"Remove the style {removed.name}",
@@ -53,13 +59,17 @@ def _known_styles(workspace: Workspace, indexes: Mapping[str, Index], versions: 
 
 
 def _find(styles: Sequence[Style], name: str) -> Exclusion:
+    """By a whole name or alias, or by words that only one style has. A prompt may match loosely; a removal must not."""
+    exact = [s for s in styles if any(parse_artist(name).key == parse_artist(own).key for own in (s.name, *s.aliases))]
+    exact = [style for style in exact if style.key == fold(name)] or exact
+    own_works = (style for style in styles if bool(qualifier_words(style.name)) == bool(qualifier_words(name)))
+    found = exact or [style for style in own_works if f" {fold(name)} " in f" {style.key} "]
+    if len(found) > 1:
+        raise UserError(f'"{name}" is ambiguous: {some([style.name for style in found])}. Give the whole name.')
     try:
-        places = StyleFinder(styles).find(name)
+        places = [] if exact else StyleFinder(styles).find(name)
     except UserError as error:
-        raise UserError(f'No collection is named "{name}". {error}') from error
-    style = styles[places[0]]
-    found = Exclusion(**style.model_dump())
-    # A prompt may match loosely, as "Theo van Gogh" matches Vincent. A removal must not.
-    if len(places) > 1 or not (found.matches([name]) or f" {fold(name)} " in f" {style.key} "):
-        raise UserError(f'"{name}" is not the name of one style. Did you mean "{style.name}"?')
-    return found
+        raise UserError(f'No collection is named "{name}"; `txst data list` has them. {error}') from error
+    if not found:
+        raise UserError(f'"{name}" is not the name of one style. Did you mean "{styles[places[0]].name}"?')
+    return Exclusion(**found[0].model_dump())

@@ -8,25 +8,30 @@ from txst.style.data.manifest import Row
 
 
 def assign_splits(kept: Sequence[Row], settings: Curate) -> None:
-    """By content hash within each collection and style, so no other delivery can move a file.
+    draw_splits(kept, settings.test_share)
+    limit_styles(kept, settings)
 
-    `kept` is in the order the collections were added. Above `max_per_style`, the latest are left out.
-    """
-    groups: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
-    for row in kept:
-        groups[row.collection, row.style].append(row)
-    taken: Counter[str | None] = Counter()
-    for (_, style), rows in groups.items():
-        rows.sort(key=lambda row: row.key or "")
-        held = _held_out(len(rows), settings.test_share)
-        room = len(rows)
-        if style is not None and settings.max_per_style is not None:
-            room = min(room, settings.max_per_style - taken[style])
-        taken[style] += room
-        test_room = _held_out(room, settings.test_share)
+
+def draw_splits(kept: Sequence[Row], test_share: float) -> None:
+    """By content hash within each collection and style, so no other delivery can move a file."""
+    for rows in _by_collection_and_style(kept):
+        held = _held_out(len(rows), test_share)
         for place, row in enumerate(rows):
             row.split = "test" if place < held else "train"
-            if not (place < test_room or held <= place < held + room - test_room):
+
+
+def limit_styles(kept: Sequence[Row], settings: Curate) -> None:
+    """`kept` is in the order the collections were added. Above `max_per_style`, the latest are left out."""
+    taken: Counter[str | None] = Counter()
+    for rows in _by_collection_and_style(kept):
+        if (style := rows[0].style) is None or settings.max_per_style is None:
+            continue
+        room = min(len(rows), settings.max_per_style - taken[style])
+        taken[style] += room
+        if room < len(rows):
+            test, train = ([row for row in rows if row.split == split] for split in ("test", "train"))
+            held = min(len(test), _held_out(room, settings.test_share))
+            for row in (*test[held:], *train[room - held :]):
                 row.reject(f"left out: over curate.max_per_style ({settings.max_per_style})")
 
 
@@ -43,3 +48,10 @@ def leave_out_rare_styles(rows: Sequence[Row], minimum: int) -> dict[str, int]:
 
 def _held_out(count: int, share: float) -> int:
     return max(1, round(count * share)) if count > 1 else 0
+
+
+def _by_collection_and_style(kept: Sequence[Row]) -> list[list[Row]]:
+    groups = defaultdict(list)
+    for row in kept:
+        groups[row.collection, row.style].append(row)
+    return [sorted(rows, key=lambda row: row.key or "") for rows in groups.values()]

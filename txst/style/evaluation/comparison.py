@@ -1,14 +1,15 @@
 """Comparing two registered versions for the gate: each is loaded from the registry and paints the same photos."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors import SafetensorError
 
 from txst.console import some
@@ -18,6 +19,7 @@ from txst.ops.mlflow.lineage import Version
 from txst.pages import render, with_verdict
 from txst.pipeline.gate import Verdict
 from txst.style.config import Params
+from txst.style.data.dataset import read_photos
 from txst.style.evaluation import gate, prompt_gate
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
@@ -105,12 +107,27 @@ class Comparison:
         details = render("style/templates/comparison.html", verdict=verdict, styles=styles, rows=rows, tables=tables)
         return with_verdict(page, verdict, details)
 
+    def side_by_side(self, versions: Sequence[Version]) -> str:
+        """The styles that only one of them has come first."""
+        models, side = {version.title: self.load(version) for version in versions}, self.params.evaluate.side
+        photos = [ImageOps.fit(sample.image(), (side, side)) for sample in read_photos(self.build).test[:SHOWN_PHOTOS]]
+        counts = Counter(style for model in models.values() for style in model.styles)
+        own, shared = ([style for style in counts if (counts[style] > 1) == kind] for kind in (False, True))
+        styles = [*own[: max(SHOWN_STYLES // 2, SHOWN_STYLES - len(shared))], *shared][:SHOWN_STYLES]
+
+        def row(model: Stylizer, photo: Image.Image) -> list[bytes | None]:
+            places = {style: place for place, style in enumerate(model.styles)}
+            return [cell(model.paint(photo, model.info.embedding(places[s]))) if s in places else None for s in styles]
+
+        rows = [(title, cell(photo), row(model, photo)) for photo in photos for title, model in models.items()]
+        return render("style/templates/side_by_side.html", styles=styles, rows=rows)
+
     def _with_dropped_styles(self, decision: gate.Decision, challenger: Version, champion: Version) -> gate.Decision:
         """The challenger's judge does not know the styles that only the champion's data has."""
         known = {fold(name) for style in self.evaluator.judge.card.styles for name in (style.name, *style.aliases)}
         if not (dropped := some([style.name for style in self.load(champion).info.styles if style.key not in known])):
             return decision
-        if challenger.number > champion.number:
+        if challenger.original_number > champion.original_number:
             return replace(decision, reasons=[*decision.reasons, f"Its data no longer has {dropped}."])
         fault = f"It lacks {dropped}, which the champion paints."
         return replace(decision, passed=False, reasons=[fault, *([] if decision.passed else decision.reasons)])

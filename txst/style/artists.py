@@ -1,0 +1,120 @@
+"""Artists' names as catalogues write them: inverted, with dates, with another name in brackets, or as a workshop's."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from txst.ingest.names import PARTICLES, fold, repair
+
+MAX_CHARACTERS = 300  # a longer cell is no name, and is left as it is
+
+_CIRCLE = "(?:the )?(?:workshop|studio|circle|school|followers?|manner|style|imitator|pupil|assistant|entourage|copy)"
+_QUALIFIER = (
+    rf"{_CIRCLE} of|(?:copy |copied )?after|(?:formerly )?attributed to|attrib\.?|ascribed to"
+    r"|(?:possibly|probably)(?: by)?|(?:atelier|omgeving|navolger|school) van|toegeschreven aan|naar"
+    r"|(?:atelier|[ée]cole|suiveur|taller|c[ií]rculo) de|d['’]apr[èe]s|attribu[ée] [àa]|bottega di"
+    r"|(?:werkstatt|umkreis)(?: von)?|nach"
+)
+_IS_QUALIFIER = re.compile(f"{_QUALIFIER}|{_CIRCLE}|attributed", re.IGNORECASE)
+_QUALIFIED = re.compile(rf"({_QUALIFIER})[ :]+(?=\S)", re.IGNORECASE)  # not "Studio Ghibli"
+_UNKNOWN = re.compile(
+    r"(?:artist |maker |artiste |autor |auteur )?(?:unknown|unidentified|unattributed|anonymous|anon|anoniem"
+    r"|anonyme?|anonimo|onbekend|unbekannt(?:er)?|inconnu|desconocido|ignoto|sconosciuto|not known|no artist"
+    r"|desconhecido|necunoscut|nieznany|neznamy|okand|ukendt|ukjent|tuntematon|ismeretlen|неизвест\w+)(?: .*)?"
+    r"|n a|none|null|nan|various(?: artists)?|[-?.]+"
+)
+_YEAR = r"(?:(?:ca?|circa|about|before|after|b|d|born|died|active|fl)\.? ?)*\d{3,4}s?(?:/\d{1,4})?\??"
+_DATES = re.compile(
+    rf"[ ,]+(?:{_YEAR} ?[-–—] ?(?:{_YEAR}|\d\d|\?)?|(?:b|d|born|died|active|fl)\.? {_YEAR})$", re.IGNORECASE
+)
+_NATIONALITY = re.compile(
+    r"(?:(?:north|south) )?(?:american|austrian|belgian|british|canadian|chinese|czech|danish|dutch|english|finnish"
+    r"|flemish|french|german|greek|hungarian|irish|italian|japanese|korean|mexican|netherlandish|norwegian|polish"
+    r"|portuguese|russian|scottish|spanish|swedish|swiss|ukrainian|artist|painter)\b.*",
+    re.IGNORECASE,
+)
+_EPITHET = re.compile(
+    r"(?:the |de |der |le )?(?:elder|younger|oude|jonge|[äa]ltere|j[üu]ngere|[js]r\.?|i{1,3}|iv)", re.I
+)
+# A team's own division of an artist's work, as in "Picasso (Blue Period)".
+_PART_OF_A_WORK = re.compile(r"\b(?:period|phase|era|series|years|works|early|late|drawings|prints|paintings)\b", re.I)
+
+
+class Artist(NamedTuple):
+    name: str
+    other_name: str | None = None
+
+    @property
+    def key(self) -> str:
+        """The same however the name's words are ordered."""
+        return " ".join(sorted(fold(self.name).split()))
+
+
+def is_unknown(spelling: str) -> bool:
+    return bool(_UNKNOWN.fullmatch(fold(spelling)))
+
+
+def is_qualifier(text: str) -> bool:
+    return bool(_IS_QUALIFIER.fullmatch(text.strip()))
+
+
+def with_preposition(qualifier: str) -> str:
+    """After a name, catalogues write only "workshop" or "attributed"."""
+    if _QUALIFIED.match(f"{qualifier} x"):
+        return qualifier
+    return f"{qualifier} {'to' if qualifier.lower() == 'attributed' else 'of'}"
+
+
+def qualifier_words(name: str) -> int:
+    """How many words at its start say that the work is not the artist's own: 2 for "Workshop of Rembrandt"."""
+    return len(fold(found[1]).split()) if (found := _QUALIFIED.match(name)) else 0
+
+
+@lru_cache(maxsize=2**16)
+def parse_artist(spelling: str) -> Artist:
+    """What follows the name and is understood is dropped or moved. Anything else stays, so two people stay apart."""
+    if len(spelling) > MAX_CHARACTERS or not (text := repair(spelling).strip().partition("\n")[0].strip()):
+        return Artist(spelling)
+    if not re.search(r"[,()\d]", text):
+        return Artist(text)
+    before, after, others = [], [], []
+
+    def is_understood(part: str) -> bool:
+        if is_qualifier(part):
+            before.append(with_preposition(part))
+        elif _EPITHET.fullmatch(part):
+            after.append(part)
+        else:
+            return bool(_NATIONALITY.fullmatch(part) or re.search(r"\d{3}|\dth c", part))
+        return True
+
+    def without_brackets(found: re.Match[str]) -> str:
+        part = found[1].strip()
+        if is_understood(part):
+            return ""
+        if len(part.split()) > 1 and _is_name(part) and not _PART_OF_A_WORK.search(part):
+            others.append(part)
+            return ""
+        return found[0]
+
+    text = _DATES.sub("", re.sub(r" ?\(([^()]*)\)", without_brackets, text.replace("_", " "))).strip(" ,")
+    if found := _QUALIFIED.match(text):
+        before, text = [found[1], *before], text[found.end() :]
+    first, *rest = (part.strip() for part in text.split(","))
+    rest = [part for part in rest if part and not is_understood(part)]
+    name = (
+        f"{rest[0]} {first}" if len(rest) == 1 and (_is_name(rest[0]) or text.islower()) else ", ".join([first, *rest])
+    )
+    other = others[0] if len(others) == 1 else None
+    if other and set(fold(name).split()) <= set(fold(other).split()):  # as in "Rembrandt (Rembrandt van Rijn)"
+        name, other = other, name
+    whole = " ".join([*before, name, *after]).strip()
+    if not whole:
+        return Artist(spelling)
+    return Artist(whole[0].upper() + whole[1:] if before and not name.islower() else whole, None if before else other)
+
+
+def _is_name(text: str) -> bool:
+    words = text.split()
+    is_list = bool({"and", "&"} & set(words))
+    return not is_list and all(not word[0].islower() or word.rstrip("'’") in PARTICLES | {"d"} for word in words)
