@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.dubbing.marian import write_marian
+from tests.dubbing.small_models import write_marian
 from tests.releases.stored import ARCHIVES, JSON_COMMANDS, SCRIPT, move_paths
 from tests.support import ROOT, Shell, picture, write_pictures
 from txst.ops.workspace.editing import edit_settings

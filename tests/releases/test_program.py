@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 import txst
 from tests.ops.kubeflow.api import kubeflow_api
 from tests.releases.stored import JSON_COMMANDS, add_remotes
-from tests.support import Shell, write_pictures
+from tests.support import ROOT, Shell, write_pictures
 from txst.cli import app
+from txst.compat.moves import MOVED_MODULES
 
-pytestmark = pytest.mark.releases
+pytestmark = [pytest.mark.releases, pytest.mark.usefixtures("warm")]
 
 # The joint between a product and the platform was never for other programs, and `Product` has replaced it.
 INTERNAL_MODULES = {"txst.delivery", "txst.dubbing.delivery", "txst.ops.code", "txst.products"}
@@ -128,6 +129,10 @@ def test_every_name_can_be_imported(release):
     modules = release.facts["names"]
     importable = [module for module in modules.keys() - INTERNAL_MODULES if not module.endswith(SCRIPTS)]
     assert [(m, name) for m in importable for name in modules[m] if not hasattr(import_module(m), name)] == []
+
+
+def test_no_module_hides_behind_a_released_name():
+    assert not [name for name in MOVED_MODULES if (ROOT / f"{name.replace('.', '/')}.py").exists()]
 
 
 def test_the_library(release, monkeypatch):

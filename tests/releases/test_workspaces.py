@@ -22,7 +22,7 @@ from txst.products import product_of
 from txst.style.data.dataset import read_dataset
 from txst.style.data.shards import map_images
 
-pytestmark = pytest.mark.releases
+pytestmark = [pytest.mark.releases, pytest.mark.usefixtures("warm")]
 
 # With txst imported first, MLflow runs the version's own script on today's modules.
 PREDICT = """

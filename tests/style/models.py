@@ -46,3 +46,13 @@ def trained(dataset):
     training = training_for(dataset, tiny(stage2__steps=80, align__steps=100))
     training.run()
     return training
+
+
+@pytest.fixture(scope="session")
+def exported(trained, dataset, tmp_path_factory):
+    """The model's folder, with its export inside."""
+    from txst.style.inference.export import export
+
+    trained.save(folder := tmp_path_factory.mktemp("model"))
+    export(trained.painter.eval(), folder / "export", [sample.image() for sample in dataset.photos.train])
+    return folder

@@ -16,6 +16,8 @@ from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.editing import edit_settings
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 TRAINING = {"align", "stage1", "stage2", "judge", "export", "evaluate"}
 ODD_NAME = "Rosa <b>O'Neill & $HOME"
 # Long enough to learn the tints, against the default floors. On so few photos only a very sure drop may block.
@@ -97,7 +99,8 @@ def test_stylize_goes_on_past_a_bad_file(sh, tmp_path):
 
 
 def test_the_docs_examples_run_with_the_champion_served_from_its_own_requirements(sh, tmp_path):
-    examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "painting.md").read_text(), re.DOTALL)
+    painting, serving = ((ROOT / "docs" / name).read_text() for name in ("painting.md", "serving.md"))
+    examples = re.findall(r"```(sh|python)\n(.*?)```", painting + serving.partition("## With MLflow")[2], re.DOTALL)
     here = Shell(sh.folder / "reports")  # which git ignores
     picture(1).save(here.folder / "photo.jpg")
     picture(2).save(here.folder / "painting.jpg")
@@ -128,9 +131,14 @@ def test_the_docs_examples_run_with_the_champion_served_from_its_own_requirement
             ({**good, "seed": "one"}, "one"),
             ({"image": good["image"]}, "Give a style"),
             ({"style": "Van Gogh"}, "image"),
+            ({**good, "style": 5}, "valid string"),
+            ({**good, "style": ["Van Gogh"]}, "valid string"),
         ):
             reply = requests.post(url, json={"dataframe_records": [row]})
             assert (reply.status_code, cause in reply.text, "Traceback" in reply.text) == (400, True, False), reply.text
+        Image.new("1", (4000, 3000)).save(large := io.BytesIO(), "PNG")
+        rows = [{**good, "image": base64.b64encode(large.getvalue()).decode()}] * 64
+        assert "768 megapixels" in requests.post(url, json={"dataframe_records": rows}, timeout=20).text
     for name in ("painted.jpg", "painted/3.jpg", "exported.jpg", "onnx.png", "served.png"):
         assert Image.open(here.folder / name).size == (160, 128)
 

@@ -48,7 +48,7 @@ def style(folder, device, profile):
 
 
 def dubbing(folder, device):
-    from tests.dubbing.marian import write_marian
+    from tests.dubbing.small_models import write_marian
     from txst.dubbing.product import Dubbing
 
     workspace = init(folder, Dubbing, sample=True)

@@ -18,7 +18,7 @@ from tests.ops.kubeflow.records import recorded
 from tests.support import BIN
 
 # What an image and its node provide; nothing else of this process's environment reaches a task.
-INHERITED = ("HOME", "HF_", "OMP_", "SSL_", "REQUESTS_", "LANG", "TMPDIR")
+INHERITED = ("HOME", "HF_", "OMP_", "SSL_", "REQUESTS_", "LANG", "TMPDIR", "TXST_WARM", "PYTHONPATH")
 RETRY = "will be tried again"
 
 

@@ -9,16 +9,16 @@ from tests.support import DATA, ROOT
 TRAINERS_DEFINITION = DATA / "kubeflow" / "trainjobs-crd.yaml"
 
 
-def schemaless(kind):
+def schemaless(kind, group="trainer.kubeflow.org", version_name="v1alpha1"):
     """A definition that takes any fields."""
     plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    version = {"name": version_name, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.trainer.kubeflow.org"},
+        "metadata": {"name": f"{plural}.{group}"},
         "spec": {
-            "group": "trainer.kubeflow.org",
+            "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
             "versions": [{**version, "subresources": {"status": {}}}],

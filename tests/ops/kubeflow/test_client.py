@@ -21,7 +21,7 @@ from txst.ops.kubeflow.outcome import RunOutcome
 from txst.ops.workspace import git
 from txst.ops.workspace.editing import edit_settings
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
 
 @pytest.fixture

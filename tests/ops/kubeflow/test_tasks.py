@@ -1,22 +1,27 @@
 """The compiled pipeline against git, S3, MLflow on PostgreSQL and Kubernetes' API. The tests build on each other."""
 
 import base64
+import io
 import json
+import re
 import shutil
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import s3fs
 from mlflow import MlflowClient
+from PIL import Image
 
 from tests.ops.kubeflow.backend import RETRY, Run
 from tests.ops.kubeflow.team import S3_SETTINGS, set_remote, webhook
 from tests.servers import S3_KEYS, Cable, mlflow_server, postgresql, running, seaweedfs, wait_until
-from tests.support import STEADY, Shell, free_port, write_pictures
+from tests.support import STEADY, Shell, free_port, picture, write_pictures
 from txst.ingest.transfer import ImportRequest
 from txst.ops.dvc import versioning
 from txst.ops.workspace import git
@@ -82,8 +87,12 @@ def team(tmp_path_factory, kubernetes):
     folder, posts = tmp_path_factory.mktemp("team"), []
     with (
         postgresql() as database,
-        mlflow_server(tmp_path_factory.mktemp("mlflow"), "--backend-store-uri", database) as mlflow_port,
         seaweedfs(tmp_path_factory.mktemp("s3")) as s3_port,
+        mlflow_server(
+            tmp_path_factory.mktemp("mlflow"),
+            *("--backend-store-uri", database, "--artifacts-destination", "s3://team/mlflow"),
+            environment={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_port}", **S3_KEYS, **S3_SETTINGS},
+        ) as mlflow_port,
         webhook(posts) as hook,
         pytest.MonkeyPatch.context() as patch,
     ):
@@ -99,6 +108,7 @@ def team(tmp_path_factory, kubernetes):
         workspace, bucket = init(folder / "workspace", StyleTransfer, "compact"), s3fs.S3FileSystem()
         cluster = {"cluster.environment": public, "cluster.webhook": True, "cluster.patience_seconds": 1}
         cluster |= {"cluster.default.backoff_seconds": 2, "cluster.default.retries": 1}
+        cluster |= {"inbox.url": "s3://team/inbox", "inbox.quiet_minutes": 0}
         edit_settings(workspace.params, STEADY | cluster | {"stage2.nodes": 2, "cluster.default.cpu": 1})
         set_remote(workspace, "s3://team/dvc")
         git.commit(workspace.root, "Set up the cluster", ".")
@@ -106,8 +116,10 @@ def team(tmp_path_factory, kubernetes):
         git.git(workspace.root, "remote", "add", "origin", (folder / "origin.git").as_uri())
         write_pictures(folder / "art" / "Rosa", range(6), tint=(255, 0, 0))
         write_pictures(folder / "art" / "Vincent", range(10, 16), tint=(0, 0, 255))
+        write_pictures(folder / "art" / "Degas", [40, 41])  # too few to train on
         bucket.put(str(write_pictures(folder / "photos", range(30, 38))), "team/deliveries/photos", recursive=True)
-        collections.add(product_of(workspace), ImportRequest("artists", str(folder / "art")), None)
+        archive = shutil.make_archive(folder / "art", "zip", folder / "art")
+        collections.add(product_of(workspace), ImportRequest("artists", archive), None)
         collections.add(product_of(workspace), ImportRequest("photos", "s3://team/deliveries/photos"), None)
         versioning.push(workspace)
         Shell(workspace.root)("txst", "compile", "-o", folder / "pipeline.yaml")
@@ -167,34 +179,99 @@ def test_the_yamls_own_commands_give_a_champion_trained_on_two_nodes(team):
     assert not [value for value in team.secret.values() if value in str(public)]
 
 
-def test_a_new_artist_retrains_through_outages_and_fetches_no_other_originals(team, tmp_path):
-    git.git(tmp_path, "clone", str(team.sh.folder.parent / "origin.git"), "clone")
-    late = write_pictures(tmp_path / "late", range(40, 46))
-    Shell(tmp_path / "clone")("txst", "data", "add", "artists", late, "--style", "Degas", "--push")
-    run = team.run(
-        "second", stage2=team.controller, evaluate=away(team.s3, "evaluate"), register=away(team.mlflow, "register")
-    )
-    assert (worked(run), team.versions()) == (STAGES - {"stage1"}, (2, 2))
-    fetched = [line for line in run.logs["curate@artists"][0].splitlines() if line.startswith("Fetching the")]
-    assert fetched == ["Fetching the originals of late"]
-    for task, remedy in (("evaluate", "Check that the storage is up"), ("register", "that its server is up")):
-        failure, _ = run.logs[task]
-        assert remedy in failure and "Traceback" not in failure
-
-
 def test_with_nothing_new_nothing_is_trained_registered_or_announced(team):
-    assert (worked(team.run("third")), team.versions(), len(team.posts)) == (set(), (2, 2), 2)
+    assert (worked(team.run("idle")), team.versions(), len(team.posts)) == (set(), (1, 1), 1)
     team.bucket.invalidate_cache()
     assert team.bucket.find("team/dvc/txst/checkpoints") == []
 
 
 def test_the_lock_comes_back_and_dvc_agrees_with_it(team):
-    git.git(team.sh.folder, "pull", "-q")
     shutil.rmtree(team.sh.folder / "data")
-    team.sh("txst", "models", "fetch", "2")
+    team.sh("txst", "models", "fetch", "1")
     team.sh("dvc", "pull")
     assert set(json.loads(team.sh("dvc", "status", "--json"))) == {"settings", "parent"}
     assert {finding["status"] for finding in team.sh.json("doctor", "git", "remote", "mlflow")} == {"ok"}
+
+
+def everything_stored(team, *folders):
+    """Each object of the bucket and each file, and what is inside the archives and pages among them."""
+    team.bucket.invalidate_cache()
+    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+    for content in (*team.bucket.cat(team.bucket.find("team")).values(), *(path.read_bytes() for path in files)):
+        yield content
+        yield from map(base64.b64decode, re.findall(rb"data:image/jpeg;base64,([\w+/=]+)", content))
+        if content.startswith(b"PK\x03\x04"):
+            yield from map(zipfile.ZipFile(io.BytesIO(content)).read, zipfile.ZipFile(io.BytesIO(content)).namelist())
+
+
+def shown_in(contents, seeds):
+    """Which of the generated pictures are in there as a JPEG of any size, also inside a shard or a database."""
+    wanted, found = {seed: np.asarray(picture(seed).resize((8, 8)), float) for seed in seeds}, set()
+    for content in contents:
+        for start in re.finditer(rb"\xff\xd8\xff\xe0", content):
+            with suppress(OSError):
+                seen = np.asarray(
+                    Image.open(io.BytesIO(content[start.start() :][:50_000])).convert("RGB").resize((8, 8))
+                )
+                found |= {seed for seed, pixels in wanted.items() if np.abs(seen - pixels).mean() < 3}
+    return found
+
+
+def test_a_teams_year(team, tmp_path, tmp_path_factory):
+    a, production = team.sh, ("--registry", "production")
+    git.git(tmp_path, "clone", str(a.folder.parent / "origin.git"), "b")
+    b, server = Shell(tmp_path / "b"), tmp_path_factory.mktemp("production")
+    with mlflow_server(server) as port:
+        rules = {"registry.targets": {"production": {"uri": f"http://127.0.0.1:{port}"}}, "gate.require_approval": True}
+        edit_settings(b.folder / "params.yaml", rules)
+        git.commit(b.folder, "Approve by hand, and add production", "params.yaml")
+        assert "Version 1 in production: promoted" in b("txst", "models", "promote", "1", "--to", "production")
+
+        # A delivery is reviewed. A second one is left for the scheduled run, which goes through two outages.
+        late = write_pictures(tmp_path / "Degas", range(42, 48))
+        shutil.copy(a.folder.parent / "art" / "Rosa" / "0.jpg", late / "misfiled.jpg")
+        team.bucket.put(str(late), "team/inbox/Degas", recursive=True)
+        assert "Degas (7)" in b("txst", "data", "inbox", "--push")
+        suspect = b.json("data", "review")[0]
+        assert (suspect["file"], suspect["is_new"]) == ("artists/Degas/misfiled.jpg", True)
+        b("txst", "data", "relabel", suspect["file"], "--style", "Rosa")
+        b("txst", "data", "exclude", "47.jpg", "--reason", "a copy by a pupil", "--push")
+        team.bucket.put(
+            str(write_pictures(tmp_path / "more" / "Degas", [48]).parent), "team/inbox/more", recursive=True
+        )
+        outages = {"evaluate": away(team.s3, "evaluate"), "register": away(team.mlflow, "register")}
+        run = team.run("second", stage2=team.controller, **outages)
+        assert (worked(run), team.versions()) == (STAGES - {"stage1"}, (2, 1))
+        fetched = [line.split()[-1] for line in run.logs["curate@artists"][0].splitlines() if "Fetching the" in line]
+        assert fetched == ["Degas", "more"] and b"Taken in" in team.bucket.cat("team/inbox/more.receipt.txt")
+        for task, remedy in (("evaluate", "Check that the storage is up"), ("register", "that its server is up")):
+            failure, _ = run.logs[task]
+            assert remedy in failure and "Traceback" not in failure
+
+        for clone in (a, b):
+            git.git(clone.folder, "pull", "-q")
+        assert "| artists/Degas | 3 | 2 | unknown (5) |" in a("txst", "models", "card", "2")
+        assert "Version 2: promoted" in a("txst", "models", "promote", "2")
+        assert "Version 2 in production: promoted" in a("txst", "models", "promote", "2", "--to", "production")
+        assert "artists/Degas" in a("txst", "models", "compare", "1", "2")
+        a("txst", "models", "rollback")
+        assert "2 in production saw Degas" in a("txst", "data", "erase", "Degas", "--yes", fails=True)
+        a("txst", "models", "rollback", *production)
+
+        places, degas = (a.folder, b.folder, server), set(range(40, 49))
+        assert shown_in(everything_stored(team, *places), degas) == degas
+        assert "stage2" in a.json("models", "show", "2")["stages"]
+        assert len(team.bucket.glob("team/mlflow/**/weights.safetensors")) == 2
+        a("txst", "data", "erase", "Degas", "--yes")
+        git.git(b.folder, "pull", "-q")
+        b("txst", "data", "erase", "Degas", "--yes")
+        a("txst", "gc", "--keep", "1")
+        assert shown_in(everything_stored(team, *places), degas) == set()
+        assert len(team.bucket.glob("team/mlflow/**/weights.safetensors")) == 1
+        assert len(list(server.rglob("weights.safetensors"))) == 1
+        assert "identical" in b("txst", "models", "reproduce", "champion")
+        actions = [entry["action"] for entry in a.json("models", "history", *production)]
+        assert actions == ["promote", "promote", "rollback", "withdraw"]
 
 
 def test_the_doctor_tries_the_pods_name_for_mlflow_and_writes_an_artifact(team, tmp_path):
@@ -202,7 +279,7 @@ def test_the_doctor_tries_the_pods_name_for_mlflow_and_writes_an_artifact(team, 
     sh, address = Shell(tmp_path / "clone"), "cluster.environment.MLFLOW_TRACKING_URI"
     edit_settings(sh.folder / "params.yaml", {address: "http://mlflow:5000"})
     assert "refuses mlflow:5000" in sh("txst", "doctor", "mlflow", fails=True)
-    MlflowClient(team.mlflow.url).create_experiment("direct", "s3://team/mlflow")
+    MlflowClient(team.mlflow.url).create_experiment("direct", "s3://team/direct")
     edit_settings(sh.folder / "params.yaml", {address: team.mlflow.url, "registry.experiment": "direct"})
     sh("txst", "doctor", "mlflow")
     stranger = Shell(sh.folder, {"AWS_SECRET_ACCESS_KEY": "wrong"})
