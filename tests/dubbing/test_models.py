@@ -12,11 +12,11 @@ from txst.dubbing.training import vocabulary
 from txst.dubbing.training.finetuning import fine_tune
 from txst.errors import UserError
 
-PAIRS = {"I need to leave.": "Voy a la’casa.", "We can wait.": "Ça y est, Żoë ŋŋ.", "Go home.": "Vete ya."}
+PAIRS = {"I need to leave.": "Voy a la’casa.", "We can wait.": "Ça y est, Żoë ŋħ.", "Go home.": "Vete ya."}
 
 
 def params_for(workspace, folder):
-    settings = [f"base.name={folder}", "train.steps=250", "train.batch=6", "train.learning_rate=0.004"]
+    settings = [f"base.name={folder}", "train.steps=450", "train.batch=6", "train.learning_rate=0.004"]
     return Dubbing(workspace, settings).params
 
 
