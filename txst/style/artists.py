@@ -1,6 +1,7 @@
 """Artists' names as catalogues write them: inverted, with dates, with another name in brackets, or as a workshop's."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ _QUALIFIER = (
 )
 _IS_QUALIFIER = re.compile(f"{_QUALIFIER}|{_CIRCLE}|attributed", re.IGNORECASE)
 _QUALIFIED = re.compile(rf"({_QUALIFIER})[ :]+(?=\S)", re.IGNORECASE)  # not "Studio Ghibli"
+_NOT_A_MAKER = re.compile(
+    r"publish(?:er|ed by)|print(?:er|ed by)|sitter|subject.*|patron|dedicatee|author|retailer|(?:former )?owner", re.I
+)
 _UNKNOWN = re.compile(
     r"(?:artist |maker |artiste |autor |auteur )?(?:unknown|unidentified|unattributed|anonymous|anon|anoniem"
     r"|anonyme?|anonimo|onbekend|unbekannt(?:er)?|inconnu|desconocido|ignoto|sconosciuto|not known|no artist"
@@ -63,6 +67,17 @@ def with_preposition(qualifier: str) -> str:
     if _QUALIFIED.match(f"{qualifier} x"):
         return qualifier
     return f"{qualifier} {'to' if qualifier.lower() == 'attributed' else 'of'}"
+
+
+def with_qualifiers(name: str, roles: Sequence[str]) -> str:
+    return " ".join([*dict.fromkeys(with_preposition(role) for role in roles if is_qualifier(role)), name])
+
+
+def joint_name(people: Sequence[tuple[str, Sequence[str]]]) -> str:
+    """Of a work's people, each with their roles. A publisher or a sitter is dropped; several makers are one style."""
+    makers = [(name, roles) for name, roles in people if not any(map(_NOT_A_MAKER.fullmatch, roles))] or people
+    names = list(dict.fromkeys(with_qualifiers(name, roles) for name, roles in makers))
+    return names[0] if len(names) == 1 else " and ".join(parse_artist(name).name for name in names)
 
 
 def qualifier_words(name: str) -> int:

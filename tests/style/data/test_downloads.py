@@ -143,6 +143,22 @@ def test_a_museums_qualifier_column_and_two_line_names():
     }
 
 
+def test_a_work_with_several_people_goes_to_its_makers():
+    rows = [
+        ("Object ID", "Artist Role", "Artist Prefix", "Artist Display Name"),
+        (7, "Artist|Publisher", " | ", f"{ADA}|{BRUNO}"),
+        (8, "Sitter|Artist", "|Workshop of", f"{BRUNO}|{ADA}"),
+        (9, "Artist|Artist", "|", f"Ada ({ADA})|{BRUNO}"),
+        (10, "Designer|Etcher", "|", f"{ADA}|{ADA}"),
+    ]
+    assert read(rows, ["7.jpg", "8.jpg", "9.jpg", "10.jpg"]) == {
+        "7.jpg": ADA,
+        "8.jpg": f"Workshop of {ADA}",
+        "9.jpg": f"{ADA} and {BRUNO}",
+        "10.jpg": ADA,
+    }
+
+
 def test_a_near_tie_names_the_options_that_settle_it():
     rows = [("id", "old id", "artist", "painter"), (1, 2, ADA, BRUNO), (2, 1, BRUNO, "Carla Ruiz")]
     with pytest.raises(UserError, match=r'"id" would name 2; "old id" would name 2.*--file-column'):

@@ -11,7 +11,7 @@ from txst.console import counted
 from txst.errors import UserError
 from txst.ingest.tables import Row, Table, is_workbook, tables_in
 from txst.ingest.text import Decoder
-from txst.style.artists import is_qualifier, parse_artist, with_preposition
+from txst.style.artists import joint_name, parse_artist, with_qualifiers
 from txst.style.data import label_columns
 from txst.style.data.collection import Labels
 from txst.style.data.file_names import FileFinder, has_suffix
@@ -198,12 +198,14 @@ def _style_column(name: str, header: list[str], rows: list[list[str]], file: int
 
 
 def _qualified(cells: Sequence[str], style: int, header: Sequence[str]) -> str:
-    """The Met and the Tate keep "Workshop of" in a column of its own."""
-    label = "".join(cells[style : style + 1])
-    places = (place for place, own in enumerate(header[: len(cells)]) if _is_qualifier_header(own))
-    return " ".join(
-        [*(with_preposition(cells[place]) for place in places if label and is_qualifier(cells[place])), label]
-    )
+    """The Met and the Tate keep "Workshop of" in a column of its own. The Met separates a work's people by |."""
+    if not (label := "".join(cells[style : style + 1])):
+        return ""
+    roles = [cells[place] for place, own in enumerate(header[: len(cells)]) if _is_qualifier_header(own)]
+    if "|" not in label:
+        return with_qualifiers(label, roles)
+    people = zip_longest(*(cell.split("|") for cell in (label, *roles)), fillvalue="")
+    return joint_name([(name.strip(), [role.strip() for role in own]) for name, *own in people if name.strip()])
 
 
 @lru_cache(maxsize=1024)
