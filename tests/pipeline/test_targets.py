@@ -1,5 +1,7 @@
 """Promotion to another registry, cards and comparisons, by the real commands on the toy product."""
 
+import re
+
 import pytest
 from mlflow import MlflowClient
 
@@ -61,6 +63,12 @@ def test_a_target_has_its_own_numbers_gate_history_and_withdrawals(a):
     history = [(entry["action"], entry["version"]) for entry in a.json("models", "history", *THERE)]
     assert history == [("promote", 1), ("promote", 2), ("rollback", 1), ("withdraw", 1)]
     assert (a.outside / "changes").read_text().split()[1::2] == ["1", "2", "1"]
+
+
+def test_the_run_of_a_forced_champion_says_so(a, server):
+    a("models", "promote", "1", "--force", "--reason", "the customer asked")
+    run = MlflowClient(server, server).get_run(a.json("models", "show", "1")["run_id"])
+    assert re.search(r"without the gate, on .*: the customer asked", run.data.tags["mlflow.note.content"])
 
 
 def test_a_target_must_differ_from_the_registry():

@@ -35,7 +35,7 @@ def promote(
     label: RegistryOption = None,
 ) -> None:
     """Make a version the champion, if it passes the gate."""
-    from txst.pipeline import copying, on_change, promotion, release
+    from txst.pipeline import copying, descriptions, on_change, promotion, release
 
     if force and not reason.strip():
         raise UserError('--force needs --reason "TEXT", which the history keeps.')
@@ -54,6 +54,7 @@ def promote(
         console.print(f"Version {found.title} is the champion already.")
     elif force:
         promotion.force(registry, found, reason, partial(release.require_working, product))
+        descriptions.describe(registry, found.number)
         console.print(f"Version {found.title} is the champion.")
     else:
         with console.status("Checking and scoring"):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from txst.console import duration, some
 from txst.errors import UserError
+from txst.ops.mlflow.history import ChampionHistory
 from txst.ops.mlflow.registry import Registry
 from txst.pages import markdown_text
 from txst.pipeline import cards
@@ -26,7 +27,12 @@ def describe(registry: Registry, number: int) -> None:
     with suppress(UserError):  # a damaged card must not stop a verdict or a withdrawal
         card = cards.read(registry, version)
     run, lines = client.get_run(version.run_id), cards.standing(version)
-    lines = [*lines[:0:-1], lines[0]]  # the verdict or the withdrawal first
+    forced = [
+        f"{change.who} made it the champion without the gate, on {change.when[:10]}: {change.reason}"
+        for change in ChampionHistory(registry).changes()
+        if (change.action, change.version) == ("force", number)
+    ]
+    lines = [*lines[:0:-1], *forced[-1:], lines[0]]  # the verdict or the withdrawal first
     if card:
         client.log_text(version.run_id, cards.as_markdown(card, registry.name, version), cards.MARKDOWN)
         data = [f"{c.kind}/{c.name} ({c.trained_on + c.held_out:,})" for c in card.collections]
