@@ -1,6 +1,7 @@
 """`txst data`."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -79,10 +80,10 @@ def inbox(
 
 @app.command("list")
 def list_collections(as_json: JsonFlag = False) -> None:
-    """The collections, oldest first, and the removed styles."""
+    """The collections, oldest first, the removed styles, and how many files curators have corrected."""
     from txst.pipeline import collections
 
-    indexes = collections.indexes(product_of())
+    indexes = collections.indexes(product := product_of())
     rows = [
         {
             "kind": kind,
@@ -94,15 +95,24 @@ def list_collections(as_json: JsonFlag = False) -> None:
     ]
     if as_json:
         print_json(rows)
-    elif rows:
+        return
+    if rows:
         print_table(
             ("kind", "name", "files", "holds"),
             ((r["kind"], r["name"], r["files"], some(list(r["styles"])) or r["layout"]) for r in rows),
         )
     else:
         console.print("No collections yet. Add one with: txst data add KIND PATH")
-    if not as_json and (removed := sorted({style.name for index in indexes.values() for style in index.excluded})):
+    if removed := sorted({style.name for index in indexes.values() for style in index.excluded}):
         console.print(f"Removed styles: {', '.join(removed)}")
+    with suppress(UserError):  # the indexes may be at hand while DVC's cache and remote are not
+        for kind, corrections in collections.corrections(product).items():
+            if labels := [correction.label for correction in corrections.files.values()]:
+                excluded = labels.count(None)
+                console.print(
+                    f"Of the {kind}' files, {excluded:,} excluded and {len(labels) - excluded:,} relabelled. "
+                    f"See: txst data review {kind}"
+                )
 
 
 @app.command()

@@ -6,12 +6,13 @@ import shutil
 from contextlib import suppress
 
 from txst.errors import UserError
-from txst.ingest.corrections import CORRECTIONS_FILE
+from txst.ingest.corrections import CORRECTIONS_FILE, Corrections
 from txst.ingest.index import INDEX_FILE, Index, IndexEntry
 from txst.ingest.names import fold
 from txst.ingest.transfer import ImportRequest, default_name
 from txst.ops.dvc import transaction, versioning, working_copy
 from txst.ops.dvc.objects import MissingObject, Objects, listing_of, md5_of
+from txst.ops.dvc.snapshots import Snapshot
 from txst.pipeline.product import Product, Removal
 
 
@@ -39,6 +40,16 @@ def indexes(product: Product) -> dict[str, Index]:
         found = {}
     is_settled = found and not transaction.is_unfinished(workspace)
     return found if is_settled else stored_indexes(product, versioning.data_hash(workspace, "HEAD"))
+
+
+def corrections(product: Product) -> dict[str, Corrections]:
+    """By kind, as last recorded. A fresh clone fetches only these files."""
+    if (data_hash := versioning.data_hash(product.workspace)) == _blank_listing(product)[0]:
+        return {}
+    with versioning.dvc(product.workspace) as repo:
+        snapshot = Snapshot(Objects(repo), data_hash)
+        texts = {kind: snapshot.read(f"{kind}/{CORRECTIONS_FILE}") for kind in product.kinds}
+    return {kind: Corrections.parse(text) for kind, text in texts.items() if text}
 
 
 def check_out_indexes(product: Product) -> dict[str, Index]:

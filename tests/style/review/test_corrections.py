@@ -46,7 +46,7 @@ def test_corrections_hold_for_later_deliveries_move_nothing_else_and_can_be_undo
     moved = "art/Edgar_Degas/early/10.jpg"
     expected = {source: own for source, own in before.items() if source != held_out}
     expected[moved] = ("Claude Monet", before[moved][1])
-    assert kept(workspace) == expected
+    assert kept(workspace) == expected and "1 excluded and 1 relabelled" in txst("list")
 
     (again := tmp_path / "again").mkdir()
     picture(int(held_out.rpartition("/")[2][:-4])).resize((150, 130)).save(again / "smaller.png")
