@@ -67,6 +67,11 @@ def test_init_joins_the_repository_around_it_and_commits_nothing_else(tmp_path):
     assert (init(tmp_path / "own", Toy, own_repository=True).root / ".git").is_dir()
 
 
+def test_from_the_folder_above_the_workspace_is_named(tmp_path):
+    init(tmp_path / "toy", Toy)
+    assert "such as toy" in Clone(tmp_path, {})("data", "list", fails=True)
+
+
 def test_init_fills_an_empty_clone_and_a_failure_leaves_it_a_clone(tmp_path):
     git.git(tmp_path, "init", "-q", "--bare", "-b", "main", "origin.git")
     git.git(tmp_path, "clone", "-q", "origin.git", "clone")

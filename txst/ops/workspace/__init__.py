@@ -64,6 +64,8 @@ class Workspace:
     def current(cls) -> Self:
         if workspace := cls.around(Path.cwd()):
             return workspace
+        if below := sorted(file.parent.name for file in Path.cwd().glob("*/dvc.yaml") if cls.around(file.parent)):
+            raise UserError(f"This folder is in no txst workspace. Change into one, such as {below[0]}.")
         raise UserError("This folder is in no txst workspace. Change into one, or make one with: txst init DIR")
 
     @property
