@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from txst.console import EncodingOption, JsonFlag, console, counted, print_json, print_table
+from txst.console import EncodingOption, JsonFlag, console, counted, print_json, print_table, progress_bar
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
@@ -33,8 +33,6 @@ def translate(
     encoding: EncodingOption = None,
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
-    from rich.progress import Progress
-
     from txst.dubbing.formats import decoder_for, open_script, write_script
     from txst.ops.mlflow.locating import champion_uri, model_folder
 
@@ -51,11 +49,8 @@ def translate(
         _remark(decoder.remarks.values())
         from txst.dubbing.inference.systems import Dubber
 
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("Translating", total=len(document.lines))
-            outputs = Dubber(folder).translate(
-                document.lines, system, fit, lambda done, _: bar.update(task, completed=done)
-            )
+        with progress_bar("Translating") as progress:
+            outputs = Dubber(folder).translate(document.lines, system, fit, progress)
     fits = list(map(fit.passes, document.lines, outputs))
     write_script(out, document.written(outputs, fits))
     for line, output, passes in zip(document.lines, outputs, fits, strict=True):

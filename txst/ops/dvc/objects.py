@@ -21,7 +21,11 @@ def md5_of(source: Path | bytes) -> str:
     if isinstance(source, bytes):
         return hashlib.md5(source, usedforsecurity=False).hexdigest()
     with source.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        return md5_of_open(file)
+
+
+def md5_of_open(file: Any) -> str:
+    return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 EMPTY = md5_of(b"")

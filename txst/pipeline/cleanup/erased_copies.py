@@ -1,11 +1,10 @@
 """The copies of erased files outside DVC and MLflow: in this workspace, and in the inbox."""
 
-import hashlib
 from collections.abc import Iterator, Set
 from pathlib import Path
 
 from txst.ops.dvc import versioning
-from txst.ops.dvc.objects import md5_of
+from txst.ops.dvc.objects import md5_of, md5_of_open
 from txst.ops.dvc.storage import StoredFile
 from txst.pipeline import differences, inbox, verdicts
 from txst.pipeline.cleanup.deletions import Deletion, on_disk
@@ -45,10 +44,7 @@ def in_inbox(product: Product, erased: Set[str], names: Set[str]) -> Iterator[De
 
     def is_erased(file: StoredFile) -> bool:
         with store.fs.open(store.path(file.name), "rb") as content:
-            total = hashlib.md5(usedforsecurity=False)
-            while block := content.read(2**20):
-                total.update(block)
-        return total.hexdigest() in erased
+            return md5_of_open(content) in erased
 
     named = (file for file in store.files() if file.name.rpartition("/")[2] in names)
     files = list(filter(is_erased, named))
