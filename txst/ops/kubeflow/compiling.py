@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -65,7 +66,10 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
             "Warning: tasks need an MLflow server. Set registry.uri, or MLFLOW_TRACKING_URI in cluster.environment.",
             file=sys.stderr,
         )
+    # kfp looks up the source of the whole call stack for each setting of each task, and a new thread's is short.
+    with ThreadPoolExecutor(1) as pool:
+        build = import_module(f"pipelines.{workspace.pipeline}").build
+        pipeline = pool.submit(build, stages, until, target).result()
     with tempfile.TemporaryDirectory() as folder:
-        pipeline = import_module(f"pipelines.{workspace.pipeline}").build(stages, until, target)
         Compiler().compile(pipeline, f"{folder}/pipeline.yaml")
         yield Path(folder) / "pipeline.yaml"
