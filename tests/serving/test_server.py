@@ -271,7 +271,7 @@ def test_eight_clients_lose_no_request_through_promotions_an_outage_and_a_damage
 
     def serves(number):
         since = len(seen)
-        wait_until(lambda: seen[since:][-20:] == [str(number)] * 20, 60)
+        wait_until(lambda: seen[since:][-20:] == [str(number)] * 20, 30)
 
     with ThreadPoolExecutor(8) as pool:
         clients = [pool.submit(client) for _ in range(8)]

@@ -1,5 +1,6 @@
 """The web application, and the process that runs it."""
 
+import faulthandler
 import gc
 import logging
 import os
@@ -105,6 +106,7 @@ def serve(
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.setLevel(logging.INFO)
     log.propagate = False
+    faulthandler.enable()  # a crash in the engine would else leave nothing in the log
     listener, source, metrics, kinds = _bound(*address), Source(uri), Metrics(), set()
 
     def start(folder: Path, version: int | None) -> Service:

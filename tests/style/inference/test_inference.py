@@ -135,3 +135,23 @@ def test_no_input_is_overwritten(tmp_path):
     picture(1).save(tmp_path / "a.jpg")
     with pytest.raises(UserError, match="overwritten"):
         plan_outputs([tmp_path], tmp_path)
+
+
+IN_THREADS = """
+import gc, signal, sys, txst
+from concurrent.futures import ThreadPoolExecutor
+from PIL import Image
+
+loaded, photo = [txst.Stylizer.load(sys.argv[1])], Image.new("RGB", (64, 64))
+signal.alarm(120)  # ends a deadlock
+loaded[0].engine.share_cores(2)
+with ThreadPoolExecutor(2) as pool:
+    list(pool.map(lambda _: loaded[0].stylize(photo, "Red"), range(2)))
+    pool.submit(lambda: (loaded.clear(), gc.collect())).result()
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_a_model_that_other_threads_first_use_and_then_drop_leaves_the_process_sound(model, tmp_path):
+    assert Shell(tmp_path)(sys.executable, "-c", IN_THREADS, model) == "handled\n"

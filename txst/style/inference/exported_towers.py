@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from txst.style.images import whole_picture
-from txst.style.inference.runtime import damaged, ov
+from txst.style.inference.runtime import CORE, damaged
 from txst.style.inference.shared_clip import Tower
 
 if TYPE_CHECKING:
@@ -50,12 +50,11 @@ class ExportedTowers:
 
     def _tower(self, name: str) -> Tower:
         if name not in self._towers:
-            core = ov.Core()
             try:
-                graph = core.read_model(self._read(name))
+                graph = CORE.read_model(self._read(name))
             except RuntimeError as error:
                 raise damaged(self._export) from error
-            self._towers[name] = Tower(core, graph)
+            self._towers[name] = Tower(graph)
         return self._towers[name]
 
     def _read(self, name: str) -> bytes:

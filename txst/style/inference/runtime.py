@@ -4,12 +4,21 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from txst.errors import REPAIR_A_MODEL, UserError
 
 # Importing OpenVINO sends telemetry, unless its telemetry package cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino as ov  # noqa: E402
+
+# OpenVINO fills its tables of NumPy's types at their first use, and deadlocks if two threads get there at once.
+ov.Tensor(np.zeros(1)).element_type.to_dtype()
+
+# One for the process. A core gives the thread that first uses it a stack for signals, and frees that when it goes.
+# If another thread dropped it, the next signal would crash the process.
+CORE = ov.Core()
 
 CONFIGURATION = {
     "PERFORMANCE_HINT": "LATENCY",

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from txst.style.inference.runtime import infer_request, ov
+from txst.style.inference.runtime import CORE, infer_request, ov
 
 CLIP_LAYERS = ("/visual/", "/ln_final/")  # the last node that is named so ends CLIP's part
 # Only the weights are rounded. CLIP's activations have outliers, which 8 bits would not hold.
@@ -17,9 +17,9 @@ SETTINGS = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
 
 
 class _Clip:
-    def __init__(self, core: ov.Core, graph: ov.Model) -> None:
-        _slice_before_scaling(core, graph)
-        self.request, self.lock = infer_request(core, graph, **SETTINGS), threading.Lock()
+    def __init__(self, graph: ov.Model) -> None:
+        _slice_before_scaling(graph)
+        self.request, self.lock = infer_request(CORE, graph, **SETTINGS), threading.Lock()
 
 
 _loaded: WeakValueDictionary[str, _Clip] = WeakValueDictionary()  # by the hash of its weights
@@ -28,7 +28,7 @@ _loaded: WeakValueDictionary[str, _Clip] = WeakValueDictionary()  # by the hash 
 class Tower:
     """One thread at a time may use it."""
 
-    def __init__(self, core: ov.Core, graph: ov.Model) -> None:
+    def __init__(self, graph: ov.Model) -> None:
         self.input_shape = graph.input().get_partial_shape()
         last = [node for node in graph.get_ordered_ops() if node.get_friendly_name().startswith(CLIP_LAYERS)][-1]
         readers, features = last.output(0).get_target_inputs(), last.output(0)
@@ -36,9 +36,9 @@ class Tower:
         given = ov.opset13.parameter(features.get_partial_shape(), features.get_element_type())
         for reader in readers:
             reader.replace_source_output(given.output(0))
-        self._head = infer_request(core, ov.Model(graph.get_results(), [*graph.get_parameters(), given]), **SETTINGS)
+        self._head = infer_request(CORE, ov.Model(graph.get_results(), [*graph.get_parameters(), given]), **SETTINGS)
         key = _hash_of(clip)
-        self._clip = _loaded[key] = _loaded.get(key) or _Clip(core, clip)
+        self._clip = _loaded[key] = _loaded.get(key) or _Clip(clip)
 
     def __call__(self, given: np.ndarray) -> np.ndarray:
         with self._clip.lock:
@@ -54,13 +54,13 @@ def _hash_of(graph: ov.Model) -> str:
     return total.hexdigest()
 
 
-def _slice_before_scaling(core: ov.Core, graph: ov.Model) -> None:
+def _slice_before_scaling(graph: ov.Model) -> None:
     """Attention cuts one int8 matrix in three after scaling it, and OpenVINO would keep each third in fp32."""
     cuts = [node for node in graph.get_ordered_ops() if node.get_type_name() == "Slice" and _int8_parts(node)]
     if not cuts:
         return
     bounds = ov.Model([cut.input_value(place) for cut in cuts for place in (1, 2)], [])
-    values = [int(value[0]) for value in infer_request(core, bounds.clone()).infer().to_tuple()]
+    values = [int(value[0]) for value in infer_request(CORE, bounds.clone()).infer().to_tuple()]
     for cut, start, end in zip(cuts, values[::2], values[1::2], strict=True):
         levels, steps = (ov.opset13.constant(part[start:end].copy()) for part in _int8_parts(cut))
         cut.output(0).replace(ov.opset13.multiply(ov.opset13.convert(levels, "f32"), steps).output(0))

@@ -10,18 +10,18 @@ import numpy as np
 from txst.errors import UserError
 from txst.style.inference.engine import ModelInfo, PromptTowers
 from txst.style.inference.exported_towers import ExportedTowers
-from txst.style.inference.runtime import CONFIGURATION, damaged, infer_request, ov
+from txst.style.inference.runtime import CONFIGURATION, CORE, damaged, infer_request, ov
 
 
 class TunedEngine:
     def __init__(self, export: Path) -> None:
-        self.info, self._core, self._lock = ModelInfo.read(export), ov.Core(), threading.Lock()
+        self.info, self._lock = ModelInfo.read(export), threading.Lock()
         self.towers: PromptTowers | None = ExportedTowers(export) if self.info.open else None
         try:
-            tile = self._core.read_model(export / "tile.onnx")
+            tile = CORE.read_model(export / "tile.onnx")
             self._models = {"tile": tile}
             if not self.towers and (export / "prompt.onnx").exists():
-                self._models["prompt"] = self._core.read_model(export / "prompt.onnx")
+                self._models["prompt"] = CORE.read_model(export / "prompt.onnx")
         except RuntimeError as error:
             raise damaged(export) from error
         self._no_moments = np.zeros(tile.input("given").shape, np.float32)
@@ -33,9 +33,7 @@ class TunedEngine:
     def share_cores(self, workers: int) -> None:
         """For a server. Tiles that come at once then get a share of the cores each, which paints more in all."""
         if workers > 1:
-            compiled = self._core.compile_model(
-                self._models["tile"], "CPU", CONFIGURATION | {"NUM_STREAMS": str(workers)}
-            )
+            compiled = CORE.compile_model(self._models["tile"], "CPU", CONFIGURATION | {"NUM_STREAMS": str(workers)})
             streams: SimpleQueue[ov.InferRequest] = SimpleQueue()
             for _ in range(workers):
                 streams.put(compiled.create_infer_request())
@@ -84,7 +82,7 @@ class TunedEngine:
             if name not in self._requests:
                 # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.
                 settings = {"SNIPPETS_MODE": "DISABLE"} if name == "prompt" else {}
-                self._requests[name] = infer_request(self._core, self._models[name], **settings)
+                self._requests[name] = infer_request(CORE, self._models[name], **settings)
             output = self._requests[name].infer(inputs, share_inputs=True)[0]
             if self.is_frugal:
                 self._requests[name].get_compiled_model().release_memory()
