@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from tests.pipeline.toy.product import Toy
-from tests.support import BIN, Shell, copy_of_txst
+from tests.support import BIN, ROOT, Shell, copy_of_txst
 from txst import cli, products, tasks
 from txst.errors import exiting_with_the_cause
 from txst.ops.dvc import graph, working_copy
@@ -36,6 +36,7 @@ def txst_with_toy(folder):
     """A copy of txst that has the toy product. Returns the folder to put on PYTHONPATH."""
     package = copy_of_txst(folder)
     shutil.copytree(Path(__file__).with_name("toy"), package / "toy")
+    shutil.copy(ROOT / "tests" / "warm" / "sitecustomize.py", folder)
     text = (package / "products.py").read_text()
     (package / "products.py").write_text(text.replace("\n\nPRODUCTS", "\nfrom txst.toy.product import Toy\n\nPRODUCTS"))
     return folder
@@ -57,6 +58,7 @@ def run_tasks():
 def _main(root, environment, words, output):
     os.setsid()
     os.chdir(root)
+    os.environ.pop("TXST_WARM", None)  # the fork server may have started under another module
     os.environ.update(environment)
     with open(output, "w") as file:
         for stream in (sys.stdout, sys.stderr):
@@ -154,5 +156,6 @@ def start_team(folder, code, server, settings=(), subfolder=""):
     git.git(folder, "init", "-q", "--bare", "-b", "main", "origin.git")
     git.git(root, "remote", "add", "origin", str(folder / "origin.git"))
     git.git(root, "push", "-q", "-u", "origin", "main")
-    path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-    return Clone(root, {"MLFLOW_TRACKING_URI": server, "PYTHONPATH": str(code), "PATH": path}, subfolder)
+    environment = {key: value for key, value in os.environ.items() if key == "TXST_WARM"}
+    environment |= {"PYTHONPATH": str(code), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    return Clone(root, environment | {"MLFLOW_TRACKING_URI": server}, subfolder)

@@ -10,6 +10,8 @@ from txst.ops.dvc.objects import md5_of
 from txst.ops.workspace import git
 from txst.pipeline.cleanup.dvc_holdings import hashes_in
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 def stored(clone, md5):
     """Whether the cache has it, and whether the remote has."""

@@ -20,6 +20,8 @@ from txst.pipeline import collections, planning
 from txst.products import product_of
 from txst.style import stages
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 @pytest.fixture
 def art(tmp_path):

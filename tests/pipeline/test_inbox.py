@@ -12,6 +12,8 @@ from txst.ops.workspace.editing import edit_settings
 from txst.pipeline import collections, inbox
 from txst.products import product_of
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 @pytest.fixture
 def folder(workspace, tmp_path):

@@ -2,7 +2,11 @@
 
 import re
 
+import pytest
+
 from tests.support import ROOT, Shell
+
+pytestmark = pytest.mark.usefixtures("warm")
 
 
 def test_a_toy_product_runs_to_a_promotion(code, tmp_path):

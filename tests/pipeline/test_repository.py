@@ -14,6 +14,8 @@ from txst.ops.workspace import git
 from txst.ops.workspace.yaml_files import read_yaml
 from txst.pipeline.scaffold import init
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 @pytest.fixture(scope="module")
 def a(tmp_path_factory, code, server):

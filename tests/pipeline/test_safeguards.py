@@ -12,6 +12,8 @@ from tests.support import ROOT
 from txst.ops.workspace import git
 from txst.ops.workspace.editing import edit_settings
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 @pytest.fixture
 def a(tmp_path_factory, code, server):

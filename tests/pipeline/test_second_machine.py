@@ -11,6 +11,8 @@ from txst.ops.workspace import git
 from txst.ops.workspace.editing import edit_settings
 from txst.pipeline.scaffold import init
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 @pytest.fixture
 def a(tmp_path_factory, code, server):

@@ -9,6 +9,8 @@ from tests.pipeline.team import start_team
 from tests.support import params
 from txst.errors import UserError
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 THERE = ("--registry", "production")
 
 

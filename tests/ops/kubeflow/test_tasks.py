@@ -31,7 +31,7 @@ from txst.pipeline.scaffold import init
 from txst.products import product_of
 from txst.style.product import StyleTransfer
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
 STAGES = {"stage1", "align", "judge", "stage2", "export", "evaluate"}
 
@@ -64,6 +64,7 @@ class Team:
             plain = [variable for variable in trainer["env"] if "value" in variable]
             environment = run.pod_environment(plain, [variable["name"] for variable in trainer["env"]])
             environment |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+            del environment["TXST_WARM"]  # a node turns into torchrun, which a forked process cannot
             with ExitStack() as stack:
                 nodes = []
                 for rank in range(trainer["numNodes"]):
