@@ -184,6 +184,16 @@ def test_a_large_picture_is_stored_as_pillow_would_shrink_it(artists, tmp_path, 
     assert np.abs(stored - np.asarray(large.convert("RGB").resize((652, 512)))).mean() < 2
 
 
+def test_shards_are_the_same_where_a_file_cannot_be_kept_in_memory(tmp_path, monkeypatch):
+    write_pictures(tmp_path / "art" / "Ada", range(3))
+    with_it, without = Kind(tmp_path / "one"), Kind(tmp_path / "other")
+    for artists in (with_it, without):
+        artists.add(tmp_path / "art")
+        artists.curate()
+        monkeypatch.delattr("os.memfd_create", raising=False)
+    assert with_it.shards() == without.shards() != {}
+
+
 def test_a_shard_has_the_bytes_that_webdatasets_own_writer_gives(tmp_path):
     write_shard(tmp_path / "ours.tar", [("a", b"1" * 700, {"style": "Cézanne"}), ("b", b"2", {"style": None})])
     with webdataset.TarWriter(str(tmp_path / "theirs.tar"), encoder=False, mtime=0, format=tarfile.USTAR_FORMAT) as tar:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import shutil
 import tempfile
 import threading
@@ -30,6 +31,7 @@ IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alo
 LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
 DECODER_BYTES = 64 * 2**20  # with the next, more memory than any of the decoders needs
 DECODER_BYTES_PER_PIXEL = 16
+QUALITY = 92
 COMMIT_EVERY = 200
 READ_AHEAD = 16  # files for each worker, so that none idles while the cache commits
 CACHE_FILE = "decoded.sqlite"
@@ -145,8 +147,21 @@ def _decode(name: str, content: IO[bytes] | str, settings: Curate) -> tuple[Deco
             return Decoded(str(error), digest), b""
     if (picture.width > picture.height) != (width > height):  # turned upright
         width, height = height, width
-    jpeg, thumbnail = jpeg_bytes(picture), thumbnail_of(picture)
+    jpeg, thumbnail = _encoded(name, picture), thumbnail_of(picture)
     return Decoded(None, digest, width, height, flags_of(thumbnail), sketch_of(thumbnail), len(jpeg)), jpeg
+
+
+def _encoded(name: str, picture: Image.Image) -> bytes:
+    """Pillow releases the GIL only while it encodes into a real file. Linux can keep such a file in memory."""
+    if not hasattr(os, "memfd_create"):
+        return jpeg_bytes(picture, QUALITY)
+    try:
+        with open(os.memfd_create("jpeg"), "w+b", buffering=0) as file:
+            picture.save(file, "JPEG", quality=QUALITY)
+            file.seek(0)
+            return file.read()
+    except OSError as error:
+        raise _not_the_files_fault(name, error) from error
 
 
 def _has_memory_for(pixels: int) -> bool:
