@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 import requests
@@ -105,12 +106,14 @@ def watch_memory(url: str, process: psutil.Popen, photo: Image.Image, styles: li
         reply = post(f"{url}/v1/stylize", files={"image": form.pop("image", photos[number % SIZES])}, data=form)
         return reply.status_code == (400 if fault else 200)
 
-    right = 0
+    right, sizes = 0, []
     with ThreadPoolExecutor(CLIENTS) as pool:
         for done, answer in enumerate(pool.map(is_right, range(count)), start=1):
             right += answer
+            sizes.append(process.memory_info().rss / 1e6)
             if done % 500 == 0:
-                print(f"{right} of {done} right, {process.memory_info().rss / 1e6:.0f} MB", flush=True)
+                print(f"{right} of {done} right; {median(sizes):.0f} MB, and at most {max(sizes):.0f}", flush=True)
+                sizes.clear()
     sys.exit(right < count)
 
 

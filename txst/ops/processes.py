@@ -14,6 +14,8 @@ CORES_VARIABLE = "TXST_CORES"
 GPUS_VARIABLE = "TXST_GPUS"  # how many a pod was given
 GRACE_SECONDS = 25  # for a checkpoint; Kubernetes allows 30
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's options
+
 
 def usable_cores() -> int:
     if CORES_VARIABLE in os.environ:
@@ -24,9 +26,14 @@ def usable_cores() -> int:
 def keep_freed_memory(most_bytes: int) -> None:
     """Stops glibc from returning freed blocks to the kernel, which makes a loop over images page-fault each time."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option, size in ((trim_threshold, most_bytes), (mmap_threshold, 2**25)):
+        for option, size in ((_TRIM_THRESHOLD, most_bytes), (_MMAP_THRESHOLD, 2**25)):
             ctypes.CDLL(None).mallopt(option, size)
+
+
+def release_large_blocks_when_freed() -> None:
+    """By default glibc raises this threshold as it goes, and each thread's heap then holds on to whole pictures."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**20)
 
 
 def release_freed_memory() -> None:

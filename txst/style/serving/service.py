@@ -14,6 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
+from txst.ops.processes import release_large_blocks_when_freed
 from txst.rows import Row
 from txst.serving.forms import only_its_own_fields
 from txst.serving.service import Limits, Role, Service
@@ -52,6 +53,7 @@ class StyleService(Service):
         self.thumbnail(0)
 
     def scale_up(self) -> None:
+        release_large_blocks_when_freed()
         if isinstance(self.stylizer.engine, TunedEngine):
             self.stylizer.engine.share_cores(self._workers)
             self.stylizer.engine.is_frugal = False
