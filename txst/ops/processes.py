@@ -31,7 +31,7 @@ def keep_freed_memory(most_bytes: int) -> None:
 
 
 def release_large_blocks_when_freed() -> None:
-    """By default glibc raises this threshold as it goes, and each thread's heap then holds on to whole pictures."""
+    """Pins glibc's mmap threshold. Left alone it rises, and each thread's heap then holds on to whole pictures."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**20)
 

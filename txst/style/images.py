@@ -22,6 +22,7 @@ SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .tif .tiff .bmp .gif .avi
 MAX_PIXELS = 300_000_000
 MAX_PIXELS_OF = dict.fromkeys(("WEBP", "AVIF", "HEIF", "JPEG2000"), 80_000_000)  # their decoders hold several copies
 STRIP_PIXELS = 16_000_000
+JPEG_QUALITY = 92
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -130,7 +131,7 @@ def crop_grid(image: Image.Image, short_side: int, size: int) -> np.ndarray:
     return np.stack([pixels[top : top + size, left : left + size] for top in tops for left in lefts])
 
 
-def jpeg_bytes(image: Image.Image, quality: int = 92) -> bytes:
+def jpeg_bytes(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality)
     return buffer.getvalue()

@@ -25,13 +25,12 @@ from txst.style.config import Curate
 from txst.style.data.decode_store import DecodeStore
 from txst.style.data.likeness import flags_of, sketch_of, thumbnail_of
 from txst.style.image_faults import other_format
-from txst.style.images import ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
+from txst.style.images import JPEG_QUALITY, ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
 
 IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
 LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
 DECODER_BYTES = 64 * 2**20  # with the next, more memory than any of the decoders needs
 DECODER_BYTES_PER_PIXEL = 16
-QUALITY = 92
 COMMIT_EVERY = 200
 READ_AHEAD = 16  # files for each worker, so that none idles while the cache commits
 CACHE_FILE = "decoded.sqlite"
@@ -154,10 +153,10 @@ def _decode(name: str, content: IO[bytes] | str, settings: Curate) -> tuple[Deco
 def _encoded(name: str, picture: Image.Image) -> bytes:
     """Pillow releases the GIL only while it encodes into a real file. Linux can keep such a file in memory."""
     if not hasattr(os, "memfd_create"):
-        return jpeg_bytes(picture, QUALITY)
+        return jpeg_bytes(picture)
     try:
         with open(os.memfd_create("jpeg"), "w+b", buffering=0) as file:
-            picture.save(file, "JPEG", quality=QUALITY)
+            picture.save(file, "JPEG", quality=JPEG_QUALITY)
             file.seek(0)
             return file.read()
     except OSError as error:
