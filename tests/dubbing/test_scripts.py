@@ -49,6 +49,7 @@ def workbook(*rows):
     ("name", "content"),
     [
         ("a.csv", 'source,target,screen\n"Well, yes.",Pues sí.,OFF\nNo.,No.,\n'),
+        ("a.csv", '```csv\nsource,target,screen\n"Well, yes.",Pues sí.,OFF\nNo.,No.,\n```\n'),
         (
             "a.CSV",
             "Reel 1;;\r\n\r\nScreen;Source ;TARGET\r\noff-screen;Well, yes.;Pues sí.\r\n;;\r\n;No.;No.\r\n".encode(

@@ -18,6 +18,7 @@ HEADER_WITHIN = 50  # rows
 MAX_UNPACKED_BYTES = 300 * 2**20
 MAX_CELLS = 5_000_000
 
+_FENCE = "```"  # ends a table that was copied from Markdown
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,]*$)")
 _HEADINGS = {
     "source": {"source", "sourcetext", "src", "original"},
@@ -44,7 +45,8 @@ class Sheet:
                 column: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell[1:]) else cell
                 for column, cell in row.items()
             }
-            if place > self.header and (row.get("source") or row.get("target")) and cells != rows[self.header][1]:
+            is_dialogue = place > self.header and cells != rows[self.header][1] and "".join(cells).strip() != _FENCE
+            if is_dialogue and (row.get("source") or row.get("target")):
                 self.lines.append(_line(row, f"{name}:{number}"))
                 self.places.append(place)
 
