@@ -40,6 +40,8 @@ IMPATIENT = {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }
+# Below OpenVINO, oneDNN compiles about 25 kernels for each size of photo, and by default keeps 1,024 of them.
+FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256"}
 
 router = APIRouter(tags=["Operations"])
 
@@ -100,7 +102,7 @@ def serve(
     offers_challenger: bool,
 ) -> None:
     """Until SIGTERM or Ctrl-C. It then takes no more requests, and answers those that it has."""
-    for variable, value in IMPATIENT.items():
+    for variable, value in (IMPATIENT | FEW_KERNELS).items():
         os.environ.setdefault(variable, value)
     log.addHandler(handler := logging.StreamHandler())
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

@@ -25,7 +25,7 @@ CONFIGURATION = {
     "INFERENCE_PRECISION_HINT": "f32",  # of what is not int8
     "ENABLE_CPU_PINNING": False,  # several processes would all pin the same cores
     "ENABLE_HYPER_THREADING": True,
-    "CPU_RUNTIME_CACHE_CAPACITY": "400",  # kernels for a few sizes; by default a server keeps 5,000
+    "CPU_RUNTIME_CACHE_CAPACITY": "200",  # kernels for a few sizes; by default a server keeps 5,000
 }
 
 
