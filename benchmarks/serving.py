@@ -5,6 +5,7 @@ Run it in a workspace that has a champion and another version as the challenger:
 
 import argparse
 import base64
+import io
 import os
 import socket
 import subprocess
@@ -27,7 +28,7 @@ from txst.ops.processes import usable_cores
 from txst.ops.workspace import Workspace
 from txst.style.images import jpeg_bytes
 
-CLIENTS, TIMED, ROUNDS, SIZES = 8, 64, 3, 45
+CLIENTS, TIMED, ROUNDS, SIZES = 8, 64, 9, 45
 MODEL, BIN = "models:/txst@champion", Path(sys.executable).parent
 FAULTS = ({"style": " "}, {"strength": 9}, {"seed": "one"}, {"image": b"no picture"}, {"image": b"\xff\xd8\xff\xe0"})
 
@@ -68,11 +69,21 @@ def rate(send: Callable[[int], object], clients: int = CLIENTS) -> float:
     return TIMED / (time.perf_counter() - started)
 
 
+def require_same_picture(url: str, peer: str, content: bytes, row: dict[str, str]) -> None:
+    """A server that did less work would win the race."""
+    ours = post(f"{url}/v1/stylize", data={"style": row["style"], "format": "png"}, files={"image": content}).content
+    (theirs,) = post(f"{peer}/invocations", json={"dataframe_records": [row]}).json()["predictions"]
+    one, other = (Image.open(io.BytesIO(file)).tobytes() for file in (ours, base64.b64decode(theirs["image"])))
+    if one != other:
+        sys.exit("The two servers paint different pictures.")
+
+
 def compare_speeds(url: str, photo: Image.Image, style: str) -> None:
     content, alone, shared = jpeg_bytes(photo), Stylizer.load(MODEL), Stylizer.load(MODEL)
     shared.engine.share_cores(usable_cores())
     embedding, row = alone.embed(style), {"image": base64.b64encode(content).decode(), "style": style}
     with server("mlflow", "models", "serve", "-m", MODEL, "--env-manager", "local") as (peer, _):
+        require_same_picture(url, peer, content, row)
         ways = {
             "txst serve": lambda: rate(
                 lambda _: post(f"{url}/v1/stylize", data={"style": style}, files={"image": content}).raise_for_status()
@@ -89,9 +100,10 @@ def compare_speeds(url: str, photo: Image.Image, style: str) -> None:
             ),
         }
         rounds = [{name: measure() for name, measure in ways.items()} for _ in range(ROUNDS)]
-    best = {name: max(own[name] for own in rounds) for name in ways}
-    for name, value in best.items():
-        print(f"{name}: {value:.2f} pictures a second; txst serve has {best['txst serve'] / value:.2f} times that")
+    for name in ways:  # a shared machine's speed drifts, so each ratio is of turns in the same round
+        value, ratios = median(own[name] for own in rounds), [own["txst serve"] / own[name] for own in rounds]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{name}: {value:.2f} pictures a second; txst serve has {median(ratios):.2f} times that ({spread})")
 
 
 def watch_memory(url: str, process: psutil.Popen, photo: Image.Image, styles: list[str], count: int) -> None:
