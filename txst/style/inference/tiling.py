@@ -21,24 +21,20 @@ RIM = 8  # the overlap when moments are measured, so that an edge between two ti
 def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, tile: int = TILE) -> np.ndarray:
     """uint8 [H, W, 3] in and out."""
     (height, width), stride = photo.shape[:2], engine.info.stride
-    rows, columns = _mirrored(height, stride), _mirrored(width, stride)
+    rows, columns = _padded(height, stride), _padded(width, stride)
     noise = (_kept_noise if height * width <= TILE**2 else _noise)(seed, height, width)
 
-    def window(down: slice, across: slice, moments: np.ndarray) -> np.ndarray:
+    def window(down: slice, across: slice, moments: np.ndarray | None) -> np.ndarray:
         stop_if_cancelled()
         pixels, grain = (_cut(layer, rows[down], columns[across]) for layer in (photo, noise))
-        return engine.paint(pixels, embedding, grain, moments, (down.start, across.start))
+        return engine.paint(pixels, embedding, grain, moments, (down.start or 0, across.start or 0))
 
     def measured(down: tuple[int, int], across: tuple[int, int]) -> np.ndarray:
         stop_if_cancelled()
         return engine.moments(_cut(photo, rows[_widened(down, RIM)], columns[_widened(across, RIM)]))
 
     if len(rows) * len(columns) <= (tile + HALO) ** 2:
-        stop_if_cancelled()
-        # Padding is several times faster than `_cut`, but for a large photo it would take a second copy of it.
-        margins = _margins(height, stride), _margins(width, stride)
-        pixels, grain = np.pad(photo, (*margins, (0, 0)), "symmetric"), np.pad(noise, margins, "symmetric")
-        return engine.paint(pixels, embedding, grain, None, (0, 0))[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
+        return window(slice(None), slice(None), None)[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
     tiles = list(product(_spans(len(rows), stride, tile), _spans(len(columns), stride, tile)))
     moments, canvas = _pooled(list(starmap(measured, tiles))), np.empty((len(rows), len(columns), 3), np.uint8)
     for (top, bottom), (left, right) in tiles:
@@ -55,18 +51,18 @@ def _noise(seed: int, height: int, width: int) -> np.ndarray:
 _kept_noise = lru_cache(maxsize=1)(_noise)  # a folder's photos are mostly of one size
 
 
-def _margins(side: int, stride: int) -> tuple[int, int]:
-    return MARGIN, MARGIN + -(side + 2 * MARGIN) % stride
+def _padded(side: int, stride: int) -> range:
+    """The places along the padded photo, counted from the photo's own first one."""
+    return range(-MARGIN, side + MARGIN + -(side + 2 * MARGIN) % stride)
 
 
-def _mirrored(side: int, stride: int) -> np.ndarray:
-    """For each place along the padded photo, its place in the photo."""
-    return np.pad(np.arange(side), _margins(side, stride), "symmetric")
-
-
-def _cut(layer: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    left = columns.min()
-    return layer[rows, left : columns.max() + 1].take(columns - left, axis=1)
+def _cut(layer: np.ndarray, rows: range, columns: range) -> np.ndarray:
+    """Places beyond the layer's edges are mirrored."""
+    inside = layer[max(0, rows.start) : rows.stop, max(0, columns.start) : columns.stop]
+    beyond = [(0, 0)] * layer.ndim
+    for axis, places in enumerate((rows, columns)):
+        beyond[axis] = max(0, -places.start), max(0, places.stop - layer.shape[axis])
+    return np.pad(inside, beyond, "symmetric")
 
 
 def _spans(length: int, stride: int, tile: int) -> list[tuple[int, int]]:
