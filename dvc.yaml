@@ -87,6 +87,7 @@ stages:
       - build/textures/shards
     params:
       - build/params.yaml: [seed, encoder, clip, crops, align, runtime, code.align]
+      - build/params.yaml: [network.strokes, stage2.open.clip_side, stage2.texture_scale]
     outs:
       - build/align
 

@@ -3,6 +3,7 @@
 format: 1 # of this workspace; do not edit
 pipeline: retrain # the file in pipelines/
 seed: 0
+budget: 1 # times the training's cost, such as 0.25 or 4, or gpu for 256; scales network.widths, crops.size and stage2.steps
 
 curate:
   short_side: 512 # pixels; larger images are stored at this size
@@ -33,15 +34,16 @@ clip: # the space that text and image prompts share
   dimensions: 128 # of a fitted space
 
 network:
-  widths: [128, 64, 32, 16] # decoder channels, from the deepest attention layer up to full size; null mirrors a VGG
-  blocks: [2, 1, 1, 0] # style-modulated residual blocks at each width; null with widths
+  widths: [128, 64, 32] # decoder channels, from the deepest attention layer up to full size, or half with strokes; null mirrors a VGG
+  blocks: [2, 1, 1] # style-modulated residual blocks at each width; null with widths
   style_tokens: 16
-  code_width: 128
-  motifs: true # the decoder gets the photo's edges, and patterns such as dots, cells and hatching to draw with
+  code_width: 256
+  strokes: true # paints with marks that follow the photo's forms, at crops.photo_side whatever the photo's size
+  motifs: false # without strokes: the decoder gets repeating patterns, such as dots and hatching, to draw with
 
 crops: # what training looks at
-  size: 128 # pixels, a multiple of 8
-  photo_side: 224 # short side of a photo before cropping
+  size: 128 # pixels, a multiple of 8, or of 32 with network.strokes
+  photo_side: 256 # short side of a photo before cropping
   painting_side: 256 # short side of a painting; smaller means a broader brush
 
 align:
@@ -55,23 +57,24 @@ align:
   temperature: 0.1
 
 stage1: # learns to reconstruct photos
-  steps: 100
+  steps: 40
   processes: 1 # on each node; with GPUs, one for each
   nodes: 1 # above 1, a Kubeflow TrainJob does the training
   batch: 8 # over all processes, which must divide it
   learning_rate: 0.001
 
 stage2: # learns the styles
-  steps: 4500
+  steps: 3600
   processes: 1
   nodes: 1
   open: # an open model's batch; the processes must divide names + descriptions + paintings
-    names: 3 # samples prompted by a style's name
+    names: 4 # samples prompted by a style's name
     descriptions: 3 # by a description
-    paintings: 2 # by a painting
+    paintings: 1 # by a painting
     photos: 2 # that those samples share
     clip_side: 128 # pixels at which the CLIP losses see a crop, a multiple of 32
     neighbour_trust: 0.2 # how much a description's nearest paintings count in its losses, from 0 to 1
+    unnamed_restraint: 0.3 # times the losses that keep the subject and its hues, for a description or a painting
   # The next five are for a model that is not open.
   styles_per_batch: 4 # times samples_per_style is the batch, over all processes
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
@@ -79,23 +82,26 @@ stage2: # learns the styles
   identity_samples: 1 # paintings of each batch that are also prompted with themselves
   jitter: 0 # pixels by which the losses' window moves, against grid patterns
   learning_rate: 0.0007
-  muon_learning_rate: 0.0008 # trains the decoder's kernels with Muon; null leaves them to Adam
+  muon_learning_rate: 0.0015 # trains the decoder's kernels with Muon; null leaves them to Adam
   critic_learning_rate: 0.001
   temperature: 0.02 # of the contrastive loss
-  texture_scale: 0.625 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 0.9 # times the losses that keep the subject, for a texture
+  texture_scale: 0.75 # times crops.painting_side for a texture, so that a crop shows its pattern
+  texture_outline: 1.0 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
     directional: 9.0
-    contrastive: 1.3
+    contrastive: 1.6
     style: 1.5
-    content: 10.0
+    content: 15.0
     identity: 0.0
     # Additions; see docs/model.md.
-    adversarial: 0.7
-    attribution: 1.0
+    adversarial: 0.0
+    attribution: 0.0
     outline: 0.7
-    colour: 0.3 # only with clip.open
+    # The next three need clip.open.
+    colour: 0.3
+    signature: 1.8
+    palette: 1.6
 
 warm_start: # a run whose data alone differs from the champion's continues from it
   step_share: 0.1 # of stage2.steps for one new style; times the square root of their number
@@ -116,6 +122,7 @@ evaluate:
   photos: 24 # held-out photos painted in each style
   max_pictures: 480 # over all styles, each with fewer photos as they grow; beyond 240 styles the gate paints more
   side: 320 # pixels
+  large_side: 1536 # every other photo is enlarged to this, painted and shrunk again; null skips that
   clip: [ViT-B-32-quickgelu, openai] # takes the paper's CLIP scores: an open_clip architecture, and a tag or weights file; null skips it
   text_judge: [ViT-B-16-SigLIP, webli] # matches pictures to the prompts; it may not be the CLIP that the model trains against
   # Free text that training never sees, for a model that takes it; [] skips them.
@@ -138,6 +145,7 @@ gate:
   min_deception: 0.3 # share of pictures that the judge gives to the prompted style
   min_content: 0.4 # the judge's similarity of picture and photo
   min_texture_content: 0.3 # in place of min_content for textures, which cover more of the subject
+  min_brushwork: 0.15 # as min_deception, with colour taken away; null turns it off
   min_prompt_effect: 0.1 # how much more often a style is recognised when it is asked for than when another is
   min_new_style_deception: 0.2 # for each style that the champion lacks
   max_style_drop: 0.2 # the most that one style may fall below the champion's

@@ -46,11 +46,14 @@ TINY = {
     "gate.min_text_recognition": 0,
     "gate.min_painting_recognition": 0,
     "gate.min_unseen_content": 0,
+    "gate.min_brushwork": 0,
     "gate.min_prompt_effect": 0,
     "gate.min_new_style_deception": 0,
 }
 TINY_OPEN = {
     **TINY,
+    "crops.size": 64,
+    "evaluate.large_side": 192,
     "align.vocabulary": False,
     "align.motif_photos": 1,
     "align.descriptions": ["crimson painting", "navy painting", "a line drawing"],

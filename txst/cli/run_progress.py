@@ -47,6 +47,8 @@ def show_progress(events: Iterable[dict[str, Any]]) -> list[str]:
                     stage.worked = True
                 case "note":
                     stage.note = f"  ({event['text']})"
+                case "remark":
+                    console.print(Text(f"{stage.name:<18} {event['text']}"))
                 case "progress":
                     live.update(Text(line := stage.status(event)))
                     if not console.is_terminal and event["time"] - last_line > SECONDS_BETWEEN_LINES:

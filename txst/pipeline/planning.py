@@ -41,7 +41,7 @@ def plan_run(product: Product) -> PinnedRun:
     recipe = _recipe(product, product.params)
     return PinnedRun(
         params=product.params.model_dump(mode="json", by_alias=True),
-        code={stage.__name__: function_hash(stage) for stage in product.stages},
+        code={stage.__name__: function_hash(stage, product.advisory_modules) for stage in product.stages},
         recipe=recipe,
         checkpoint_key=digest([recipe, _selected(product.params, product.warm_start_settings)]),
         team_sections=product.team_sections,
@@ -94,7 +94,7 @@ def dry_run(product: Product, request: RunRequest) -> dict[str, list[str]]:
 
 
 def _recipe(product: Product, params: PipelineParams) -> str:
-    ignored = (*_NON_WEIGHT_MODULES, *product.non_weight_modules)
+    ignored = (*_NON_WEIGHT_MODULES, *product.non_weight_modules, *product.advisory_modules)
     code = [function_hash(stage, ignored) for stage in product.stages if stage.__name__ in product.training_stages]
     return digest([_selected(params, product.weight_settings), code])
 

@@ -90,6 +90,7 @@ class Product(ABC):
     weight_settings: ClassVar[tuple[str, ...]]  # the keys and sections of params.yaml that shape the weights
     warm_start_settings: ClassVar[tuple[str, ...]] = ()  # those that shape them only when there is a parent
     non_weight_modules: ClassVar[tuple[str, ...]] = ()  # used by training stages, but with no effect on the weights
+    advisory_modules: ClassVar[tuple[str, ...]] = ()  # these only print, so a change to them makes no stage stale
 
     register_inputs: ClassVar[tuple[str, ...]]  # the stages' outputs that make a version, apart from its test set
     gate_inputs: ClassVar[tuple[str, ...]]  # those that hold the test set

@@ -1,6 +1,6 @@
 """params.yaml as typed, checked objects. The file itself documents each setting and holds the defaults."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -8,6 +8,9 @@ from txst.ops.workspace.config import Distributed, Gate, PipelineParams, Runtime
 from txst.ops.workspace.yaml_files import Section, Share
 
 KINDS = ("photos", "artists", "textures")
+
+GPU_BUDGET = 256
+CROP_STEP = 32  # pixels: CLIP's patches, and the largest marks
 
 OpenClipModel = tuple[str, str]  # an open_clip architecture, and a tag or a weights file
 
@@ -68,12 +71,15 @@ class NetworkSettings(Section):
     blocks: tuple[NonNegativeInt, ...] | None
     style_tokens: Annotated[int, Field(ge=2)]
     code_width: PositiveInt
+    strokes: bool = False
     motifs: bool = False
 
     @model_validator(mode="after")
     def _one_count_per_width(self) -> Self:
         if len(self.widths or ()) != len(self.blocks or ()):
             raise ValueError("widths and blocks must have the same length, or both be null")
+        if self.strokes and (self.motifs or not self.widths):
+            raise ValueError("strokes needs widths and blocks, and has motifs of its own, so set motifs to false")
         return self
 
 
@@ -125,6 +131,8 @@ class LossWeights(Section):
     attribution: NonNegativeFloat
     outline: NonNegativeFloat
     colour: NonNegativeFloat = 0.0
+    signature: NonNegativeFloat = 0.0
+    palette: NonNegativeFloat = 0.0
 
 
 class OpenBatch(Section):
@@ -134,6 +142,7 @@ class OpenBatch(Section):
     photos: PositiveInt = 2
     clip_side: PositiveInt = 128
     neighbour_trust: Share = 0.2
+    unnamed_restraint: Share = 1.0
 
     @property
     def size(self) -> int:
@@ -186,6 +195,7 @@ class GateRules(Gate):
     min_judge_recall: Share
     # None turns a rule off, as in a workspace that lacks these keys.
     min_texture_content: Share | None = None
+    min_brushwork: Share | None = None
     min_text_recognition: Share | None = None
     min_painting_recognition: Share | None = None
     min_unseen_content: Share | None = None
@@ -201,6 +211,7 @@ class Evaluate(Section):
     max_pictures: Annotated[int, Field(ge=8)]
     side: Annotated[int, Field(ge=64)]
     # The defaults are for a workspace that lacks these keys, and download nothing.
+    large_side: Annotated[int, Field(ge=64, le=8192)] | None = None
     clip: OpenClipModel | None = None
     text_judge: OpenClipModel | None = None
     prompts: tuple[Annotated[str, Field(pattern=r"\S", max_length=1000)], ...] = ()
@@ -219,6 +230,8 @@ class Evaluate(Section):
 
 
 class Params(PipelineParams):
+    # It is spent on other settings as they are read, so DVC, the registry and `reproduce` see only those.
+    budget: Annotated[float, Field(ge=1 / 64, le=4096)] | Literal["gpu"] = Field(1, exclude=True)
     curate: Curate
     styles: Styles
     validate_: Validate = Field(alias="validate")  # pydantic's base class owns the plain name
@@ -236,13 +249,45 @@ class Params(PipelineParams):
     review: Review = Review()
     gate: GateRules
 
+    @property
+    def texture_side(self) -> int:
+        """The short side of a texture before it is cropped."""
+        return max(round(self.crops.painting_side * self.stage2.texture_scale), self.crops.size)
+
+    @model_validator(mode="after")
+    def _spend_the_budget(self) -> Self:
+        """A step's cost grows with the crop's area and, less steeply, with the width. The steps get the rest."""
+        if self.budget == 1:
+            return self
+        budget = GPU_BUDGET if self.budget == "gpu" else self.budget
+        growth, crops, stage2 = budget ** (1 / 8), self.crops, self.stage2
+        size = min(
+            max(2 * CROP_STEP, _rounded(crops.size * growth, CROP_STEP)),
+            min(crops.photo_side, crops.painting_side) // CROP_STEP * CROP_STEP,
+        )
+        seen = stage2.open.model_copy(
+            update={"clip_side": _rounded(stage2.open.clip_side * size / crops.size, CROP_STEP)}
+        )
+        widths = self.network.widths and tuple(_rounded(width * growth, 8) for width in self.network.widths)
+        # Pydantic keeps this very object, whatever a validator returns, and the section is frozen.
+        vars(self).update(
+            budget=1,
+            network=self.network.model_copy(update={"widths": widths}),
+            crops=crops.model_copy(update={"size": size}),
+            stage2=stage2.model_copy(update={"steps": _rounded(stage2.steps * budget**0.5, 1), "open": seen}),
+        )
+        return self
+
     @model_validator(mode="after")
     def _stage2_fits_the_space(self) -> Self:
         stage2, is_open = self.stage2, self.clip.open
         if is_open and (stage2.losses.identity or stage2.jitter):
             raise ValueError("with clip.open, stage2.losses.identity and stage2.jitter must be 0")
-        if stage2.losses.colour and not is_open:
-            raise ValueError("stage2.losses.colour needs clip.open; set it to 0")
+        for loss in ("colour", "signature", "palette"):
+            if getattr(stage2.losses, loss) and not is_open:
+                raise ValueError(f"stage2.losses.{loss} needs clip.open; set it to 0")
+        if self.network.strokes and (not is_open or self.crops.size % CROP_STEP):
+            raise ValueError(f"network.strokes needs clip.open, and a crops.size that is a multiple of {CROP_STEP}")
         try:
             stage2.require_equal_parts(
                 stage2.open.size if is_open else stage2.styles_per_batch * stage2.samples_per_style
@@ -264,3 +309,7 @@ class Params(PipelineParams):
         if same_architecture and pretrained == self.clip.pretrained:
             raise ValueError("evaluate.text_judge is the CLIP that the losses train against; name another")
         return self
+
+
+def _rounded(value: float, step: int) -> int:
+    return max(1, round(value / step)) * step

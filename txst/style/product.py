@@ -47,6 +47,7 @@ class StyleTransfer(Product):
     )
     warm_start_settings = ("warm_start",)
     non_weight_modules = ("txst.style.config", "txst.style.prompts", "txst.style.data.page", "txst.style.data.remote")
+    advisory_modules = ("txst.style.evaluation.forecast",)
 
     register_inputs = (
         *(f"build/{name}" for name in ("parent", "align", "stage1", "stage2", "model", "export", "evaluation")),

@@ -10,8 +10,10 @@ COMPACT: dict[str, Any] = {
     "clip.name": "sentence-transformers/all-MiniLM-L6-v2",
     "clip.pretrained": None,
     "clip.open": False,
+    "network.widths": [128, 64, 32, 16],
+    "network.blocks": [2, 1, 1, 0],
     "network.code_width": 128,
-    "network.motifs": False,
+    "network.strokes": False,
     "crops.size": 96,
     "crops.photo_side": 288,
     "crops.painting_side": 320,
@@ -32,6 +34,11 @@ COMPACT: dict[str, Any] = {
     "stage2.losses.attribution": 1.0,
     "stage2.losses.outline": 2.0,
     "stage2.losses.colour": 0.0,
+    "stage2.losses.signature": 0.0,
+    "stage2.losses.palette": 0.0,
+    # With no canvas, a large photo gets only a palette and a grain, so these would refuse every model.
+    "evaluate.large_side": None,
+    "gate.min_brushwork": None,
 }
 
 PAPER: dict[str, Any] = COMPACT | {

@@ -3,6 +3,7 @@
 Each imports what it needs itself. That keeps start-up short, and tells `pipeline.code_hashes` what a stage uses.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from txst.style.config import Params
 
 if TYPE_CHECKING:
     from txst.style.data.dataset import Dataset
+
+JUDGE_CACHE = "judged.safetensors"
 
 
 def curate(workspace: Workspace, params: Params, kind: str) -> None:
@@ -83,6 +86,7 @@ def stage2(workspace: Workspace, params: Params) -> None:
     """Train the network on every style, starting from stage 1 or from the parent."""
     from txst.pipeline.callbacks import training_callbacks
     from txst.style.data.dataset import read_dataset
+    from txst.style.evaluation.forecast import Forecast
     from txst.style.training.stage2 import StyleTraining
     from txst.trainer.launch import on_every_rank
 
@@ -93,7 +97,11 @@ def stage2(workspace: Workspace, params: Params) -> None:
         )
         if (workspace.parent / "model").exists():
             training.continue_from(workspace.parent / "model")
-        curves = training.run(training_callbacks(workspace, params, "stage2", is_main=is_main))
+        callbacks = training_callbacks(workspace, params, "stage2", is_main=is_main)
+        if is_main:
+            forecast = Forecast(training.painter, dataset, params, workspace.scratch / JUDGE_CACHE)
+            callbacks = replace(callbacks, progress=forecast.after(callbacks.progress))
+        curves = training.run(callbacks)
         if is_main:
             training.save(workspace.model)
             curves.save(build / "stage2")
@@ -116,7 +124,7 @@ def judge(workspace: Workspace, params: Params) -> None:
     from txst.style.evaluation.judge import Judge
     from txst.trainer.hardware import Hardware
 
-    dataset, cache = _streamed_dataset(workspace, params), workspace.scratch / "judged.safetensors"
+    dataset, cache = _streamed_dataset(workspace, params), workspace.scratch / JUDGE_CACHE
     fitted = Judge.fit(dataset, params.judge, Hardware.choose(params.runtime), cache, progress_reporter())
     fitted.save(workspace.build / "judge")
 

@@ -25,6 +25,7 @@ def run_summary(workspace: Workspace, finished: Sequence[str]) -> Iterator[str]:
         f"Deception {metrics['deception']:.2f}: how often the judge names the prompted style "
         f"({metrics['judge']['accuracy']:.2f} for real works)"
     )
+    yield f"Brushwork {metrics['brushwork']:.2f}: the same with colour taken away"
     yield f"Content {metrics['content']:.2f}: likeness to the photo. Pictures and all scores: reports/report.html"
     for key, caption in (("free_prompts", "Free prompts"), ("unseen_paintings", "Unseen paintings")):
         if scores := metrics.get(key):

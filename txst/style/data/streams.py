@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pic_scale
 from cachetools import LRUCache
+from PIL import Image
 
 from txst.style.data.shards import Sample
 from txst.style.images import scaled_size
@@ -22,15 +23,12 @@ class Cropper:
 
     def draw(self, samples: Sequence[Sample], rng: np.random.Generator) -> np.ndarray:
         """A crop [size, size, 3] of one of `samples`, mirrored half the time."""
-        pixels = self._pixels(samples[int(rng.integers(len(samples)))])
-        top, left = (rng.integers(side - self.size + 1) for side in pixels.shape[:2])
-        crop = pixels[top : top + self.size, left : left + self.size]
-        return crop[:, ::-1] if rng.random() < 0.5 else crop
+        return random_crop(self._pixels(samples[int(rng.integers(len(samples)))]), self.size, rng)
 
     def _pixels(self, sample: Sample) -> np.ndarray:
         recent, key = _recent(decoding_processes()), (sample, self.short_side)
         if (pixels := recent.get(key)) is None:
-            recent[key] = pixels = _decoded(sample, self.short_side)
+            recent[key] = pixels = at_short_side(sample.image(), self.short_side)
         return pixels
 
 
@@ -39,9 +37,14 @@ def _recent(processes: int) -> LRUCache[tuple[Sample, int], np.ndarray]:
     return LRUCache(CACHE_BYTES // processes, getsizeof=lambda pixels: pixels.nbytes)
 
 
-def _decoded(sample: Sample, short_side: int) -> np.ndarray:
+def random_crop(pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    top, left = (rng.integers(side - size + 1) for side in pixels.shape[:2])
+    crop = pixels[top : top + size, left : left + size]
+    return crop[:, ::-1] if rng.random() < 0.5 else crop
+
+
+def at_short_side(image: Image.Image, short_side: int) -> np.ndarray:
     """Pillow's bicubic filter, with SIMD: Pillow's own would take longer than the decoding."""
-    image = sample.image()
     return np.asarray(pic_scale.resize(image, scaled_size(image.size, short_side), pic_scale.Resampling.CATMULL_ROM))
 
 

@@ -27,12 +27,11 @@ class Evaluator:
         self, judge: Judge, held_out: Sequence[Sample], settings: Evaluate, paintings: PromptSet | None = None
     ) -> None:
         self.judge, self.settings, self.paintings = judge, settings, paintings
-        self.photos = [
-            ImageOps.fit(sample.image(), (settings.side, settings.side)) for sample in held_out[: settings.photos]
-        ]
+        self._originals = [sample.image() for sample in held_out[: settings.photos]]
+        self.photos = [self.seen_whole(photo) for photo in self._originals]
         self.prompt_photos = self.photos[: settings.prompt_photos]
-        features, self._subjects = judge.backbone.embed(self.photos)
-        self.photo_judgements = self._judgements(features, self._subjects, list(range(len(self.photos))))
+        self._subjects = judge.backbone.embed(self.photos)[1]
+        self.photo_judgements = self.classify(self.photos, list(range(len(self.photos))))
         self._recognisers: dict[Kind, Recogniser | None] = {}
 
     @classmethod
@@ -59,7 +58,24 @@ class Evaluator:
 
     def classify(self, pictures: Sequence[Image.Image], items: list[int]) -> list[Judgement]:
         """`pictures` were made from the photos numbered `items`."""
-        return self._judgements(*self.judge.backbone.embed(pictures), items)
+        features, subjects = self.judge.backbone.embed(pictures)
+        likeness = (subjects * self._subjects[items]).sum(1).tolist()
+        answers = self.judge.answer(features), likeness, self.judge.answer_in_grey(pictures), map(self.is_large, items)
+        return list(map(Judgement, *answers))
+
+    def is_large(self, item: int) -> bool:
+        """Every other photo is painted at a camera's size, so that scoring both sizes takes no more pictures."""
+        return self.settings.large_side is not None and item % 2 == 1
+
+    def seen_whole(self, picture: Image.Image) -> Image.Image:
+        return ImageOps.fit(picture, (self.settings.side, self.settings.side))
+
+    def paint_photo(self, stylizer: Stylizer, embedding: np.ndarray, item: int, *, large: bool = False) -> Image.Image:
+        """At the photo's own size for scoring, or with `large` at the larger one, if the settings have one."""
+        photo, side = self.photos[item], self.settings.large_side
+        if side and (large or self.is_large(item)):
+            photo = ImageOps.fit(self._originals[item], (side, side))
+        return stylizer.paint(photo, embedding, seed=item)
 
     def styles_of(self, stylizer: Stylizer) -> dict[str, int]:
         """The model's styles that the judge knows, under the judge's names, with their places in the model."""
@@ -68,17 +84,11 @@ class Evaluator:
 
     def paint(self, stylizer: Stylizer, place: int, items: list[int]) -> list[Image.Image]:
         embedding = stylizer.info.embedding(place)
-        return [stylizer.paint(self.photos[item], embedding, seed=item) for item in items]
+        return [self.seen_whole(self.paint_photo(stylizer, embedding, item)) for item in items]
 
     def candidate(self, stylizer: Stylizer) -> Candidate:
         places = self.styles_of(stylizer)
         return Candidate(places, lambda style, items: self.classify(self.paint(stylizer, places[style], items), items))
-
-    def _judgements(self, features: np.ndarray, subjects: np.ndarray, items: list[int]) -> list[Judgement]:
-        likeness = (subjects * self._subjects[items]).sum(1).tolist()
-        return [
-            Judgement(answer, content) for answer, content in zip(self.judge.answer(features), likeness, strict=True)
-        ]
 
     def _new_recogniser(self, kind: Kind) -> Recogniser | None:
         backbone, subjects, settings = self.judge.backbone, self._subjects[: len(self.prompt_photos)], self.settings

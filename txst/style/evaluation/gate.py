@@ -1,6 +1,6 @@
 """The gate for style models: scoring two candidates, and what the scores decide. No registry is needed to test it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,13 +15,16 @@ from txst.style.evaluation.sampling import FIRST_ROTATION, Plan, Rotation, gate_
 MAX_RECHECKS = 12  # old styles that look worst, and as many new ones, are scored on every item; more in a large sample
 NEVER_LUCK = 0.01  # a new style's score that is this unlikely at the floor fails, however many styles are new
 LISTED = 8
+ON_LARGE_PHOTOS = ("deception", "content", "brushwork")
 
 
 class Judgement(NamedTuple):
-    """The judge's predicted class for one picture, and its content score."""
+    """What the judge makes of one picture."""
 
-    answer: str
+    answer: str  # the predicted class
     content: float
+    answer_in_grey: str | None = None
+    is_large: bool = False  # whether the photo was painted at evaluate.large_side
 
 
 Judgements = dict[str, dict[int, Judgement]]
@@ -78,16 +81,10 @@ def decide(
     rules: GateRules,
     textures: Collection[str] = (),
 ) -> Decision:
-    scores = _measures(challenger)
-    floors = {"deception": rules.min_deception, "content": rules.min_content, "prompt_effect": rules.min_prompt_effect}
-    if rules.min_texture_content is not None and (patterns := [s for s in challenger.sample if s in textures]):
-        scores["texture_content"], floors["texture_content"] = _content(challenger, patterns), rules.min_texture_content
-        if artists := [style for style in challenger.sample if style not in textures]:
-            scores["content"] = _content(challenger, artists)
-        else:
-            del floors["content"]
+    scores, settings = measures(challenger.sample, rules, textures), floor_settings(rules)
+    floors = {name: getattr(rules, setting) for name, setting in settings.items() if name in scores}
     faults = [
-        f"{name.replace('_', ' ').capitalize()} is {scores[name]:.2f}, below gate.min_{name} ({floor:g})."
+        f"{name.replace('_', ' ').capitalize()} is {scores[name]:.2f}, below gate.{settings[name]} ({floor:g})."
         for name, floor in floors.items()
         if scores[name] < floor
     ]
@@ -142,23 +139,37 @@ def _mean(hits: dict[int, float]) -> float:
     return sum(hits.values()) / len(hits)
 
 
-def _measures(scored: GateScores) -> dict[str, float]:
-    sample = scored.sample
-    answers = Counter(judgement.answer for judgements in sample.values() for judgement in judgements.values())
-    deception, unasked = [], []
-    for style, judgements in sample.items():
-        hits = sum(scored.hits(style, sample_only=True).values())
-        deception.append(hits / len(judgements))
-        unasked.append((answers[style] - hits) / max(1, answers.total() - len(judgements)))
-    return {
-        "deception": float(np.mean(deception)),
-        "content": _content(scored, sample),
-        "prompt_effect": float(np.mean(deception) - np.mean(unasked)),
+def floor_settings(rules: GateRules) -> dict[str, str]:
+    """The setting that holds each measure's floor, unless it is turned off. Large photos have the same floors."""
+    names = ("deception", "content", "prompt_effect", "texture_content", "brushwork")
+    settings = {name: f"min_{name}" for name in names if getattr(rules, f"min_{name}") is not None}
+    return settings | {f"large_{name}": settings[name] for name in ON_LARGE_PHOTOS if name in settings}
+
+
+def measures(sample: Judgements, rules: GateRules, textures: Collection[str]) -> dict[str, float]:
+    """Over all the pictures, and again over those of large photos alone."""
+    large = {
+        style: own
+        for style, judgements in sample.items()
+        if (own := {item: judgement for item, judgement in judgements.items() if judgement.is_large})
     }
+    apart = () if rules.min_texture_content is None else textures
+    on_large = _measures(large, apart) if large else {}
+    return _measures(sample, apart) | {f"large_{name}": on_large[name] for name in ON_LARGE_PHOTOS if name in on_large}
 
 
-def _content(scored: GateScores, styles: Collection[str]) -> float:
-    return float(np.mean([judgement.content for style in styles for judgement in scored.sample[style].values()]))
+def _measures(sample: Judgements, textures: Collection[str]) -> dict[str, float]:
+    answers = Counter(judgement.answer for judgements in sample.values() for judgement in judgements.values())
+    values: dict[str, list[float]] = defaultdict(list)
+    for style, judgements in sample.items():
+        own = list(judgements.values())
+        hits = sum(judgement.answer == style for judgement in own)
+        values["deception"].append(hits / len(own))
+        values["prompt_effect"].append(hits / len(own) - (answers[style] - hits) / max(1, answers.total() - len(own)))
+        values["texture_content" if style in textures else "content"] += [judgement.content for judgement in own]
+        if own[0].answer_in_grey is not None:
+            values["brushwork"].append(sum(judgement.answer_in_grey == style for judgement in own) / len(own))
+    return {name: float(np.mean(found)) for name, found in values.items()}
 
 
 def _paired_change(

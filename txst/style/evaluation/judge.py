@@ -59,6 +59,10 @@ class JudgeBackbone:
         features, subjects = (torch.cat(part).float().cpu() for part in zip(*rows, strict=True))
         return features.numpy(), torch.nn.functional.normalize(subjects, dim=1).numpy()
 
+    def embed_grey(self, images: Sequence[Image.Image]) -> np.ndarray:
+        """The features in grey and with a flat histogram, where a palette counts for nothing."""
+        return self.embed([ImageOps.equalize(image.convert("L")).convert("RGB") for image in images])[0]
+
     @cached_property
     def signature(self) -> np.ndarray:
         """The features of a fixed picture, which tell these weights from others of the same name."""
@@ -117,16 +121,17 @@ class Judge:
         dataset: Dataset,
         settings: JudgeSettings,
         hardware: Hardware,
-        cache: Path,
+        cache: Path | None,
         progress: Progress = no_progress,
     ) -> Self:
         backbone, splits = JudgeBackbone(settings.name, hardware), [*dataset.styles.values(), dataset.photos]
         parts = [split.train[: settings.max_per_style] for split in splits]
         parts += [split.test[:TESTED_PER_STYLE] for split in splits]
-        features = _features_of(parts, backbone, cache, progress)
+        features, greys = np.split(_features_of(parts, backbone, cache, progress), 2, axis=1)
         labels = np.repeat([*range(len(splits))] * 2, [len(part) for part in parts])
         trained = sum(map(len, parts[: len(splits)]))
         probe = fit_probe(features[:trained], labels[:trained]) | {"signature": backbone.signature}
+        probe |= {f"grey_{name}": values for name, values in fit_probe(greys[:trained], labels[:trained]).items()}
         judge = cls(JudgeCard(backbone=settings.name, styles=list(dataset.styles), answers={}), backbone, probe)
         classes = judge.card.classes
         for label, answer in zip(labels[trained:], judge.answer(features[trained:]), strict=True):
@@ -153,8 +158,17 @@ class Judge:
         (folder / "judge.json").write_text(self.card.model_dump_json(indent=1), encoding="utf-8")
 
     def answer(self, features: np.ndarray) -> list[str]:
+        return self._classes(features, self.probe["weight"], self.probe["bias"])
+
+    def answer_in_grey(self, images: Sequence[Image.Image]) -> Sequence[str | None]:
+        """By a second probe, fitted on grey works. The judge of a version from before release 0.3 has none."""
+        if "grey_weight" not in self.probe:
+            return [None] * len(images)
+        return self._classes(self.backbone.embed_grey(images), self.probe["grey_weight"], self.probe["grey_bias"])
+
+    def _classes(self, features: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> list[str]:
         classes = self.card.classes
-        return [classes[index] for index in (features @ self.probe["weight"].T + self.probe["bias"]).argmax(1)]
+        return [classes[index] for index in (features @ weight.T + bias).argmax(1)]
 
 
 def _is_same(one: np.ndarray, other: np.ndarray) -> bool:
@@ -162,18 +176,24 @@ def _is_same(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _features_of(
-    parts: Sequence[Sequence[Sample]], backbone: JudgeBackbone, cache: Path, progress: Progress
+    parts: Sequence[Sequence[Sample]], backbone: JudgeBackbone, cache: Path | None, progress: Progress
 ) -> np.ndarray:
-    """`cache` keeps each batch's features. No batch spans two parts, so a new style changes no other's batches."""
+    """In colour and in grey, side by side.
+
+    `cache` keeps each batch's features. No batch spans two parts, so a new style changes no other's batches.
+    """
     batches = [part[start : start + BATCH] for part in parts for start in range(0, len(part), BATCH)]
     # The cache key includes the backbone's signature, so other weights or another precision miss the cache.
-    probe, stored = backbone.signature.tobytes(), read_features(cache)
+    probe, stored = backbone.signature.tobytes() + b"and in grey", read_features(cache) if cache else {}
     # A sample's key is the hash of its original, and its size stands for how curation stored it.
     keys = [hashlib.sha256(probe + b"%a" % [(s.key, s.size) for s in batch]).hexdigest() for batch in batches]
     new = {key: batch for key, batch in zip(keys, batches, strict=True) if key not in stored}
-    rows = map_batches(list(new.values()), lambda images: backbone.embed(images)[0], progress)
+    rows = map_batches(
+        list(new.values()), lambda batch: np.hstack([backbone.embed(batch)[0], backbone.embed_grey(batch)]), progress
+    )
     stored |= zip(new, rows, strict=True)
-    write_features(cache, {key: stored[key] for key in keys})
+    if cache:
+        write_features(cache, {key: stored[key] for key in keys})
     return np.concatenate([stored[key] for key in keys])
 
 

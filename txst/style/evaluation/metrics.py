@@ -13,6 +13,7 @@ from torch import Tensor
 from txst.progress import Progress, no_progress
 from txst.style.data.dataset import Dataset
 from txst.style.evaluation.evaluator import Evaluator
+from txst.style.evaluation.gate import Judgement
 from txst.style.evaluation.judge import PHOTO, WEAK_BELOW
 from txst.style.evaluation.prompt_gate import Kind
 from txst.style.evaluation.sampling import sampling_plan
@@ -29,7 +30,6 @@ METRICS_FORMAT = 1
 RESAMPLES = 1000
 REFERENCES = 6  # held-out paintings of each style that pictures are compared with and prompted by
 MAX_CONFUSED = 20  # styles in the confusion matrix, which a page must fit
-SHOWN_PHOTOS = 5  # in the report's grid
 
 Rows = list[tuple[int, dict[str, float]]]  # (photo, that picture's scores)
 
@@ -48,7 +48,6 @@ class Scores:
     model: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))  # by style
     unchanged: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))  # the photo itself, as if painted
     answers: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    shown: dict[tuple[str, int], Image.Image] = field(default_factory=dict)  # by style and photo, for the report
     unseen: dict[Kind, PaintedSet] = field(default_factory=dict)
     clip: dict[str, str] | None = None  # the model that took the clip_* scores
 
@@ -120,14 +119,13 @@ def score(
         for turn, item in enumerate(items):
             painting = paintings[turn % len(paintings)] if paintings else None
             scores.answers[style][judgements[turn].answer] += 1
-            if item < SHOWN_PHOTOS:
-                scores.shown[style, item] = pictures[turn]
             for rows, view, judgement in (
                 (scores.model, views[turn], judgements[turn]),
                 (scores.unchanged, photos[item], evaluator.photo_judgements[item]),
             ):
-                judged = {"deception": float(judgement.answer == style), "content": judgement.content}
-                rows[style].append((item, judged | _paper_scores(view, photos[item], text, painting, spread)))
+                rows[style].append(
+                    (item, _judged(judgement, style) | _paper_scores(view, photos[item], text, painting, spread))
+                )
         if works:
             prompts = [prompter.embed(style_image=work) for work in works[: len(items[::2])]]
             _score_by_image(scores, stylizer, evaluator, style, prompts, items[::2])
@@ -172,6 +170,15 @@ def confusion(scores: Scores) -> dict[str, list[Any]]:
     return {"labels": labels, "matrix": [*rows, *[[0] * len(labels)] * 2]}
 
 
+def _judged(judgement: Judgement, style: str) -> dict[str, float]:
+    scores = {
+        "deception": float(judgement.answer == style),
+        "content": judgement.content,
+        "brushwork": float(judgement.answer_in_grey == style),
+    }
+    return scores | ({f"large_{name}": value for name, value in scores.items()} if judgement.is_large else {})
+
+
 def _score_by_image(
     scores: Scores,
     stylizer: Stylizer,
@@ -181,7 +188,8 @@ def _score_by_image(
     items: list[int],
 ) -> None:
     pictures = [
-        stylizer.paint(evaluator.photos[item], prompts[n % len(prompts)], seed=item) for n, item in enumerate(items)
+        evaluator.seen_whole(evaluator.paint_photo(stylizer, prompts[n % len(prompts)], item))
+        for n, item in enumerate(items)
     ]
     for rows, judgements in (
         (scores.model, evaluator.classify(pictures, items)),

@@ -10,14 +10,15 @@ from PIL import Image, ImageDraw, ImageOps
 from txst.pages import polyline, render
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.judge import PHOTO
-from txst.style.evaluation.metrics import SHOWN_PHOTOS, Scores
+from txst.style.evaluation.metrics import Scores
 from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
-from txst.style.evaluation.unseen import KEYS, PaintedSet
+from txst.style.evaluation.unseen import KEYS, PaintedSet, detail_of
 from txst.style.images import jpeg_bytes
 from txst.style.inference.stylizer import Stylizer
 from txst.trainer.curves import Curves
 
 GRID_STYLES = 9
+SHOWN_PHOTOS = 3
 PROMPT_ROWS = 12
 CELL = 256
 MATRIX_STYLES = 16
@@ -26,6 +27,10 @@ TABLE_STYLES = 60
 METRICS = {
     "deception": "Deception: the judge names the prompted style",
     "content": "Content: the judge's likeness to the photo",
+    "brushwork": "Brushwork: the same as deception, with colour taken away",
+    "large_deception": "Deception, on large photos alone",
+    "large_content": "Content, on large photos alone",
+    "large_brushwork": "Brushwork, on large photos alone",
     "deception_by_image": "Deception, prompted by a held-out painting",
     "content_by_image": "Content, prompted by a held-out painting",
     "clip_content": "{space} content",
@@ -40,19 +45,15 @@ METRICS = {
 @dataclass(frozen=True)
 class Grid:
     titles: list[str]
-    columns: list[list[Image.Image]]
+    columns: list[list[Image.Image]]  # the photos, then each style's pictures at the size at which they were painted
 
     @classmethod
     def paint(cls, stylizer: Stylizer, evaluator: Evaluator, scores: Scores) -> "Grid":
-        """Only the pictures that scoring has not painted already."""
         places, photos = evaluator.styles_of(stylizer), evaluator.photos[:SHOWN_PHOTOS]
         styles = _spread_over(list(scores.model), GRID_STYLES)
         columns = [
-            [
-                scores.shown.get((s, item)) or evaluator.paint(stylizer, places[s], [item])[0]
-                for item in range(len(photos))
-            ]
-            for s in styles
+            [evaluator.paint_photo(stylizer, embedding, item, large=True) for item in range(len(photos))]
+            for embedding in (stylizer.info.embedding(places[style]) for style in styles)
         ]
         return cls(["Photo", *styles], [photos, *columns])
 
@@ -85,8 +86,12 @@ def evaluation_page(metrics: dict[str, Any], grid: Grid, scores: Scores, evaluat
         space=space,
         labels={name: label.format(space=space) for name, label in METRICS.items()},
         styles=styles[:TABLE_STYLES],
-        titles=grid.titles,
-        rows=[[cell(picture) for picture in row] for row in zip(*grid.columns, strict=True)],
+        photos=list(map(cell, grid.columns[0])),
+        rows={
+            title: _with_details(pictures, list(map(detail_of, pictures)))
+            for title, pictures in zip(grid.titles[1:], grid.columns[1:], strict=True)
+        },
+        side=grid.columns[1][0].width,
         unseen=[_section(kind, painted, evaluator) for kind, painted in scores.unseen.items()],
         matrices={caption: _matrix(answers) for caption, answers in confusions.items()},
         curves={name: polyline(points) for name, points in curves.items()},
@@ -97,11 +102,20 @@ def cell(picture: Image.Image) -> bytes:
     return jpeg_bytes(ImageOps.fit(picture, (CELL, CELL)), quality=85)
 
 
+def _with_details(pictures: Sequence[Image.Image], details: Sequence[Image.Image]) -> list[tuple[bytes, bytes]]:
+    pairs = list(zip(pictures, details, strict=True))[:SHOWN_PHOTOS]
+    return [(cell(picture), jpeg_bytes(detail, quality=85)) for picture, detail in pairs]
+
+
 def _section(kind: Kind, painted: PaintedSet, evaluator: Evaluator) -> dict[str, Any]:
     """A row for each prompt, the least recognised first: its place in the set, its painting if any, its pictures."""
     paintings, shares = painted.prompts.paintings, painted.recognition.recognised.mean(1)
     rows = [
-        (place, cell(paintings[place]) if paintings else None, list(map(cell, painted.pictures[place][:SHOWN_PHOTOS])))
+        (
+            place,
+            cell(paintings[place]) if paintings else None,
+            _with_details(painted.pictures[place], painted.details[place]),
+        )
         for place in shares.argsort(kind="stable")[:PROMPT_ROWS].tolist()
     ]
     judge = " ".join(evaluator.settings.text_judge or ()) if kind == "text" else evaluator.judge.card.backbone

@@ -14,8 +14,9 @@ from txst.style.names import Style
 if TYPE_CHECKING:
     from txst.style.inference.tokenizing import ClipTokenizer
 
-EXPORT_FORMAT = 1
-OPEN_EXPORT_FORMAT = 2  # a txst that knows only format 1 would misread an open model's prompts, so it must refuse
+# An export has the lowest format that describes it. A txst that knows only lower ones would paint it wrongly.
+EXPORT_FORMAT, OPEN_EXPORT_FORMAT, CANVAS_EXPORT_FORMAT = 1, 2, 3
+LONGEST_CANVAS = 2048  # a thin strip is enlarged no further than this to reach the canvas's short side
 MARGIN = 16  # mirrored pixels around the photo, which absorb the artefacts of zero padding and are cropped off
 
 
@@ -30,12 +31,13 @@ class ModelInfo(BaseModel):
     takes_free_text: bool = False
     open: bool = False  # whether only a prompt that is nothing but names gives trained styles
     wordings: tuple[str, ...] = ()  # the templates that an open model puts a free text into
+    canvas: int | None = None  # the short side at which a network with strokes paints, before `Engine.finish`
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         with naming_damage(path := folder / "styles.json", REPAIR_A_MODEL):
             info = cls.model_validate_json(path.read_bytes())
-        if info.format > OPEN_EXPORT_FORMAT:
+        if info.format > CANVAS_EXPORT_FORMAT:
             raise UserError(f"{folder} is in export format {info.format}; upgrade txst to open it.")
         return info
 
@@ -71,6 +73,14 @@ class Engine(Protocol):
         """uint8 [H, W, 3] in and out, with noise [H, W]. `moments` stand in for the tile's own.
 
         `origin` is the row and column at which the tile starts.
+        """
+
+    def finish(
+        self, canvas: np.ndarray, noise: np.ndarray, rows: np.ndarray, columns: np.ndarray, scale: float
+    ) -> np.ndarray:
+        """For a model with a canvas: uint8 [3, h, w] and noise [2h, 2w] -> uint8 [rows, columns, 3].
+
+        `rows` and `columns` are the pixels' centres on the canvas, which is enlarged `scale` times.
         """
 
     def moments(self, pixels: np.ndarray) -> np.ndarray:

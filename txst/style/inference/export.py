@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from txst.style.inference import quantizing
-from txst.style.inference.graphs import Prompt, Tile, Whole
+from txst.style.inference.graphs import Finish, Prompt, Tile, Whole, WholeOnCanvas
 from txst.style.inference.plain import model_info
 from txst.style.inference.rewrites import rewritten
 from txst.style.inference.tower_graphs import PaintingPrompt, TextPrompt, TorchTowers
@@ -41,7 +41,7 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
     out.mkdir(parents=True, exist_ok=True)
     noise, free = torch.zeros(1, 1, 64, 96), {0: "batch", 2: "height", 3: "width"}
     _write(
-        Whole(painter),
+        (WholeOnCanvas if info.canvas else Whole)(painter),
         out / "model.onnx",
         {"photo": torch.zeros(1, 3, 64, 96), "embedding": embedding, "noise": noise},
         ["painted"],
@@ -53,7 +53,7 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
     if photos:
         tile = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))
     pixels, share = torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.zeros(1)
-    place = {"origin": torch.zeros(2, dtype=torch.long)} if painter.network.guides else {}
+    place = {"origin": torch.zeros(2, dtype=torch.long)} if painter.network.has_motifs else {}
     _write(
         tile,
         out / "tile.onnx",
@@ -61,6 +61,15 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
         ["painted", "moments"],
         {"pixels": sides, "noise": {2: "height", 3: "width"}, "painted": sides},
     )
+    if info.canvas:
+        places = {"rows": torch.arange(40.0), "columns": torch.arange(50.0), "scale": torch.ones(1)}
+        _write(
+            Finish(),
+            out / "finish.onnx",
+            {"canvas": pixels.permute(0, 3, 1, 2), "noise": torch.zeros(1, 1, 128, 192), **places},
+            ["painted"],
+            {"canvas": {2: "height", 3: "width"}, "noise": {2: "twice_height", 3: "twice_width"}, "rows": [0], "columns": [0]},
+        )
     if isinstance(painter.space, FittedClip):
         crops = torch.zeros(2, size, size, 3, dtype=torch.uint8)
         _write(Prompt(painter), out / "prompt.onnx", {"crops": crops}, ["embedding"], {"crops": {0: "crops"}})

@@ -2,10 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from txst.style.inference.engine import MARGIN
-from txst.style.inference.rewrites import from_blocks
+from txst.style.inference.engine import LONGEST_CANVAS, MARGIN
+from txst.style.inference.rewrites import BlockLevel, from_blocks
 from txst.style.model.encoder import moments, statistics
+from txst.style.model.finish import finish
 from txst.style.model.painter import Painter
 
 
@@ -29,10 +31,34 @@ class Whole(Graph):
         return self.painter(photo, embedding, noise)[:, :, MARGIN : MARGIN + height, MARGIN : MARGIN + width]
 
     def _mirrored(self, side: int) -> Tensor:
-        stride = self.painter.network.strides[0]
+        stride = self.painter.network.stride
         length = (side + 2 * MARGIN + stride - 1) // stride * stride
         places = (torch.arange(length) + (2 * MARGIN * side - MARGIN)) % (2 * side)
         return torch.minimum(places, 2 * side - 1 - places)
+
+
+class WholeOnCanvas(Whole):
+    """For a network with strokes. It shrinks the photo as `Stylizer` does by default, and finishes the picture."""
+
+    def forward(self, photo: Tensor, embedding: Tensor, noise: Tensor) -> Tensor:
+        sides = torch.stack([torch.as_tensor(side) for side in photo.shape[2:]]).float()
+        brush = torch.maximum(sides.min() / self.painter.crops.photo_side, (sides.max() / LONGEST_CANVAS).clamp_max(1))
+        height, width = (sides / brush).round().clamp_min(1).long().unbind()
+        # ONNX's exporter has no antialiased resizing, so each pixel of the canvas is the mean of 16 samples.
+        small = F.avg_pool2d(F.interpolate(photo, (4 * height, 4 * width), mode="bilinear"), 4)
+        canvas = super().forward(small, embedding, F.interpolate(noise, (height, width)))
+        rows, columns = (
+            (torch.arange(photo.shape[2 + axis]) + 0.5) * (side / sides[axis])
+            for axis, side in enumerate((height, width))
+        )
+        return finish(255 * canvas, F.interpolate(noise, (2 * height, 2 * width)), rows, columns, brush[None]) / 255
+
+
+class Finish(nn.Module):
+    def forward(self, canvas: Tensor, noise: Tensor, rows: Tensor, columns: Tensor, scale: Tensor) -> Tensor:
+        """uint8 [1, 3, h, w] -> uint8 [1, H, W, 3]; see `finish`."""
+        finished = finish(canvas.float(), noise, rows, columns, scale)
+        return (finished + 0.5).to(torch.uint8).permute(0, 2, 3, 1)
 
 
 class Tile(Graph):
@@ -57,7 +83,7 @@ class Tile(Graph):
         used = {name: (part[:1], part[1:]) for name, part in zip(layers, parts, strict=True)}
         painted = painter.network(photo, maps, painter.code(embedding), noise, used, origin)
         levels = (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8)
-        return levels if painter.network.to_pixels.out_channels == 3 else from_blocks(levels), own
+        return from_blocks(levels) if isinstance(painter.network.levels[-1], BlockLevel) else levels, own
 
     def no_moments(self) -> Tensor:
         return torch.zeros(2, sum(self.painter.encoder.channels[name] for name in self.painter.network.layers))

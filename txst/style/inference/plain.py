@@ -6,8 +6,8 @@ from torch import Tensor
 
 from txst.errors import UserError
 from txst.ops.workspace.config import Runtime
-from txst.style.inference.engine import EXPORT_FORMAT, OPEN_EXPORT_FORMAT, ModelInfo, PromptTowers
-from txst.style.inference.graphs import Prompt, Tile
+from txst.style.inference.engine import CANVAS_EXPORT_FORMAT, EXPORT_FORMAT, OPEN_EXPORT_FORMAT, ModelInfo, PromptTowers
+from txst.style.inference.graphs import Finish, Prompt, Tile
 from txst.style.inference.tower_graphs import TorchTowers
 from txst.style.model.clip import PretrainedClip, prompts_for
 from txst.style.model.encoder import moments
@@ -23,15 +23,17 @@ def model_info(painter: Painter) -> ModelInfo:
     space = painter.space
     embeddings = dict(zip((style.name for style in space.styles), space.style_embeddings.tolist(), strict=True))
     is_open = space.takes_free_text and space.reads_whole_painting
+    canvas = painter.crops.photo_side if painter.network.settings.strokes else None
     return ModelInfo(
-        format=OPEN_EXPORT_FORMAT if is_open else EXPORT_FORMAT,
-        stride=painter.network.strides[0],
+        format=CANVAS_EXPORT_FORMAT if canvas else OPEN_EXPORT_FORMAT if is_open else EXPORT_FORMAT,
+        stride=painter.network.stride,
         crops=painter.crops,
         styles=space.styles,
         embeddings=embeddings,
         takes_free_text=is_open or isinstance(space, PretrainedClip),
         open=is_open,
         wordings=space.wordings if is_open else (),
+        canvas=canvas,
     )
 
 
@@ -55,6 +57,12 @@ class PlainEngine:
         inputs = (pixels[None], embedding[None], noise[None, None], given, np.array([moments is not None], np.float32))
         with self.hardware.autocast():
             return self.tile(*map(self._tensor, (*inputs, np.array(origin))))[0][0].cpu().numpy()
+
+    def finish(
+        self, canvas: np.ndarray, noise: np.ndarray, rows: np.ndarray, columns: np.ndarray, scale: float
+    ) -> np.ndarray:
+        inputs = canvas[None], noise[None, None], rows, columns, np.array([scale], np.float32)
+        return Finish()(*map(self._tensor, inputs))[0].cpu().numpy()
 
     @torch.no_grad()
     def moments(self, pixels: np.ndarray) -> np.ndarray:

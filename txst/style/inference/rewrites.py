@@ -14,18 +14,18 @@ from torch.nn import functional as F
 from txst.style.model.attention import KEY_WIDTH, StyleAttention
 from txst.style.model.encoder import Moments, moments
 from txst.style.model.guides import Guides
-from txst.style.model.network import Level, Modulation, Network, activate
+from txst.style.model.network import Decoder, Level, Modulation, activate
 
 LEAST_GRAIN = 1e-5  # a divisor; this much noise cannot be seen
 BLOCK = 4  # pixels in a 2x2 block
 
 
-def rewritten(network: Network) -> Network:
+def rewritten(network: Decoder) -> Decoder:
     """A copy. If its last level could be rewritten, its output is in blocks, which `from_blocks` undoes."""
     network = copy.deepcopy(network)
     last = network.levels[-1]
     assert isinstance(last, Level)
-    in_blocks = bool(last.from_coarser and not last.from_lateral and not last.blocks)
+    in_blocks = network.strides[-1] == 1 and bool(last.from_coarser and not last.from_lateral and not last.blocks)
     if in_blocks:
         network.levels[-1], network.to_pixels = BlockLevel(last), _between_blocks(network.to_pixels)
     for name, module in list(network.named_modules()):

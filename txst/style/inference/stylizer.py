@@ -15,7 +15,7 @@ from txst.errors import PromptRemark, UserError
 from txst.ops.mlflow.locating import locate
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
-from txst.style.inference.engine import Engine, ModelInfo, PromptTowers
+from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, PromptTowers
 from txst.style.inference.free_text import FreeText
 from txst.style.inference.weights import weighted_parts
 from txst.style.prompts import StyleFinder, UnknownStyle
@@ -26,7 +26,8 @@ MAX_SIDE = 65_500  # JPEG's own limit
 MAX_PROMPT_CHARACTERS = 1000
 MAX_PROMPT_ASPECT = 8
 BRUSHES = (0.5, 64)
-CANVAS = 768  # by default, a photo with a longer short side is painted at this one, so that its brushwork shows
+LARGEST_PLAIN_SIDE = 768  # a model with no canvas paints a larger photo at this short side, so that its brushwork shows
+FINISHED_SIDE = 1536  # a larger picture is finished at this short side, or at half its own, and then enlarged
 
 EngineName = Literal["auto", "tuned", "plain"]
 TextPrompts = str | Sequence[str] | Mapping[str, float]
@@ -137,18 +138,25 @@ class Stylizer:
         brush: float | None = None,
     ) -> Image.Image:
         _require_image(image, "The photo must be a PIL image")
-        brush = max(1, min(BRUSHES[1], min(image.size) / CANVAS)) if brush is None else brush
-        _check(image.size, strength, seed, brush)
+        _check(image.size, strength, seed, 1 if brush is None else brush)
+        brush = brush or self._brush_for(image.size)
         photo = as_viewed(image, keep_alpha=True)
         alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
         photo = photo.convert("RGB") if alpha else photo
-        size = max(1, round(photo.width / brush)), max(1, round(photo.height / brush))
-        pixels = np.asarray(_resized(photo, size))
-        painted = _resized(Image.fromarray(tiling.paint(self.engine, pixels, embedding, seed)), photo.size)
+        pixels = tiling.paint(self.engine, np.asarray(_resized(photo, _shrunk(photo.size, brush))), embedding, seed)
+        if self.info.canvas and brush > 1:
+            size = _shrunk(photo.size, max(1, min(2, brush / 2, min(photo.size) / FINISHED_SIDE)))
+            pixels = tiling.finish(self.engine, pixels, size, seed)
+        painted = _resized(Image.fromarray(pixels), photo.size)
         result = painted if strength == 1 else Image.blend(photo, painted, strength)
         if alpha:
             result.putalpha(alpha)
         return result
+
+    def _brush_for(self, size: tuple[int, int]) -> float:
+        if self.info.canvas:
+            return max(min(size) / self.info.canvas, min(1, max(size) / LONGEST_CANVAS))
+        return max(1, min(BRUSHES[1], min(size) / LARGEST_PLAIN_SIDE))
 
     def _warn(self, style: TextPrompts | None) -> None:
         for remark in self.remarks(style):
@@ -230,6 +238,10 @@ def _check(size: tuple[int, int], strength: float, seed: int, brush: float) -> N
     if not 0 < math.prod(size) <= MAX_PIXELS * min(1, brush) ** 2 or max(size) > MAX_SIDE:
         limit = f"{MAX_PIXELS * min(1, brush) ** 2 / 10**6:g} megapixels and {MAX_SIDE:,} pixels a side"
         raise UserError(f"The photo is {size[0]} x {size[1]}; the limit is {limit}.")
+
+
+def _shrunk(size: tuple[int, int], times: float) -> tuple[int, int]:
+    return max(1, round(size[0] / times)), max(1, round(size[1] / times))
 
 
 def _resized(picture: Image.Image, size: tuple[int, int]) -> Image.Image:

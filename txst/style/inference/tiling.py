@@ -5,6 +5,7 @@ The only step that looks at the whole photo is style attention's normalisation: 
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise, product, starmap
 
@@ -15,6 +16,7 @@ from txst.style.inference.engine import MARGIN, Engine
 
 TILE = 1024
 HALO = 64
+FINISHED_TILE, FINISHED_HALO = 2048, 8  # in pixels of the picture, and of the canvas
 RIM = 8  # the overlap when moments are measured, so that an edge between two tiles still counts
 
 
@@ -44,11 +46,34 @@ def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, t
     return canvas[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
 
 
+def finish(
+    engine: Engine, canvas: np.ndarray, size: tuple[int, int], seed: int, tile: int = FINISHED_TILE
+) -> np.ndarray:
+    """A painted canvas, uint8 [h, w, 3], enlarged to `size`, which is a width and a height."""
+    (height, width), scale = canvas.shape[:2], max(size) / max(canvas.shape[:2])
+    noise = (_kept_noise if 4 * height * width <= TILE**2 else _noise)(seed + 1, 2 * height, 2 * width)
+
+    def parts(pixels: int, side: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Each tile's part of the picture, its part of the canvas, and its pixels' centres on the latter."""
+        count = max(math.ceil(pixels / tile), math.ceil(2 * side / TILE))
+        for start, stop in pairwise(pixels * part // count for part in range(count + 1)):
+            centres = (np.arange(start, stop) + 0.5) * (side / pixels)
+            window = _widened((int(centres[0]), int(centres[-1]) + 1), FINISHED_HALO)
+            yield slice(start, stop), window, (centres - window.start).astype(np.float32)
+
+    picture = np.empty((size[1], size[0], 3), np.uint8)
+    for (top, down, rows), (left, across, columns) in product(parts(size[1], height), parts(size[0], width)):
+        stop_if_cancelled()
+        grain = noise[2 * down.start : 2 * down.stop, 2 * across.start : 2 * across.stop]
+        picture[top, left] = engine.finish(canvas[down, across].transpose(2, 0, 1), grain, rows, columns, scale)
+    return picture
+
+
 def _noise(seed: int, height: int, width: int) -> np.ndarray:
     return np.random.default_rng(seed).standard_normal((height, width), dtype=np.float32)
 
 
-_kept_noise = lru_cache(maxsize=1)(_noise)  # a folder's photos are mostly of one size
+_kept_noise = lru_cache(maxsize=2)(_noise)  # a folder's photos are mostly of one size
 
 
 def _padded(side: int, stride: int) -> range:

@@ -20,6 +20,8 @@ class TunedEngine:
         try:
             tile = CORE.read_model(export / "tile.onnx")
             self._models = {"tile": tile}
+            if self.info.canvas:
+                self._models["finish"] = CORE.read_model(export / "finish.onnx")
             if not self.towers and (export / "prompt.onnx").exists():
                 self._models["prompt"] = CORE.read_model(export / "prompt.onnx")
         except RuntimeError as error:
@@ -28,18 +30,18 @@ class TunedEngine:
         self._has_motifs = any("origin" in port.names for port in tile.inputs)
         self.is_frugal = False  # whether to free the activations after each picture, which costs time
         self._requests: dict[str, Any] = {}
-        self._streams: SimpleQueue[ov.InferRequest] | None = None
+        self._streams: dict[str, SimpleQueue[ov.InferRequest]] = {}
 
     def share_cores(self, workers: int) -> None:
         """For a server. Tiles that come at once then get a share of the cores each, which paints more in all."""
-        if workers > 1:
-            compiled = CORE.compile_model(self._models["tile"], "CPU", CONFIGURATION | {"NUM_STREAMS": str(workers)})
+        for name in self._models.keys() & {"tile", "finish"} if workers > 1 else ():
+            compiled = CORE.compile_model(self._models[name], "CPU", CONFIGURATION | {"NUM_STREAMS": str(workers)})
             streams: SimpleQueue[ov.InferRequest] = SimpleQueue()
             for _ in range(workers):
                 streams.put(compiled.create_infer_request())
             with self._lock:
-                self._streams = streams
-                self._requests.pop("tile", None)
+                self._streams[name] = streams
+                self._requests.pop(name, None)
 
     def paint(
         self,
@@ -52,14 +54,12 @@ class TunedEngine:
         given = self._no_moments if moments is None else moments
         share = np.array([moments is not None], np.float32)
         place = [np.array(origin, np.int64)] if self._has_motifs else []
-        inputs = pixels[None], embedding[None], noise[None, None], given, share, *place
-        if self._streams is None:
-            return self._run("tile", *inputs)[0]
-        request = self._streams.get()
-        try:
-            return request.infer(inputs, share_inputs=True)[0][0]
-        finally:
-            self._streams.put(request)
+        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share, *place)[0]
+
+    def finish(
+        self, canvas: np.ndarray, noise: np.ndarray, rows: np.ndarray, columns: np.ndarray, scale: float
+    ) -> np.ndarray:
+        return self._run("finish", canvas[None], noise[None, None], rows, columns, np.array([scale], np.float32))[0]
 
     def moments(self, pixels: np.ndarray) -> np.ndarray:
         with self._lock:
@@ -77,7 +77,13 @@ class TunedEngine:
         return None
 
     def _run(self, name: str, *inputs: np.ndarray) -> np.ndarray:
-        """One at a time: each uses all the cores, and a request owns its buffers."""
+        """A request owns its buffers. Unless the cores are shared there is one, and it uses them all."""
+        if streams := self._streams.get(name):
+            request = streams.get()
+            try:
+                return request.infer(inputs, share_inputs=True)[0]
+            finally:
+                streams.put(request)
         with self._lock:
             if name not in self._requests:
                 # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.

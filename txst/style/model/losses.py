@@ -7,10 +7,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from txst.style.model.encoder import FeatureMaps
-from txst.style.model.pixels import luminance
+from txst.style.model.pixels import chroma, luminance
 
 # A penalty starts at this loss of correlation. Without it, a bold texture lowers its losses by hiding the subject.
 SUBJECT_FADES, BARRIER = 0.5, 8.0
+# An everyday photo's mean chroma and its deviation, and skin's chroma over its luminance with its deviation.
+PHOTO_CAST, PHOTO_CHROMA = (0.04, 0.06), 0.12
+SKIN, SKIN_SPREAD = (0.32, 0.32), 0.15
 
 
 def directional(output: Tensor, photo: Tensor, prompt: Tensor, a_photo: Tensor) -> Tensor:
@@ -46,6 +49,27 @@ def style(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor | No
 def colour(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor) -> Tensor:
     """The style loss on colour moments [B, 8], which an encoder trained for objects hardly records."""
     return _mean(F.smooth_l1_loss(output / spread, painting / spread, reduction="none"), weights)
+
+
+def signature(found: Tensor, signatures: Tensor, own: Tensor, temperature: float) -> Tensor:
+    """InfoNCE for each picture [B]: its signature [B, A] must be nearest to the `own` [B] among `signatures` [K, A]."""
+    return F.cross_entropy(found @ signatures.T / temperature, own, reduction="none")
+
+
+def palette(output: Tensor, photo: Tensor, colours: Tensor, weights: Tensor) -> Tensor:
+    """Each thing keeps its hue, at the saturation of the style's colour moments [B, 8] and with part of their cast.
+
+    A further cast over the whole picture costs most, because it is the cheapest way to please every other loss.
+    Then comes a change in skin. Colour that varies within 8 pixels, as from stroke to stroke, is free.
+    """
+    output, photo, colours = F.avg_pool2d(output, 8), F.avg_pool2d(photo, 8), colours[:, :, None, None]
+    saturation = (colours[:, 5:7].norm(dim=1, keepdim=True) / PHOTO_CHROMA).clamp_max(1.3)
+    cast = colours[:, 1:3] - saturation * photo.new_tensor(PHOTO_CAST).view(2, 1, 1)
+    error = chroma(output) - saturation * chroma(photo) - (1 - saturation / 2) * cast
+    from_skin = chroma(photo) / (luminance(photo) + 0.05) - photo.new_tensor(SKIN).view(2, 1, 1)
+    skin = (-(from_skin / SKIN_SPREAD).square().sum(1, keepdim=True) / 2).exp()
+    on_skin = (skin * error.abs()).mean((2, 3)) / (skin.mean((2, 3)) + 0.1)
+    return _mean(5 * error.mean((2, 3)).abs() + 3 * on_skin + error.abs().mean((2, 3)), weights)
 
 
 def content(

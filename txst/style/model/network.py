@@ -64,6 +64,10 @@ class _Squash(torch.autograd.Function):
         return to_pixels * pixels * (1 - pixels) + overshoot * to_pixels.abs().mean((1, 2, 3), keepdim=True)
 
 
+def squash(logits: Tensor) -> Tensor:
+    return _Squash.apply(logits)
+
+
 class Modulation(nn.Module):
     """Per channel, the style sets a scale, a shift and how much noise to add; then the activation."""
 
@@ -147,39 +151,78 @@ class Level(nn.Module):
         return x
 
 
-class Network(nn.Module):
-    def __init__(self, encoder: Encoder, settings: NetworkSettings) -> None:
+class Decoder(nn.Module):
+    """Style attention, and the levels from the deepest attention layer up to 1/`finest` of the photo's size."""
+
+    to_pixels: nn.Conv2d
+
+    def __init__(self, encoder: Encoder, settings: NetworkSettings, finest: int) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.code_width = settings, settings.code_width
         self.layers = encoder.settings.attention_layers
         self.layer_strides = [encoder.strides[name] for name in self.layers]
-        widths, counts, block = _shape(encoder, settings)
-        self.strides = [2**level for level in reversed(range(len(widths)))]
-        if self.strides[0] != max(self.layer_strides):
+        self.widths, counts, block = _shape(encoder, settings)
+        self.strides = [finest * 2**level for level in reversed(range(len(self.widths)))]
+        self.stride = max(self.layer_strides)  # a picture's sides must be multiples of it
+        if self.strides[0] != self.stride:
             raise UserError(
-                f"The deepest attention layer is at 1/{max(self.layer_strides)} size, "
-                f"so network.widths needs {max(self.layer_strides).bit_length()} entries."
+                f"The deepest attention layer is at 1/{self.stride} size, "
+                f"so network.widths needs {(self.stride // finest).bit_length()} entries."
             )
         channels = [encoder.channels[name] for name in self.layers]
         self.attention = nn.ModuleList(StyleAttention(c, settings.code_width, settings.style_tokens) for c in channels)
         self.levels = nn.ModuleList()
-        for stride, coarser, width, count in zip(self.strides, (0, *widths), widths, counts, strict=False):
+        for stride, coarser, width, count in zip(self.strides, (0, *self.widths), self.widths, counts, strict=False):
             lateral = sum(c for c, at in zip(channels, self.layer_strides, strict=True) if at == stride)
             blocks = (block(width, settings.code_width) for _ in range(count))
             self.levels.append(
                 Level(coarser, lateral + 3 * (stride == COLOUR_STRIDE), width, blocks, settings.code_width)
             )
-        self.to_pixels = nn.Conv2d(widths[-1], 3, 3, padding=1)
-        self.guides, self.code_width = None, settings.code_width
-        if settings.motifs:
-            if self.strides[0] < max(guides.STRIDES):
-                raise UserError("network.motifs needs an attention layer at 1/4 size or deeper.")
-            guided = [widths[self.strides.index(stride)] for stride in guides.STRIDES]
-            self.guides, self.code_width = guides.Guides(settings.code_width, guided), settings.code_width + MOTIFS
+
+    @property
+    def has_motifs(self) -> bool:
+        return self.settings.strokes or self.settings.motifs
 
     def kernels(self) -> list[nn.Parameter]:
         """The hidden convolutions' weights."""
         return [weight for weight in self.levels.parameters() if weight.ndim == 4]
+
+    def decode(
+        self,
+        photos: Tensor,
+        maps: FeatureMaps,
+        code: Tensor,
+        noise: Tensor,
+        moments: dict[str, Moments] | None,
+        guided: dict[int, Tensor],
+    ) -> Tensor:
+        """The finest level's features. `guided` holds what to add to a level, by its stride."""
+        x = None
+        for stride, level in zip(self.strides, self.levels, strict=True):
+            lateral = [
+                attend(maps[name], code, moments and moments[name])
+                for name, at, attend in zip(self.layers, self.layer_strides, self.attention, strict=True)
+                if at == stride
+            ]
+            if stride == COLOUR_STRIDE:
+                lateral.append(((F.avg_pool2d(photos, stride) - 0.5) * 8).to(code.dtype))
+            x = level(x, lateral, code, F.pixel_unshuffle(noise, stride), guided.get(stride))
+        assert x is not None
+        return x
+
+
+class Network(Decoder):
+    """The decoder makes every pixel itself."""
+
+    def __init__(self, encoder: Encoder, settings: NetworkSettings) -> None:
+        super().__init__(encoder, settings, finest=1)
+        self.to_pixels = nn.Conv2d(self.widths[-1], 3, 3, padding=1)
+        self.guides = None
+        if settings.motifs:
+            if self.strides[0] < max(guides.STRIDES):
+                raise UserError("network.motifs needs an attention layer at 1/4 size or deeper.")
+            guided = [self.widths[self.strides.index(stride)] for stride in guides.STRIDES]
+            self.guides, self.code_width = guides.Guides(settings.code_width, guided), settings.code_width + MOTIFS
 
     def forward(
         self,
@@ -194,24 +237,14 @@ class Network(nn.Module):
 
         `origin` is the row and column at which a tile starts, so that a motif runs on from one tile to the next.
         """
-        x, origin = None, torch.zeros(2, dtype=torch.long, device=photos.device) if origin is None else origin
-        if self.guides:
-            code, scores = code[:, :-MOTIFS], code[:, -MOTIFS:]
-            strengths = self.guides.strengths(code, scores)
-        for stride, level in zip(self.strides, self.levels, strict=True):
-            lateral = [
-                attend(maps[name], code, moments and moments[name])
-                for name, at, attend in zip(self.layers, self.layer_strides, self.attention, strict=True)
-                if at == stride
-            ]
-            if stride == COLOUR_STRIDE:
-                lateral.append(((F.avg_pool2d(photos, stride) - 0.5) * 8).to(code.dtype))
-            guide = None
-            if self.guides and stride in guides.STRIDES:
-                guide = self.guides.features(photos, stride, origin, code, strengths)
-            x = level(x, lateral, code, F.pixel_unshuffle(noise, stride), guide)
-        logits = self.to_pixels(x).float()
-        return _Squash.apply(logits + self.guides.shading(photos, origin, strengths) if self.guides else logits)
+        if not self.guides:
+            return squash(self.to_pixels(self.decode(photos, maps, code, noise, moments, {})).float())
+        origin = torch.zeros(2, dtype=torch.long, device=photos.device) if origin is None else origin
+        code, scores = code[:, :-MOTIFS], code[:, -MOTIFS:]
+        strengths = self.guides.strengths(code, scores)
+        guided = {stride: self.guides.features(photos, stride, origin, code, strengths) for stride in guides.STRIDES}
+        logits = self.to_pixels(self.decode(photos, maps, code, noise, moments, guided)).float()
+        return squash(logits + self.guides.shading(photos, origin, strengths))
 
 
 def _shape(encoder: Encoder, settings: NetworkSettings) -> tuple[Sequence[int], Sequence[int], type[Block | Layer]]:

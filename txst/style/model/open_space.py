@@ -21,17 +21,18 @@ from torch.nn import functional as F
 from txst.style.config import ClipSettings
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder, spread_of
-from txst.style.model.motifs import MOTIFS
 from txst.style.model.pixels import COLOUR_MOMENTS
 from txst.style.model.towers import Towers
 from txst.style.names import Style
 
 # Each part of a code as (components, typical length).
 STATISTICS, COLOURS, PICTURE, WORDS = (56, 0.8), (COLOUR_MOMENTS, 0.5), (32, 0.4), (160, 1.0)
-LOOK_WIDTH = STATISTICS[0] + COLOURS[0] + PICTURE[0]
+MEASURED_WIDTH = STATISTICS[0] + COLOURS[0]
+LOOK_WIDTH = MEASURED_WIDTH + PICTURE[0]
 CODE_WIDTH = LOOK_WIDTH + WORDS[0]
 ANCHOR = 8.0  # the constant. It outweighs the code, so that blending unit prompts is a weighted mean of their codes.
 NEIGHBOURS = 8
+LOOKS_MOTIF_SHARE = 0.5  # of a motif's score, beside the words', which CLIP reads more surely
 
 
 class Components(nn.Module):
@@ -68,7 +69,7 @@ class OpenSpace(ClipSpace):
     wordings = ("{}", "in the style of {}")
     keys: Tensor  # [M, E], the bank's paintings in CLIP's space, centred and of unit length
     looks: Tensor  # [M, LOOK_WIDTH]
-    motif_axes: Tensor  # [words, MOTIFS]
+    motif_axes: Tensor  # [the code's last values, motifs]
 
     def __init__(self, settings: ClipSettings, styles: Sequence[Style], encoder: Encoder) -> None:
         super().__init__(settings, styles, 1 + CODE_WIDTH)
@@ -77,7 +78,7 @@ class OpenSpace(ClipSpace):
         self.picture, self.words = Components(0, *PICTURE), Components(0, *WORDS)  # sized by `fit` or by loading
         self.register_buffer("keys", torch.zeros(0, 0))
         self.register_buffer("looks", torch.zeros(0, LOOK_WIDTH))
-        self.register_buffer("motif_axes", torch.zeros(WORDS[0], MOTIFS))
+        self.register_buffer("motif_axes", torch.zeros(0, 0))
         self.register_load_state_dict_pre_hook(_take_stored_shapes)
 
     def towers(self) -> Towers:
@@ -92,22 +93,37 @@ class OpenSpace(ClipSpace):
         self.words.fit(texts)
 
     def fit_motifs(self, plain: Tensor, patterned: Tensor, texts: Tensor) -> None:
-        """From CLIP's view of photos as they are [E], and with each motif laid over them [MOTIFS, E]."""
-        directions = patterned - patterned.mean(0)
-        # Project out the direction of the plain photo, or faint motifs would score high for every realistic style.
-        to_photo = F.normalize(plain - patterned.mean(0), dim=0)
-        scores = (texts - self.words.centre) @ (directions - (directions @ to_photo)[:, None] * to_photo).T
-        self.motif_axes.copy_(torch.linalg.pinv(self.words(texts)) @ (scores / (scores.std(0) * scores.std()).sqrt()))
+        """From CLIP's view of photos as they are [E], and under each motif [motifs, E]."""
+        self.motif_axes = _motif_axes(plain, patterned, texts - self.words.centre, self.words(texts))
+
+    def fit_motifs_of_looks(self, plain: Tensor, patterned: Tensor, pictures: Tensor, looks: Tensor) -> None:
+        """After `fit_motifs`, lets a painting call for a motif too, and so a style whose paintings do."""
+        by_look = _motif_axes(plain, patterned, pictures - self.picture.centre, looks)
+        self.motif_axes = torch.cat([LOOKS_MOTIF_SHARE * by_look, self.motif_axes])
+
+    def fit_ruled_motifs(self, bare: Tensor, statistics: Tensor) -> None:
+        """CLIP confuses the last motifs, which are ruled patterns, so a look's score is how much of each it holds.
+
+        `bare` [R, S] and `statistics` [N, S] are the encoder's, of those patterns alone and of the paintings.
+        """
+        axes, count = torch.linalg.pinv(self.statistics(bare)), len(bare)
+        deviations = (self.statistics(statistics) @ axes).std(0).clamp_min(1e-6)
+        self.motif_axes[:LOOK_WIDTH, -count:] = F.pad(0.6 * axes / deviations, (0, 0, 0, LOOK_WIDTH - len(axes)))
+        self.motif_axes[LOOK_WIDTH:, -count:] *= 0.4
 
     def motif_scores(self, codes: Tensor) -> Tensor:
-        return codes[:, LOOK_WIDTH:] @ self.motif_axes
+        return codes[:, -len(self.motif_axes) :] @ self.motif_axes
 
     def stock_bank(self, pictures: Tensor, looks: Tensor) -> None:
         """Set the paintings that a text may borrow its look from."""
         self.keys, self.looks = F.normalize(pictures - self.picture.centre, dim=1), looks
 
     def look(self, pictures: Tensor, statistics: Tensor, colours: Tensor) -> Tensor:
-        return torch.cat([self.statistics(statistics), self.colours(colours), self.picture(pictures)], dim=1)
+        return torch.cat([self.measured_look(statistics, colours), self.picture(pictures)], dim=1)
+
+    def measured_look(self, statistics: Tensor, colours: Tensor) -> Tensor:
+        """The part of a look that needs no CLIP."""
+        return torch.cat([self.statistics(statistics), self.colours(colours)], dim=1)
 
     def neighbours(self, texts: Tensor) -> Tensor:
         """[B, E] -> places in the bank [B, K]. CLIP keeps texts and images apart, so each kind is centred."""
@@ -129,6 +145,15 @@ class OpenSpace(ClipSpace):
     @property
     def code_width(self) -> int:
         return CODE_WIDTH
+
+
+def _motif_axes(plain: Tensor, patterned: Tensor, centred: Tensor, codes: Tensor) -> Tensor:
+    """A map from `codes` [N, C] to how far their `centred` CLIP embeddings [N, E] lean to each motif, in deviations."""
+    directions = patterned - patterned.mean(0)
+    # Project out the direction of the plain photo, or faint motifs would score high for every realistic style.
+    to_photo = F.normalize(plain - patterned.mean(0), dim=0)
+    scores = centred @ (directions - (directions @ to_photo)[:, None] * to_photo).T
+    return torch.linalg.pinv(codes) @ (scores / (scores.std(0) * scores.std()).sqrt())
 
 
 @cache

@@ -14,11 +14,12 @@ from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
 from txst.style.config import ClipSettings, Crops, EncoderSettings, NetworkSettings
 from txst.style.model.clip import ClipSpace, FittedClip, PretrainedClip
 from txst.style.model.encoder import Encoder, FeatureMaps
-from txst.style.model.network import Network, prompt_mapper
+from txst.style.model.network import Decoder, prompt_mapper
 from txst.style.model.open_space import OpenSpace
+from txst.style.model.strokes import network_for
 from txst.style.names import Style
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 class ModelCard(BaseModel):
@@ -44,7 +45,7 @@ class ModelCard(BaseModel):
 
 
 class Painter(nn.Module):
-    def __init__(self, encoder: Encoder, space: ClipSpace, network: Network, crops: Crops) -> None:
+    def __init__(self, encoder: Encoder, space: ClipSpace, network: Decoder, crops: Crops) -> None:
         super().__init__()
         self.encoder, self.space, self.network, self.crops = encoder, space, network, crops
         self.mapper = prompt_mapper(space.code_width, network.settings.code_width)
@@ -65,7 +66,9 @@ class Painter(nn.Module):
         """Unit embeddings [B, D] -> the style code [B, network.code_width]."""
         code = self.space.code_of(prompts)
         mapped = self.mapper(code)
-        return torch.cat([mapped, self.space.motif_scores(code).to(mapped.dtype)], 1) if self.network.guides else mapped
+        if not self.network.has_motifs:
+            return mapped
+        return torch.cat([mapped, self.space.motif_scores(code).to(mapped.dtype)], 1)
 
     def save(self, folder: Path) -> None:
         card = ModelCard(
@@ -85,7 +88,7 @@ class Painter(nn.Module):
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
             encoder = Encoder.blank(card.architecture, card.encoder)
             space = blank_space(card.clip, card.styles, encoder)
-            painter = cls(encoder, space, Network(encoder, card.network), card.crops)
+            painter = cls(encoder, space, network_for(encoder, card.network), card.crops)
         load_weights(painter, folder / "weights.safetensors")
         return painter.eval()
 

@@ -32,22 +32,30 @@ class PatchClip(nn.Module):
         self.register_buffer("mean", towers.mean, persistent=False)
         self.register_buffer("std", towers.std, persistent=False)
 
-    def forward(self, images: Tensor, warps: Tensor) -> Tensor:
-        """images: [B, 3, H, W] in 0..1, seen through the affine `warps` [B, 2, 3] -> unit embeddings [B, E]."""
-        visual, count = self.visual, len(images)
-        with torch.autocast(images.device.type, enabled=False):  # bf16 cannot address single pixels
-            places = F.affine_grid(warps, [count, 3, self.side, self.side], align_corners=False)
-            view = F.grid_sample(images.float(), places, padding_mode="reflection", align_corners=False)
+    def forward(self, view: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, 3, side, side] in 0..1 -> unit embeddings [B, E], and features that also carry the brushwork [B, F]."""
+        visual, count = self.visual, len(view)
         patch, across = visual.patch_size[0], self.side // visual.patch_size[0]
         patches = ((view - self.mean) / self.std).reshape(count, 3, across, patch, across, patch)
         x = self.embed(patches.permute(0, 2, 4, 1, 3, 5).reshape(count, across**2, -1))
         x = visual.ln_pre(torch.cat([visual.class_embedding.expand(count, 1, -1), x], dim=1) + self.positions)
-        for block, attend in zip(visual.transformer.resblocks, self.attention, strict=True):
+        depth, mean_patches = len(self.attention), []
+        for number, (block, attend) in enumerate(zip(visual.transformer.resblocks, self.attention, strict=True), 1):
             x = x + attend(block.ln_1(x))
-            if attend is self.attention[-1]:
+            if number == depth:
                 x = x[:, 0]  # from here on, only the class token counts
             x = x + block.mlp(block.ln_2(x))
-        return F.normalize((visual.ln_post(x) @ visual.proj).float(), dim=-1)
+            if number in (depth // 4, depth // 2, 3 * depth // 4):
+                mean_patches.append(F.layer_norm(x[:, 1:].float(), x.shape[2:]).mean(1))
+        embeddings = F.normalize((visual.ln_post(x) @ visual.proj).float(), dim=-1)
+        return embeddings, torch.cat([embeddings, *mean_patches], dim=1)
+
+
+def warped(images: Tensor, warps: Tensor, side: int) -> Tensor:
+    """[B, 3, H, W] seen through the affine `warps` [B, 2, 3] -> [B, 3, side, side]"""
+    with torch.autocast(images.device.type, enabled=False):  # bf16 cannot address single pixels
+        places = F.affine_grid(warps, [len(images), 3, side, side], align_corners=False)
+        return F.grid_sample(images.float(), places, padding_mode="reflection", align_corners=False)
 
 
 class _Attention(nn.Module):

@@ -22,11 +22,16 @@ def luminance(images: Tensor) -> Tensor:
     return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
 
 
+def chroma(images: Tensor) -> Tensor:
+    """Red against green, and yellow against blue: [B, 3, H, W] -> [B, 2, H, W]"""
+    red, green, blue = images.split(1, dim=1)
+    return torch.cat([red - green, (red + green) / 2 - blue], dim=1)
+
+
 def colour_moments(images: Tensor) -> Tensor:
     """The means and deviations of luminance, red against green, yellow against blue, and chroma: [B, 8]."""
     images = F.avg_pool2d(images.float(), 2)
-    red, green, blue = images.split(1, dim=1)
-    a, b = red - green, (red + green) / 2 - blue
+    a, b = chroma(images).split(1, dim=1)
     planes = torch.cat([luminance(images), a, b, (a * a + b * b + 1e-4).sqrt()], dim=1)
     mean = planes.mean((2, 3), keepdim=True)
     return torch.cat([mean.flatten(1), ((planes - mean).square().mean((2, 3)) + 1e-5).sqrt()], dim=1)

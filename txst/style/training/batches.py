@@ -31,8 +31,7 @@ class StyleBatches:
                 self.log_shares[group] = math.log(share * len(self.everyone) / len(group))
         self.photo_cropper = Cropper(params.crops.photo_side, params.crops.size)
         self.painting_cropper = Cropper(params.crops.painting_side, params.crops.size)
-        texture_side = round(params.crops.painting_side * params.stage2.texture_scale)
-        texture_cropper = Cropper(max(texture_side, params.crops.size), params.crops.size)
+        texture_cropper = Cropper(params.texture_side, params.crops.size)
         textures = [style.kind == "textures" for style in dataset.styles]
         self.croppers = [texture_cropper if texture else self.painting_cropper for texture in textures]
         self.outline_weights = torch.tensor([params.stage2.texture_outline if texture else 1.0 for texture in textures])

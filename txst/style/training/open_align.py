@@ -16,6 +16,8 @@ from txst.style.data.shards import Sample
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder, spread_of
 from txst.style.model.open_space import OpenSpace
+from txst.style.model.patch_clip import PatchClip
+from txst.style.model.signatures import fit_signatures
 from txst.style.training import vocabulary
 from txst.style.training.embedding import Embedder
 from txst.trainer.hardware import Hardware
@@ -36,6 +38,11 @@ class TrainingPrompts:
     a_photo: Tensor  # [E], of the text "a photo"
     neighbours: Tensor  # [descriptions, K], the paintings that each borrows its look from
     shares: Tensor  # [descriptions], how often each is drawn
+    # From `fit_signatures`, on the encoder's features and on CLIP's. The last signature is that of photos.
+    encoder_axes: Tensor
+    encoder_signatures: Tensor
+    clip_axes: Tensor
+    clip_signatures: Tensor
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -62,18 +69,24 @@ def align_open(
     progress: Progress = no_progress,
 ) -> tuple[OpenSpace, TrainingPrompts]:
     """A warm start keeps `parent`'s axes, because the network that it continues has learnt them."""
-    space, device = OpenSpace(params.clip, list(dataset.styles), encoder), Hardware.choose(params.runtime).device
-    embedder = Embedder(space.towers().to(device), encoder.to(device), space.wordings, cache)
+    space, hardware = OpenSpace(params.clip, list(dataset.styles), encoder), Hardware.choose(params.runtime)
+    device = hardware.device
+    embedder = Embedder(space.towers().to(device), encoder.to(device), space.wordings, cache, hardware)
     samples, places = paintings_of(dataset, params)
     shares = vocabulary.descriptions(params.align.descriptions, built_in=params.align.vocabulary)
-    features = embedder.paintings(samples, progress)
+    features = embedder.paintings([samples[own.start : own.stop] for own in places], progress)
     names, described = embedder.texts([style.name for style in space.styles], at_once=1), embedder.texts(list(shares))
     texts = torch.cat([names, described])
     if isinstance(parent, OpenSpace):
         space.load_state_dict({**parent.state_dict(), "style_embeddings": space.style_embeddings})
     else:
         space.fit(*features, texts)
-        space.fit_motifs(*embedder.under_motifs(dataset.photos.train[: params.align.motif_photos]), texts)
+        views = embedder.under_motifs(dataset.photos.train[: params.align.motif_photos], strokes=params.network.strokes)
+        space.fit_motifs(*views, texts)
+        if params.network.strokes:
+            space.fit_motifs_of_looks(*views, features.pictures, space.look(*features))
+            space.fit_ruled_motifs(embedder.ruled_patterns(), features.statistics)
+    signatures = _signatures(dataset, embedder, params)
     embedder.save()
 
     looks = space.look(*features)
@@ -100,4 +113,20 @@ def align_open(
         a_photo=a_photo,
         neighbours=neighbours,
         shares=torch.tensor(list(shares.values())),
+        **signatures,
     )
+
+
+def _signatures(dataset: Dataset, embedder: Embedder, params: Params) -> dict[str, Tensor]:
+    """Of the styles, and of photos as one more style, which no picture should be taken for."""
+    crops, clip = params.crops, PatchClip(embedder.towers, params.stage2.open.clip_side)
+    sides = [params.texture_side if style.kind == "textures" else crops.painting_side for style in dataset.styles]
+    found = [
+        embedder.crops(split.train[: params.align.max_per_style], side, crops.size, clip)
+        for split, side in zip((*dataset.styles.values(), dataset.photos), (*sides, crops.photo_side), strict=True)
+    ]
+    styles = torch.tensor([style for style, (rows, _) in enumerate(found) for _ in rows])
+    fitted = {}
+    for name, features in zip(("encoder", "clip"), zip(*found, strict=True), strict=True):
+        fitted[f"{name}_axes"], fitted[f"{name}_signatures"] = fit_signatures(torch.cat(features), styles)
+    return fitted

@@ -16,7 +16,8 @@ from txst.trainer import ranks
 from txst.trainer.loop import Batch
 
 NEGATIVES = (16, 12, 20)  # the attribution loss's negatives: names, descriptions and paintings
-ZOOM, SHEAR = 0.2, 0.07  # of the random warp through which CLIP sees a picture
+ZOOM, SHEAR = 0.2, 0.07  # of the random warp through which the losses see a picture
+FAR_SHARE = 0.35  # of the pictures, which CLIP sees without their finest grain
 
 
 class OpenBatches(StyleBatches):
@@ -48,15 +49,19 @@ class OpenBatches(StyleBatches):
 
         own = np.array(ranks.own(len(rows)))
         styles, draws = self.style_of[paintings[own]], [sample_rng(seed, step, place) for place in own]
-        # Samples share photos, so that each photo passes through the encoder and CLIP only once.
+        # Samples share photos, so that each photo's marks are drawn once and each view of it is embedded once.
         numbers, photo_of = np.unique(own % settings.photos, return_inverse=True)
         photo_draws = [sample_rng(seed, step, len(rows) + number) for number in numbers]
+        has_signatures = self.params.stage2.losses.signature > 0
+        is_grey = has_signatures & (own < len(named)) & (own % 2 == 0)
+        views, view_of = np.unique(2 * photo_of + is_grey, return_inverse=True)
         is_description = (own >= len(named)) & (own < len(choices))
         return {
             "prompts": self.table.prompts[rows[own]],
             "statistics": self.table.statistics[rows[own]],
             "colours": self.table.colours[rows[own]],
             "rows": torch.from_numpy(rows[own]),
+            "styles": torch.from_numpy(styles),
             "text_rows": torch.from_numpy(rows[own[own < len(choices)]]),
             "candidates": torch.from_numpy(candidates),
             "candidate_prompts": self.table.prompts[candidates],
@@ -68,12 +73,16 @@ class OpenBatches(StyleBatches):
             "photos": to_tensor([self.photo_cropper.draw(self.photos, draw) for draw in photo_draws]),
             "origin": torch.from_numpy(4 * rng.integers(PERIOD // 2, size=2)),
             "photo_of": torch.from_numpy(photo_of),
+            "noise": torch.from_numpy(np.stack([d.standard_normal((1, size, size), np.float32) for d in photo_draws])),
             "warps": torch.from_numpy(np.stack([_warp(draw) for draw in photo_draws])),
+            "is_far": torch.tensor([has_signatures and draw.random() < FAR_SHARE for draw in photo_draws]),
+            "view_of": torch.from_numpy(view_of),
+            "viewed_photos": torch.from_numpy(views // 2),
+            "is_grey_view": torch.from_numpy(views % 2 == 1),
             "paintings": to_tensor(
                 self.croppers[style].draw([self.samples[painting]], draw)
                 for style, painting, draw in zip(styles, paintings[own], draws, strict=True)
             ),
-            "noise": torch.from_numpy(np.stack([draw.standard_normal((1, size, size), np.float32) for draw in draws])),
         }
 
 

@@ -10,8 +10,9 @@ from txst.style.data.shards import Sample
 from txst.style.data.streams import Cropper, sample_rng
 from txst.style.model import losses
 from txst.style.model.encoder import Encoder
-from txst.style.model.network import Network
+from txst.style.model.network import Decoder
 from txst.style.model.pixels import to_tensor
+from txst.style.model.strokes import network_for
 from txst.trainer import ranks
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware
@@ -21,7 +22,7 @@ PIXEL_WEIGHT = 10.0
 
 
 class Reconstruction(nn.Module):
-    def __init__(self, encoder: Encoder, network: Network) -> None:
+    def __init__(self, encoder: Encoder, network: Decoder) -> None:
         super().__init__()
         self.encoder, self.network = encoder, network
 
@@ -38,9 +39,9 @@ class Reconstruction(nn.Module):
 
 def learn_reconstruction(
     photos: Sequence[Sample], encoder: Encoder, params: Params, callbacks: Callbacks = NO_CALLBACKS
-) -> tuple[Network, LossCurves]:
+) -> tuple[Decoder, LossCurves]:
     torch.manual_seed(params.seed)
-    settings, network = params.stage1, Network(encoder, params.network)
+    settings, network = params.stage1, network_for(encoder, params.network)
     cropper = Cropper(params.crops.photo_side, params.crops.size)
 
     def batch_at(step: int) -> Batch:

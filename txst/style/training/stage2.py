@@ -14,8 +14,8 @@ from txst.style.config import Params
 from txst.style.data.dataset import Dataset
 from txst.style.model.critic import Critic
 from txst.style.model.encoder import Encoder, spread_of, statistics
-from txst.style.model.network import Network
 from txst.style.model.painter import Painter, blank_space, load_weights, save_weights
+from txst.style.model.strokes import network_for
 from txst.style.training.batches import StyleBatches
 from txst.style.training.muon import AdamWithMuon
 from txst.style.training.objective import Objective, StyleObjective
@@ -48,7 +48,7 @@ class StyleTraining:
     def begin(cls, dataset: Dataset, params: Params, aligned: Path, reconstructing: Path) -> Self:
         """From the weights that `align` and `stage1` left."""
         encoder = Encoder.pretrained(params.encoder)
-        space, network = blank_space(params.clip, list(dataset.styles), encoder), Network(encoder, params.network)
+        space, network = blank_space(params.clip, list(dataset.styles), encoder), network_for(encoder, params.network)
         load_weights(space, aligned)
         load_weights(network, reconstructing)
         torch.manual_seed(params.seed)
