@@ -12,6 +12,8 @@ Each part is optional. Run it in a workspace with a champion, or name a model wi
     clip_*      the paper's Table 1: OpenAI's ViT-B/32 on the whole picture, against the prompt as typed
     deception   the share of pictures that a linear probe on DINOv2 gives to the prompted style. The probe is fitted to
                 three quarters of the works in --styles and --probe-photos; real_works is its accuracy on the rest
+
+With --grey, that probe sees everything in grey and with a flat histogram, so only brushwork and form count.
 """
 
 import argparse
@@ -36,7 +38,7 @@ from txst.style.evaluation.judge import PHOTO, Judge, JudgeBackbone, JudgeCard, 
 from txst.style.evaluation.recognition import Pictures, PromptSet, Recogniser
 from txst.style.evaluation.report import Grid
 from txst.style.evaluation.similarity import ImageTextModel
-from txst.style.evaluation.unseen import PaintedSet
+from txst.style.evaluation.unseen import PaintedSet, detail_of
 from txst.style.images import SUFFIXES, read_image, write_image
 from txst.style.inference.stylizer import CHAMPION
 from txst.style.names import Style
@@ -48,18 +50,17 @@ PAINTING = 3  # the place of the painting that stands for its folder
 WORKS_PER_CLASS = 100
 SHEET_ROWS = 4
 SHOWCASE_PHOTOS = (SHOWCASE, "coffee.png", "chelsea.png", "rocket.jpg")
-SHOWCASE_SIDE = 384
+SHOWCASE_SIDE = 1536
 
 
 class Benchmark:
     """Each pretrained model is loaded when a part first needs it."""
 
-    def __init__(
-        self, stylizer: Stylizer, photos: list[Path], count: int, pictures: Path | None, sheets: Path | None
-    ) -> None:
-        self.stylizer, self.pictures, self.sheets, self.hardware = stylizer, pictures, sheets, Hardware.choose(EXACT)
+    def __init__(self, stylizer: Stylizer, photos: list[Path], args: argparse.Namespace) -> None:
+        self.stylizer, self.hardware = stylizer, Hardware.choose(EXACT)
+        self.pictures, self.sheets, self.side, self.grey = args.pictures, args.sheets, args.side, args.grey
         self.paths, self.photos = photos, [read_image(path) for path in photos]
-        self.few = spread(range(len(photos)), count)
+        self.few = spread(range(len(photos)), args.count)
         self.backbone = JudgeBackbone(DINO, self.hardware)
         self.subjects = self.backbone.embed(self.photos)[1]
 
@@ -96,7 +97,7 @@ class Benchmark:
         for name, embedding in zip(styles, embeddings, strict=True):
             column = self.paint(embedding, items, "styles", name)
             features, subjects = self.backbone.embed(column)
-            answers = np.array(judge.answer(features))
+            answers = np.array(judge.answer(self.probed(column) if self.grey else features))
             deception[name] = float(np.mean(answers == name))
             still_photo.append(np.mean(answers == PHOTO))
             content.append((subjects * self.subjects).sum(1).mean())
@@ -120,7 +121,7 @@ class Benchmark:
             raise UserError(f"All the images of {untaught[0]} are held out, so the probe cannot learn it. Add more.")
         # A few at a time, because the works may be large.
         batches = (paths[start : start + 16] for start in range(0, len(paths), 16))
-        features = np.concatenate([self.backbone.embed([read_image(path) for path in batch])[0] for batch in batches])
+        features = np.concatenate([self.probed([read_image(path) for path in batch]) for batch in batches])
         card = JudgeCard(backbone=DINO, styles=[Style(name=name) for name in classes if name != PHOTO], answers={})
         judge, real = (
             Judge(card, self.backbone, fit_probe(features[~held], labels[~held])),
@@ -128,6 +129,11 @@ class Benchmark:
         )
         right = np.array(judge.answer(features[real])) == np.array(card.classes)[labels[real]]
         return judge, float(right.mean()) if real.any() else 0.0
+
+    def probed(self, images: list[Image.Image]) -> np.ndarray:
+        if self.grey:
+            return self.backbone.embed_grey([ImageOps.fit(image, (self.grey, self.grey)) for image in images])
+        return self.backbone.embed(images)[0]
 
     def embed(self, prompts: PromptSet, place: int) -> np.ndarray | None:
         """None for a prompt that the model refuses."""
@@ -139,11 +145,15 @@ class Benchmark:
 
     def paint(self, embedding: np.ndarray | None, items: list[int], group: str, title: str) -> list[Image.Image]:
         photos = [self.photos[item] for item in items]
-        column = photos if embedding is None else [self.stylizer.paint(photo, embedding) for photo in photos]
+        column = photos if embedding is None else [self.seen_whole(photo, embedding) for photo in photos]
         if self.pictures:
             for item, picture in zip(items, column, strict=True):
                 write_image(picture, self.pictures / as_name(group) / as_name(title) / f"{self.paths[item].stem}.png")
         return column
+
+    def seen_whole(self, photo: Image.Image, embedding: np.ndarray) -> Image.Image:
+        given = ImageOps.cover(photo, (self.side, self.side), Image.Resampling.LANCZOS) if self.side else photo
+        return self.stylizer.paint(given, embedding).resize(photo.size, Image.Resampling.LANCZOS)
 
     def write_sheet(self, group: str, prompts: PromptSet, items: list[int], columns: Pictures) -> None:
         if not self.sheets:
@@ -159,7 +169,8 @@ def showcase(stylizer: Stylizer, prompts: list[str], path: Path) -> None:
     photos = [ImageOps.fit(source_photo(name), (SHOWCASE_SIDE, SHOWCASE_SIDE)) for name in SHOWCASE_PHOTOS]
     embeddings = PromptSet(prompts).embeddings(stylizer)
     columns = [[stylizer.paint(photo, embedding) for photo in photos] for embedding in embeddings]
-    write_image(Grid(["Photo", *prompts], [photos, *columns]).sheet(), path)
+    with_details = [[*column, detail_of(column[0])] for column in (photos, *columns)]
+    write_image(Grid(["Photo", *prompts], with_details).sheet(), path)
 
 
 def spread(things: Sequence[Any], count: int) -> list[Any]:
@@ -220,7 +231,7 @@ def run(args: argparse.Namespace) -> None:
     if args.showcase:
         showcase(stylizer, args.showcase[1:], Path(args.showcase[0]))
     if groups or styles:
-        benchmark = Benchmark(stylizer, photos, args.count, args.pictures, args.sheets)
+        benchmark = Benchmark(stylizer, photos, args)
         for group, prompts in groups.items():
             print(json.dumps(benchmark.recognition(group, prompts)), flush=True)
         if styles:
@@ -238,6 +249,8 @@ def main() -> None:
     add("--count", type=int, default=8, help="photos for each prompt and painting; --styles takes all of them")
     add("--styles", type=Path, nargs="+", default=[], help="folders with a folder of real works for each style")
     add("--probe-photos", type=Path, help="other photos, from which the probe learns what is not yet painted")
+    add("--side", type=int, help="enlarge each photo to this short side, paint it and shrink it again")
+    add("--grey", type=int, metavar="SIDE", help="the probe sees grey at this size: 224 is near, and 112 far")
     add("--sheets", type=Path, help="write a labelled contact sheet for each part into this folder")
     add("--pictures", type=Path, help="keep the pictures in this folder, as GROUP/PROMPT/PHOTO.png")
     add("--showcase", nargs="+", metavar=("FILE", "PROMPT"), help="write a sheet of scikit-image's photos")
@@ -248,6 +261,7 @@ def main() -> None:
         (scores and not args.photos, "scores need --photos"),
         (args.styles and not args.probe_photos, "--styles needs --probe-photos"),
         (args.showcase and len(args.showcase) < 2, "--showcase takes a file and then the prompts"),
+        (any(side is not None and side < 16 for side in (args.side, args.grey)), "a side must be at least 16"),
         (args.count < 1, "--count must be at least 1"),
     ):
         if is_wrong:

@@ -10,8 +10,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from PIL import Image
+
 from tests.dubbing.small_models import write_marian
-from tests.releases.stored import ARCHIVES, JSON_COMMANDS, SCRIPT, move_paths
+from tests.releases.stored import ARCHIVES, JSON_COMMANDS, LARGE, SCRIPT, move_paths
 from tests.support import ROOT, Shell, picture, write_pictures
 from txst.ops.workspace.editing import edit_settings
 
@@ -43,6 +45,13 @@ STYLE = {
     "gate.min_new_style_deception": 0,
     "gate.min_judge_recall": 1,
     "checkpoints.every_seconds": 0,
+}
+OPEN = STYLE | {
+    "crops.size": 64,
+    "align.vocabulary": False,
+    "align.motif_photos": 1,
+    "align.descriptions": ["a checkerboard", "navy painting", "a line drawing"],
+    "stage2.open.clip_side": 64,
 }
 DUBBING = {
     "base.name": "marian",
@@ -78,6 +87,23 @@ def record_style(top, inputs):
     sh("txst", "stylize", "../photo.png", "-o", "../painted.png", "--style", "Van Gogh")
     sh("txst", "export", "-o", "../export")
     return finish(sh, "stage2")
+
+
+def record_open(top, inputs):
+    """An open model's weights and export, without CLIP's towers, which are large and which a name does not need."""
+    Shell(inputs, top.environment)("txst", "init", "open")
+    sh, out = Shell(inputs / "open", top.environment), top.folder / "open"
+    edit_settings(sh.folder / "params.yaml", OPEN)
+    sh("txst", "data", "add", "artists", inputs / "art")
+    sh("txst", "data", "add", "photos", inputs / "photos")
+    sh.run("--until", "export")
+    unneeded = shutil.ignore_patterns("critic.safetensors", "model.onnx", "text.onnx", "prompt.onnx", "tokenizer.json")
+    photo = picture(1)
+    photo.resize(LARGE).save(inputs / "large.png")
+    for stored in ("model", "export"):
+        shutil.copytree(sh.folder / "build" / stored, out / stored, ignore=unneeded)
+        sh("txst", "stylize", "../large.png", "-o", f"../{stored}.png", "--style", "Van Gogh", "--model", out / stored)
+        Image.open(inputs / f"{stored}.png").resize(photo.size).save(out / f"{stored}.png")
 
 
 def record_dubbing(top, inputs):
@@ -130,6 +156,7 @@ def record(commit):
         top = Shell(out, {"PYTHONPATH": str(code), **identity})
         facts = json.loads(top(sys.executable, Path(__file__).with_name("interface.py")))
         facts["json"] = {"style": record_style(top, inputs), "dubbing": record_dubbing(top, inputs)}
+        record_open(top, inputs)
         (out / "facts.json").write_text(json.dumps(facts, indent=1))
         move_paths(out, out, "/release")
         ARCHIVES.mkdir(exist_ok=True)

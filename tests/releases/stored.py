@@ -7,6 +7,7 @@ from pathlib import Path
 
 ARCHIVES = Path(__file__).with_name("archives")
 RELEASES = sorted(path.name.partition(".")[0] for path in ARCHIVES.glob("*.tar.xz"))
+LARGE = (1200, 960)  # a size at which the default brush is above 1
 SCRIPT = "source,target,screen\nI need to leave.,Debo salir.,ON\nWe can't wait here!,¡No podemos esperar aquí!,OFF\n"
 
 _SHARED = [("data", "list"), ("models", "list"), ("models", "show", "2"), ("models", "history"), ("doctor", "mlflow")]

@@ -12,7 +12,7 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from tests.ops.kubeflow.backend import Run
-from tests.releases.stored import add_remotes
+from tests.releases.stored import LARGE, add_remotes
 from tests.servers import served_here
 from tests.support import write_pictures
 from txst import Stylizer, __version__
@@ -69,7 +69,8 @@ def test_an_upgrade_changes_no_setting_and_keeps_a_teams_edits(release, name):
     lines = sh.read_text("params.yaml").splitlines()
     sh("txst", "upgrade")
     assert product_of(Workspace(sh.folder)).params == before
-    assert flatten(read_yaml(sh.folder / "params.yaml")).keys() == flatten(before.model_dump(by_alias=True)).keys()
+    written = flatten(read_yaml(sh.folder / "params.yaml")).keys() - {"budget"}  # which is spent as it is read
+    assert written == flatten(before.model_dump(by_alias=True)).keys()
     assert set(lines) <= set(sh.read_text("params.yaml").splitlines())
     assert "reports/validation" in sh.read_text("dvc.yaml") and "Our own note" in sh.read_text("dvc.yaml")
     assert "up to date" in sh("txst", "upgrade")
@@ -83,6 +84,15 @@ def test_shards_and_an_export_open(release):
     )
     painted = Stylizer.load(release.folder / "export").stylize(Image.open(release.folder / "photo.png"), "Van Gogh")
     assert np.abs(np.asarray(painted, int) - pixels(release.folder / "painted.png")).mean() < 1
+
+
+def test_an_open_model_and_its_export_paint_the_same_pixels(release):
+    if not (folder := release.folder / "open").exists():
+        pytest.skip("this release had no open profile")
+    photo = Image.open(release.folder / "photo.png")
+    for stored in ("model", "export"):
+        painted = Stylizer.load(folder / stored).stylize(photo.resize(LARGE), "Van Gogh").resize(photo.size)
+        assert np.abs(np.asarray(painted, int) - pixels(folder / f"{stored}.png")).mean() < 1
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_two_ranks_give_the_gradients_of_one(sh, tmp_path):
         tmp_path,
     )
     alone = first_gradients(Workspace(sh.folder))
-    assert len(alone) == 4  # stage 1; stage 2's network by Adam, its critic, and its kernels by Muon
+    assert len(alone) == 3  # stage 1; stage 2's network by Adam, and its kernels by Muon
     for name, together in load_file(tmp_path / "1.safetensors").items():
         assert (together - alone[name]).norm() / alone[name].norm() < 1e-2, name
 

@@ -28,7 +28,8 @@ def first_gradients(workspace):
             return
         stepped.add(optimizer)
         for group in optimizer.param_groups:
-            found[str(len(found))] = torch.cat([parameter.grad.flatten() for parameter in group["params"]])
+            if gradients := [parameter.grad.flatten() for parameter in group["params"] if parameter.grad is not None]:
+                found[str(len(found))] = torch.cat(gradients)
 
     with register_optimizer_step_pre_hook(keep):
         training = StyleTraining.begin(dataset, params, *weights)

@@ -11,17 +11,19 @@ import pytest
 import torch
 from PIL import Image, ImageColor, ImageOps, ImageStat
 
-from tests.style.models import tiny
+from tests.style.models import tiny, training_for
 from tests.support import ROOT, params, picture, write_pictures
 from txst import UserError
 from txst.ops.workspace.editing import edit_settings
 from txst.ops.workspace.yaml_files import check, load, read_yaml
 from txst.pipeline.gate import Verdict
+from txst.progress import no_progress
 from txst.style.config import Params
 from txst.style.data.dataset import Dataset, Split
-from txst.style.evaluation import metrics, report
+from txst.style.evaluation import forecast, metrics, report
 from txst.style.evaluation.comparison import Comparison
 from txst.style.evaluation.evaluator import Evaluator
+from txst.style.evaluation.forecast import outlook
 from txst.style.evaluation.judge import Judge
 from txst.style.evaluation.paintings import OWN, choose_paintings, read_paintings, write_paintings
 from txst.style.evaluation.recognition import PromptSet, recognised
@@ -29,6 +31,7 @@ from txst.style.evaluation.unseen import KEYS, paint_sets
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.stylizer import Stylizer
 from txst.trainer.hardware import Hardware
+from txst.trainer.loop import Callbacks
 
 CLIP = ["ViT-B-32-quickgelu", "openai"]
 MARKUP = "green <b>&amp; <!-- prompts -->"
@@ -97,9 +100,10 @@ def test_what_all_prompts_share_is_not_recognition():
 
 def test_clip_scores_are_openais_on_the_whole_picture_against_the_name(trained, dataset, evaluator):
     scores, summary, page = evaluate(trained, dataset, evaluator)
+    (red,) = evaluator.paint(Stylizer(PlainEngine(trained.painter)), 0, [0])
     clip, _, preprocess = open_clip.create_model_and_transforms(*CLIP)
     with torch.no_grad():
-        seen = torch.stack([preprocess(image) for image in (scores.shown["Red", 0], evaluator.photos[0])])
+        seen = torch.stack([preprocess(image) for image in (red, evaluator.photos[0])])
         painted, photo = clip.eval().encode_image(seen, normalize=True)
         name = clip.encode_text(open_clip.tokenize(["Red"]), normalize=True)[0]
     ours = scores.model["Red"][0][1]
@@ -139,7 +143,44 @@ def test_the_report_shows_free_prompts_as_text_with_their_scores(trained, datase
     texts, paintings = (html.split(f'id="{key}"')[1].split("</table>")[0] for key in KEYS.values())
     assert f"<th>{escape(MARKUP)}<br>" in texts
     assert MARKUP not in html
-    assert (texts.count("<img"), paintings.count("<img")) == (1 + 3, 1 + 2 + 2)
+    assert (texts.count("<img"), paintings.count("<img")) == (1 + 2 * 3, 1 + 2 + 2 * 2)
+
+
+def test_every_other_photo_is_painted_large_and_a_tint_is_no_brushwork(dataset, judge):
+    class Watched(Tinter):
+        def paint(self, photo, embedding, seed):
+            sides.append(photo.width)
+            return super().paint(photo, embedding, seed)
+
+    sides, settings = [], tiny(evaluate__photos=4, evaluate__large_side=200).evaluate
+    candidate = Evaluator(judge, dataset.photos.train, settings).candidate(Watched(dataset))
+    red, blue = (candidate.score(style, [0, 1, 2, 3]) for style in ("Red", "Blue"))
+    assert sides == [64, 200] * 4
+    assert [judgement.is_large for judgement in red] == [False, True, False, True]
+    pairs = list(zip(red, blue, strict=True))
+    assert all(one.answer != other.answer for one, other in pairs)
+    assert all(one.answer_in_grey == other.answer_in_grey is not None for one, other in pairs)
+
+
+def test_a_forecast_names_the_floor_that_a_run_is_heading_under():
+    rules = params("open").gate
+    rising = {"deception": 0.2, "content": 0.5, "texture_content": 0.35}
+    assert outlook(rising, rules, 0.25) == "deception 0.20, content 0.50, texture content 0.35. On course."
+    assert outlook(rising, rules, 0.75).endswith("Heading for a refusal by gate.min_deception (0.3).")
+    assert outlook(rising | {"texture_content": 0.27}, rules, 0.25).endswith("by gate.min_texture_content (0.3).")
+
+
+def test_a_forecast_changes_no_weight(dataset, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(forecast, "FEWEST_STEPS", 4)
+    settings, weights = tiny(stage2__steps=4, judge__max_per_style=2, gate__min_content=1), []
+    for is_watched in (False, True):
+        torch.manual_seed(0)
+        training = training_for(dataset, settings)
+        watched = forecast.Forecast(training.painter, dataset, settings, tmp_path / "judged").after(no_progress)
+        training.run(Callbacks(watched if is_watched else no_progress))
+        weights.append(training.painter.state_dict())
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+    assert capsys.readouterr().out.count("Heading for a refusal by gate.min_content (1).") == 3
 
 
 def test_the_gate_refuses_a_model_that_ignores_its_prompts(dataset, evaluator, settings, tmp_path):

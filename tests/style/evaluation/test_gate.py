@@ -15,6 +15,7 @@ from txst.style.evaluation.sampling import Rotation, gate_plan
 RULES, PHOTOS, BUDGET = params().gate, params().evaluate.photos, params().evaluate.max_pictures
 # A workspace from the first release has only the keys that have no default.
 RELEASED = GateRules(**{key: value for key, value in RULES if GateRules.model_fields[key].is_required()})
+OPEN_RULES = params("open").gate
 PASSED = Decision(True, ["It clears the floors."], {"deception": 0.8}, {}, [])
 
 
@@ -125,6 +126,30 @@ def test_textures_have_a_content_floor_of_their_own():
     assert reasons({"Monet": 0.35, "banded": 0.9}) == ["Content is 0.35, below gate.min_content (0.4)."]
     assert reasons({"Monet": 0.9, "banded": 0.2}, RELEASED) == []
     assert reasons({"banded": 0.32, "dotted": 0.32}, RELEASED) == ["Content is 0.32, below gate.min_content (0.4)."]
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "reason"),
+    [
+        (("own", "own"), ("own", "own"), None),
+        (("own", "other"), ("own", "other"), "Brushwork is 0.00, below gate.min_brushwork (0.15)."),
+        (("own", "own"), ("own", "other"), "Large brushwork is 0.00, below gate.min_brushwork (0.15)."),
+        (("own", "own"), ("other", "own"), "Large deception is 0.00, below gate.min_deception (0.3)."),
+        (("own", None), ("own", None), None),  # by the judge of an earlier release
+    ],
+)
+def test_a_colour_filter_is_refused_and_so_is_a_model_that_fails_only_on_large_photos(small, large, reason):
+    def score(style, items):
+        said = {"own": style, "other": "(photo)", None: None}
+        answers = [large if item % 2 else small for item in items]
+        return [
+            Judgement(said[in_colour], 0.6, said[in_grey], item % 2 == 1)
+            for item, (in_colour, in_grey) in zip(items, answers, strict=True)
+        ]
+
+    judged = names(8)
+    decision = decide(*score_candidates(Candidate(judged, score), None, judged, PHOTOS, BUDGET), judged, OPEN_RULES)
+    assert (None if decision.passed else decision.reasons[0]) == reason
 
 
 def prompted(text, painting=1.0, prompts=8, content=0.6):

@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
@@ -19,12 +20,14 @@ from txst.style.inference.plain import PlainEngine
 from txst.style.inference.tuned import TunedEngine
 from txst.style.model import losses
 from txst.style.model.encoder import Encoder
-from txst.style.model.network import Network
+from txst.style.model.marks import RULED
 from txst.style.model.open_space import LOOK_WIDTH, Components
 from txst.style.model.painter import Painter
-from txst.style.model.patch_clip import PatchClip
+from txst.style.model.patch_clip import PatchClip, warped
 from txst.style.model.pixels import colour_moments, to_tensor
+from txst.style.model.strokes import network_for
 from txst.style.model.towers import Towers
+from txst.style.model.treatments import TREATMENTS
 from txst.style.names import Style
 from txst.style.training import vocabulary
 from txst.style.training.muon import orthogonalised
@@ -35,7 +38,8 @@ from txst.trainer.loop import Callbacks
 
 
 def tiny_open(**overrides):
-    return params("open", **{key.replace(".", "__"): value for key, value in TINY_OPEN.items()} | overrides)
+    exact = TINY_OPEN | {"runtime.precision": "fp32"}
+    return params("open", **{key.replace(".", "__"): value for key, value in exact.items()} | overrides)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +52,7 @@ def training_for(dataset, cache, parent=None, **overrides):
     encoder = Encoder.pretrained(settings.encoder)
     space, table = align_open(dataset, encoder, settings, parent, cache)
     torch.manual_seed(0)
-    painter = Painter(encoder, space, Network(encoder, settings.network), settings.crops)
+    painter = Painter(encoder, space, network_for(encoder, settings.network), settings.crops)
     return StyleTraining(painter, dataset, settings, table)
 
 
@@ -62,6 +66,7 @@ def learnt(dataset, cache):
         stage2__open__neighbour_trust=1,
         stage2__losses__colour=20,
         stage2__losses__content=4,
+        stage2__losses__palette=0,
     )
     training.run()
     return training
@@ -92,27 +97,66 @@ def test_painting_and_training_make_the_same_prompts(learnt):
     np.testing.assert_allclose(stylizer.embed("crimson painting"), table.prompts[2], atol=1e-4)
 
 
-def test_motifs_run_on_across_tiles_in_both_engines(learnt, tmp_path):
-    painter = copy.deepcopy(learnt.painter)
-    painter.space.motif_axes.copy_(9 * painter.space.code_of(painter.space.style_embeddings)[:1, LOOK_WIDTH:].T)
-    plain, photo = (
-        PlainEngine(painter, tiny_open(runtime__precision="fp32").runtime),
-        np.asarray(picture(5, (420, 300))),
-    )
-    embedding = plain.info.embedding(0)
-    whole = tiling.paint(plain, photo, embedding, 0).astype(int)
-    assert np.abs(whole - tiling.paint(PlainEngine(learnt.painter), photo, embedding, 0)).mean() > 15
-    export(painter, tmp_path)
-    for engine in (plain, TunedEngine(tmp_path)):
-        assert np.abs(whole - tiling.paint(engine, photo, embedding, 0, tile=256)).mean() < 2
+@pytest.fixture(scope="module")
+def engines(learnt, tmp_path_factory):
+    """The plain and the tuned engine, and the export's folder. The first style has ruled patterns."""
+    painter, folder = copy.deepcopy(learnt.painter), tmp_path_factory.mktemp("export")
+    painter.space.motif_axes.copy_(9 * painter.space.code_of(painter.space.style_embeddings)[:1].T)
+    painter.space.motif_axes[:, : -len(RULED)] = 0
+    export(painter, folder)
+    return PlainEngine(painter, tiny_open().runtime), TunedEngine(folder), folder
 
 
-def test_clip_chooses_the_motif_that_a_text_describes(dataset):
-    texts = ["a checkerboard", "vertical stripes", "swirling op art", "an oil painting", "a sunset", "velvet"]
-    training = training_for(dataset, None, align__descriptions=texts)
+def apart(one, other):
+    return np.abs(np.asarray(one, int) - np.asarray(other, int)).mean()
+
+
+def test_marks_run_on_across_tiles_in_both_engines(learnt, engines):
+    plain, tuned, _ = engines
+    photo, embedding = np.asarray(picture(5, (420, 300))), plain.info.embedding(0)
+    whole = tiling.paint(plain, photo, embedding, 0)
+    assert apart(whole, tiling.paint(PlainEngine(learnt.painter), photo, embedding, 0)) > 10
+    for engine in (plain, tuned):
+        assert apart(whole, tiling.paint(engine, photo, embedding, 0, tile=256)) < 2
+
+
+def test_the_fine_pass_is_the_same_in_tiles_and_in_both_engines(engines):
+    plain, tuned, _ = engines
+    canvas = np.asarray(Image.fromarray(data.astronaut()).resize((120, 90)))
+    whole = tiling.finish(plain, canvas, (700, 525), 0)
+    for engine in (plain, tuned):
+        assert apart(whole, tiling.finish(engine, canvas, (700, 525), 0, tile=256)) < 0.1
+
+
+def test_a_picture_seen_whole_is_the_same_at_any_size(engines):
+    stylizer, photo = Stylizer(engines[1]), Image.fromarray(data.astronaut())
+    small, large = (stylizer.stylize(photo.resize((side, side)), "Blue").resize((96, 96)) for side in (192, 3300))
+    other_seed = stylizer.stylize(photo.resize((192, 192)), "Blue", seed=1).resize((96, 96))
+    assert apart(small, large) < apart(small, other_seed) / 2
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2000, 3), (33, 700)])
+def test_a_photo_of_any_shape_keeps_its_size(engines, size):
+    assert Stylizer(engines[1]).stylize(picture(1, size), "Blue").size == size
+
+
+def test_the_whole_graph_paints_a_large_photo_as_the_library_does(engines):
+    plain, _, folder = engines
+    photo, embedding = Image.fromarray(data.cat()).resize((576, 384)), plain.info.embedding(1)
+    # The graph takes the canvas's noise from every fourth pixel of its own, so this is the library's.
+    noise = np.random.default_rng(0).standard_normal((96, 144), dtype=np.float32).repeat(4, 0).repeat(4, 1)
+    inputs = {"photo": to_tensor([photo]).numpy(), "embedding": embedding[None], "noise": noise[None, None]}
+    (painted,) = onnxruntime.InferenceSession(folder / "model.onnx").run(None, inputs)
+    assert apart(255 * painted[0].transpose(1, 2, 0), Stylizer(plain).paint(photo, embedding)) < 6
+
+
+def test_clip_chooses_the_treatment_that_a_text_describes(dataset):
+    wanted = {"a checkerboard": "checks", "a leaded church window": "leaded panes", "a line drawing": "drawing"}
+    texts = [*wanted, "an oil painting", "a sunset", "velvet"]
+    training = training_for(dataset, None, align__descriptions=texts, crops__photo_side=64, crops__painting_side=64)
     space, prompts = training.painter.space, training.table.prompts[2 : 2 + len(texts)]
-    swirls, bands, checks = space.motif_scores(space.code_of(prompts))[:, [9, 13, 14]].argmax(0)
-    assert (checks, bands, swirls) == (0, 1, 2)
+    by_words = space.code_of(prompts)[:, LOOK_WIDTH:] @ space.motif_axes[LOOK_WIDTH:]
+    assert by_words[:, [list(TREATMENTS).index(name) for name in wanted.values()]].argmax(0).tolist() == [0, 1, 2]
 
 
 def test_a_blend_is_the_weighted_mean_of_its_codes(learnt):
@@ -151,10 +195,9 @@ def test_a_resumed_training_ends_on_the_same_weights(dataset, cache, tmp_path):
 
 def test_the_losses_clip_equals_the_real_one_at_its_own_size(learnt):
     towers, cat = learnt.painter.space.towers(), to_tensor([Image.fromarray(data.cat()).resize((224, 224))])
-    unwarped = torch.eye(2, 3)[None]
-    torch.testing.assert_close(PatchClip(towers, 224)(cat, unwarped), towers.image(cat), atol=1e-4, rtol=0)
+    torch.testing.assert_close(PatchClip(towers, 224)(cat)[0], towers.image(cat), atol=1e-4, rtol=0)
     texts = towers.text(towers.tokenize(["a cat", "a rocket", "a cup of coffee"]))
-    assert (PatchClip(towers, 128)(cat, unwarped) @ texts.T).argmax() == 0
+    assert (PatchClip(towers, 128)(warped(cat, torch.eye(2, 3)[None], 128))[0] @ texts.T).argmax() == 0
     with pytest.raises(UserError, match="multiple of CLIP's patches"):
         PatchClip(towers, 100)
 
@@ -199,6 +242,8 @@ def test_the_vocabulary_holds_no_prompt_that_the_model_is_scored_on():
         ({"clip__pretrained": None}, "open needs a pretrained CLIP"),
         ({"stage2__processes": 3}, "a batch of 8 does not divide among 3"),
         ({"stage2__losses__identity": 1}, "must be 0"),
+        ({"crops__size": 120}, "a crops.size that is a multiple of 32"),
+        ({"network__motifs": True}, "set motifs to false"),
         ({"align__vocabulary": False}, "descriptions needs at least 2"),
     ],
 )

@@ -68,7 +68,12 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
             out / "finish.onnx",
             {"canvas": pixels.permute(0, 3, 1, 2), "noise": torch.zeros(1, 1, 128, 192), **places},
             ["painted"],
-            {"canvas": {2: "height", 3: "width"}, "noise": {2: "twice_height", 3: "twice_width"}, "rows": [0], "columns": [0]},
+            {
+                "canvas": {2: "height", 3: "width"},
+                "noise": {2: "twice_height", 3: "twice_width"},
+                "rows": [0],
+                "columns": [0],
+            },
         )
     if isinstance(painter.space, FittedClip):
         crops = torch.zeros(2, size, size, 3, dtype=torch.uint8)

@@ -39,7 +39,10 @@ def finish(canvas: Tensor, noise: Tensor, rows: Tensor, columns: Tensor, scale: 
     detail = canvas - blurred(canvas, 0.8)
     slopes = gradients(luminance(canvas))
     steepness = (slopes.square().sum(1, keepdim=True) + 6).sqrt()
-    side, uphill = (luminance(detail) / steepness).clamp(-1, 1), effect * PULL * pixel[:, None, None] * slopes / steepness
+    side, uphill = (
+        (luminance(detail) / steepness).clamp(-1, 1),
+        effect * PULL * pixel[:, None, None] * slopes / steepness,
+    )
     forms = blurred(doubled_angle(slopes), 1.5)
     x, y = halved_angle(*(forms / (forms.square().sum(1, keepdim=True) + 1e-12).sqrt()).unbind(1))
 

@@ -16,13 +16,13 @@ from txst.style.data.shards import Sample, map_batches, map_images
 from txst.style.data.streams import at_short_side, random_crop
 from txst.style.images import whole_picture
 from txst.style.model.encoder import Encoder, statistics
-from txst.style.model.treatments import under_each_treatment
 from txst.style.model.marks import ruled
 from txst.style.model.motifs import motifs
 from txst.style.model.patch_clip import PatchClip
 from txst.style.model.pixels import COLOUR_MOMENTS, colour_moments, to_tensor
 from txst.style.model.signatures import from_afar, in_grey
 from txst.style.model.towers import Towers
+from txst.style.model.treatments import under_each_treatment
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
 
