@@ -64,7 +64,7 @@ stage1: # learns to reconstruct photos
   learning_rate: 0.001
 
 stage2: # learns the styles
-  steps: 3600
+  steps: 4500
   processes: 1
   nodes: 1
   open: # an open model's batch; the processes must divide names + descriptions + paintings
@@ -74,33 +74,33 @@ stage2: # learns the styles
     photos: 2 # that those samples share
     clip_side: 128 # pixels at which the CLIP losses see a crop, a multiple of 32
     neighbour_trust: 0.2 # how much a description's nearest paintings count in its losses, from 0 to 1
-    unnamed_restraint: 0.3 # times the losses that keep the subject and its hues, for a description or a painting
+    unnamed_restraint: 0.35 # times the losses that keep the subject and its hues, for a description or a painting
   # The next five are for a model that is not open.
   styles_per_batch: 4 # times samples_per_style is the batch, over all processes
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
   image_prompted_styles: 1 # of each batch; the rest are prompted by text
   identity_samples: 1 # paintings of each batch that are also prompted with themselves
   jitter: 0 # pixels by which the losses' window moves, against grid patterns
-  learning_rate: 0.0007
-  muon_learning_rate: 0.0015 # trains the decoder's kernels with Muon; null leaves them to Adam
+  learning_rate: 0.0006
+  muon_learning_rate: 0.001 # trains the decoder's kernels with Muon; null leaves them to Adam
   critic_learning_rate: 0.001
   temperature: 0.02 # of the contrastive loss
   texture_scale: 0.75 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 1.0 # times the losses that keep the subject, for a texture
+  texture_outline: 1.2 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
-    directional: 9.0
-    contrastive: 1.6
-    style: 1.5
-    content: 15.0
+    directional: 13.0
+    contrastive: 1.3
+    style: 0.5
+    content: 11.0
     identity: 0.0
     # Additions; see docs/model.md.
     adversarial: 0.0
     attribution: 0.0
-    outline: 0.7
+    outline: 0.3
     # The next three need clip.open.
-    colour: 0.3
-    signature: 1.8
+    colour: 0.4
+    signature: 1.3
     palette: 1.6
 
 warm_start: # a run whose data alone differs from the champion's continues from it

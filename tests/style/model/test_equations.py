@@ -90,6 +90,16 @@ CASES = {
         ),
         3,
     ),
+    # Unrelated patterns lose all of the correlation: (0.8 * 0.5 / 0.3) ** 2 + 8 * 0.5 ** 2.
+    "structure with a free share": (
+        lambda: losses.structure({"a": 0 * STRIPE}, {"a": STRIPE}, ["a"], tensor(1), free=0.2),
+        16 / 9 + 2,
+    ),
+    # The logits are 1 / 0.5 and 0 + 3, and the first is right.
+    "signature": (
+        lambda: losses.signature(tensor([1, 0]), tensor([1, 0], [0, 1]), torch.tensor([0]), 0.5, margin=3)[0],
+        math.log(1 + math.e),
+    ),
     "identity": (lambda: losses.identity(tensor(0.5, 0.1), tensor(0.2, 0.2)), 0.2),
     # The blocks differ by 0.4 and 0: a cast of 0.2, which costs half, and 0.2 around it.
     "outline": (lambda: losses.outline(blocks([[0.5, 0.1]], 8), blocks([[0.1, 0.1]], 8)), 0.3),

@@ -1,5 +1,7 @@
 """The model behind each of its exported interfaces. The plain engine runs these same modules."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -43,7 +45,8 @@ class WholeOnCanvas(Whole):
     def forward(self, photo: Tensor, embedding: Tensor, noise: Tensor) -> Tensor:
         sides = torch.stack([torch.as_tensor(side) for side in photo.shape[2:]]).float()
         brush = torch.maximum(sides.min() / self.painter.crops.photo_side, (sides.max() / LONGEST_CANVAS).clamp_max(1))
-        height, width = (sides / brush).round().clamp_min(1).long().unbind()
+        size: Any = (sides / brush).round().clamp_min(1).long()  # tensors, so that the graph takes any size
+        height, width = size.unbind()
         # ONNX's exporter has no antialiased resizing, so each pixel of the canvas is the mean of 16 samples.
         small = F.avg_pool2d(F.interpolate(photo, (4 * height, 4 * width), mode="bilinear"), 4)
         canvas = super().forward(small, embedding, F.interpolate(noise, (height, width)))

@@ -51,9 +51,13 @@ def colour(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor) ->
     return _mean(F.smooth_l1_loss(output / spread, painting / spread, reduction="none"), weights)
 
 
-def signature(found: Tensor, signatures: Tensor, own: Tensor, temperature: float) -> Tensor:
-    """InfoNCE for each picture [B]: its signature [B, A] must be nearest to the `own` [B] among `signatures` [K, A]."""
-    return F.cross_entropy(found @ signatures.T / temperature, own, reduction="none")
+def signature(found: Tensor, signatures: Tensor, own: Tensor, temperature: float, margin: float = 0) -> Tensor:
+    """InfoNCE for each picture [B]: its signature [B, A] must be nearest to the `own` [B] among `signatures` [K, A].
+
+    The last of those has a head start of `margin` logits.
+    """
+    margins = F.pad(found.new_full([1], margin), (len(signatures) - 1, 0))
+    return F.cross_entropy(found @ signatures.T / temperature + margins, own, reduction="none")
 
 
 def palette(output: Tensor, photo: Tensor, colours: Tensor, weights: Tensor) -> Tensor:
@@ -85,10 +89,12 @@ def content(
     return torch.stack(distances).mean() / 2
 
 
-def structure(output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], weights: Tensor) -> Tensor:
+def structure(
+    output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], weights: Tensor, free: float = 0
+) -> Tensor:
     """The content loss as a correlation over space. A distance is least for a faded picture; this is not.
 
-    The shallowest layer is pooled, so that brushwork is not penalised.
+    The shallowest layer is pooled, so that brushwork is not penalised. Losing `free` of the correlation costs nothing.
     """
 
     def pattern(maps: FeatureMaps, name: str) -> Tensor:
@@ -97,7 +103,8 @@ def structure(output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], we
 
     by_layer = [1 - F.cosine_similarity(pattern(output, name), pattern(photo, name), eps=1e-3) for name in layers]
     lost = torch.stack(by_layer).mean(0)
-    return _mean(lost.square() + BARRIER * F.relu(lost - SUBJECT_FADES).square(), weights)
+    charged = F.relu(lost - free) * (SUBJECT_FADES / (SUBJECT_FADES - free))
+    return _mean(charged.square() + BARRIER * F.relu(lost - SUBJECT_FADES).square(), weights)
 
 
 def identity(output: Tensor, image: Tensor) -> Tensor:

@@ -23,8 +23,9 @@ GUIDES, GUIDED_STRIDES = 8, (4, 2)  # mixtures of the marks that the decoder see
 THRESHOLD = 1.5  # a treatment shows once its score passes this, in deviations over the prompts
 CHOICES = [len(UNDERPAINTINGS), 3 * len(PATTERNS), TONES, 9]  # what the prompt sets; the last is a matrix on RGB
 CODE_SIZE = 0.5  # the code is held at this deviation; left to grow, it drives a style to black or white
+LEAST_GATE = 0.65  # a gate that can shut does so, and the picture is then the photo under a filter
 # Where training starts: mostly strokes, each a little lighter or darker than the next.
-FIRST_LOGITS = {"photo": 0.0, "flat": 1.0, "thin strokes": 1.0, "broad strokes": 1.0}
+FIRST_LOGITS = {"photo": -3.0, "flat": 1.0, "thin strokes": 1.0, "broad strokes": 1.0}
 FIRST_INKS = {"thin tone": 0.2, "broad tone": 0.2}
 
 
@@ -76,7 +77,8 @@ class StrokeNetwork(Decoder):
         decoded = self.to_pixels(self.decode(photos, maps, code, noise, moments, guided))
         residual, gate = F.pixel_shuffle(decoded, 2).float().split([3, 1], dim=1)
         residual = 0.4 * residual + 0.6 * residual.mean(1, keepdim=True)  # colour changes more slowly than light
-        return squash(plain + tint[:, :, None, None] + 2 * gate.sigmoid() * marked + residual)
+        gate = LEAST_GATE + 2 * (1 - LEAST_GATE) * gate.sigmoid()
+        return squash(plain + tint[:, :, None, None] + gate * marked + residual)
 
     def _weights(self, code: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
         """A matrix from the marks to the plain picture, the marked one's difference from it, and the guides.

@@ -9,7 +9,7 @@ from txst.style.model import losses
 from txst.style.model.critic import Critic
 from txst.style.model.encoder import FeatureMaps, statistics
 from txst.style.model.marks import draw_marks
-from txst.style.model.open_space import MEASURED_WIDTH
+from txst.style.model.open_space import MEASURED_WIDTH, OpenSpace
 from txst.style.model.painter import Painter
 from txst.style.model.patch_clip import PatchClip, warped
 from txst.style.model.pixels import colour_moments
@@ -22,6 +22,8 @@ from txst.trainer.loop import Batch
 
 NAME_STYLE_SHARE = 0.5  # of the style loss for a name, whose target is the mean of unlike paintings
 SIGNATURE_TEMPERATURE = 0.15
+PHOTO_MARGIN = 3.0  # to pass for a photo is worse than to pass for another style
+SIMPLIFICATION = 0.2  # the share of a photo's detail that strokes may drop at no cost
 TABLE_BUFFERS = (
     "texts",
     "a_photo",
@@ -74,13 +76,13 @@ class OpenObjective(Objective):
         likeness = trust * torch.where(batch["is_name"], NAME_STYLE_SHARE, 1.0)
         # Only a name has both signatures at full weight, so other prompts need less holding back.
         held = torch.where(batch["is_name"], 1.0, self.settings.open.unnamed_restraint)
-        keep = held * batch["outline_weights"]
+        keep, free = held * batch["outline_weights"], SIMPLIFICATION if self.painter.network.settings.strokes else 0
         with torch.autocast(outputs.device.type, enabled=False):  # cosines of CLIP differ in the second digit
             found = {
                 "style": losses.style(output_statistics, batch["statistics"], self.critic.spread, likeness * ~is_grey),
                 "colour": losses.colour(colours, batch["colours"], self.colour_spread, likeness),
                 "palette": losses.palette(outputs, photos, batch["colours"], held * trust),
-                "content": losses.structure(output_maps, photo_maps, encoder.settings.content_layers, keep),
+                "content": losses.structure(output_maps, photo_maps, encoder.settings.content_layers, keep, free),
                 "outline": losses.light_and_shade(outputs, photos, keep),
                 "signature": (trust * self._signature_loss(output_statistics, clip_features, colours, batch)).mean(),
                 **self._clip_losses(embeddings[:texts], photo_embeddings[:texts], batch["text_rows"]),
@@ -105,14 +107,15 @@ class OpenObjective(Objective):
 
         CLIP does not see a picture that a painting prompted, so that must instead be told from every other painting.
         """
-        styles, texts = batch["styles"], len(batch["text_rows"])
-        looks = F.normalize(self.painter.space.measured_look(by_encoder[texts:], colours[texts:]), dim=1)
+        styles, texts, space = batch["styles"], len(batch["text_rows"]), self.painter.space
+        assert isinstance(space, OpenSpace)
+        looks = F.normalize(space.measured_look(by_encoder[texts:], colours[texts:]), dim=1)
         first, *second = (
-            losses.signature(found, signatures, own, SIGNATURE_TEMPERATURE)
-            for found, signatures, own in (
-                (signature_of(by_encoder, self.encoder_axes), self.encoder_signatures, styles),
-                (signature_of(by_clip[:texts], self.clip_axes), self.clip_signatures, styles[:texts]),
-                (looks, self.looks, batch["rows"][texts:] - len(self.texts)),
+            losses.signature(found, signatures, own, SIGNATURE_TEMPERATURE, margin)
+            for found, signatures, own, margin in (
+                (signature_of(by_encoder, self.encoder_axes), self.encoder_signatures, styles, PHOTO_MARGIN),
+                (signature_of(by_clip[:texts], self.clip_axes), self.clip_signatures, styles[:texts], PHOTO_MARGIN),
+                (looks, self.looks, batch["rows"][texts:] - len(self.texts), 0),
             )
         )
         return first + torch.cat(second)
