@@ -53,6 +53,7 @@ OPEN = STYLE | {
     "align.descriptions": ["a checkerboard", "navy painting", "a line drawing"],
     "stage2.open.clip_side": 64,
 }
+TOWERS = ("text.onnx", "prompt.onnx", "tokenizer.json")  # an export must have them, and reads them on first use
 DUBBING = {
     "base.name": "marian",
     "curate.test_per_class": 2,
@@ -97,11 +98,13 @@ def record_open(top, inputs):
     sh("txst", "data", "add", "artists", inputs / "art")
     sh("txst", "data", "add", "photos", inputs / "photos")
     sh.run("--until", "export")
-    unneeded = shutil.ignore_patterns("critic.safetensors", "model.onnx", "text.onnx", "prompt.onnx", "tokenizer.json")
+    unneeded = shutil.ignore_patterns("critic.safetensors", "model.onnx", *TOWERS)
     photo = picture(1)
     photo.resize(LARGE).save(inputs / "large.png")
     for stored in ("model", "export"):
         shutil.copytree(sh.folder / "build" / stored, out / stored, ignore=unneeded)
+        for name in TOWERS if stored == "export" else ():
+            (out / stored / name).touch()
         sh("txst", "stylize", "../large.png", "-o", f"../{stored}.png", "--style", "Van Gogh", "--model", out / stored)
         Image.open(inputs / f"{stored}.png").resize(photo.size).save(out / f"{stored}.png")
 
