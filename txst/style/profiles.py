@@ -93,14 +93,9 @@ SAMPLE: dict[str, Any] = {
 }
 OPEN_SAMPLE: dict[str, Any] = {
     "crops.size": 96,
-    "stage1.steps": 60,
     "stage2.steps": 300,
     "stage2.open.clip_side": 96,
     "stage2.open.neighbour_trust": 0.3,
-    "stage2.losses.directional": 8.0,
-    "stage2.losses.contrastive": 0.8,
-    "stage2.losses.content": 4.5,
-    "stage2.losses.attribution": 0.5,
     "evaluate.photos": 6,
     "evaluate.side": 256,
     "evaluate.paintings": 4,

@@ -237,5 +237,5 @@ def test_the_judge_looks_only_at_a_new_style_and_ends_as_if_it_had_seen_all(data
         JudgeBackbone, "embed", lambda backbone, images: looked.extend(images) or look(backbone, images)
     )
     again = fit(dataset, "memo")
-    assert len(looked) == 1 + 4  # the probe, and Red's paintings
+    assert len(looked) == 1 + 2 * 4  # the probe, and Red's paintings in colour and in grey
     assert (again.card, again.probe["weight"].tobytes()) == (fresh.card, fresh.probe["weight"].tobytes())

@@ -33,6 +33,7 @@ CODE_WIDTH = LOOK_WIDTH + WORDS[0]
 ANCHOR = 8.0  # the constant. It outweighs the code, so that blending unit prompts is a weighted mean of their codes.
 NEIGHBOURS = 8
 LOOKS_MOTIF_SHARE = 0.5  # of a motif's score, beside the words', which CLIP reads more surely
+ENOUGH_LOOKS = 5 * LOOK_WIDTH  # a regression on fewer paintings gives a new one motifs at random
 
 
 class Components(nn.Module):
@@ -99,7 +100,8 @@ class OpenSpace(ClipSpace):
     def fit_motifs_of_looks(self, plain: Tensor, patterned: Tensor, pictures: Tensor, looks: Tensor) -> None:
         """After `fit_motifs`, lets a painting call for a motif too, and so a style whose paintings do."""
         by_look = _motif_axes(plain, patterned, pictures - self.picture.centre, looks)
-        self.motif_axes = torch.cat([LOOKS_MOTIF_SHARE * by_look, self.motif_axes])
+        share = LOOKS_MOTIF_SHARE * min(1, len(looks) / ENOUGH_LOOKS)
+        self.motif_axes = torch.cat([share * by_look, self.motif_axes])
 
     def fit_ruled_motifs(self, bare: Tensor, statistics: Tensor) -> None:
         """CLIP confuses the last motifs, which are ruled patterns, so a look's score is how much of each it holds.
