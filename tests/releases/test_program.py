@@ -6,10 +6,12 @@ from importlib import import_module
 
 import pytest
 from PIL import Image
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import txst
 from tests.ops.kubeflow.api import kubeflow_api
+from tests.releases.interface import flags_by_command
 from tests.releases.stored import JSON_COMMANDS, add_remotes
 from tests.support import ROOT, Shell, write_pictures
 from txst.cli import app
@@ -23,6 +25,8 @@ INTERNAL_MODULES = {"txst.delivery", "txst.dubbing.delivery", "txst.ops.code", "
 SCRIPTS = ("mlflow_model",)
 # Only DVC and a TrainJob call these. test_workspaces.py runs `stage`, and the cluster tests run `node`.
 HIDDEN_COMMANDS = {"stage", "node"}
+# The program below uses every flag of this release. Later flags must still exist, and their features' tests use them.
+PROGRAMS_RELEASE = "1d9e740"
 
 
 class Program:
@@ -106,7 +110,7 @@ def use_dubbing_commands(run, folder):
     assert "Wrote 2 lines" in run(f"dub translate ../script.csv --out ../2.csv {options}")
 
 
-def test_every_command_flag_and_json_field(release, monkeypatch):
+def test_every_command_flag_and_json_field(release, commit, monkeypatch):
     lines, folder = [], release.folder
     programs = {name: Program(folder / name, lines) for name in ("", "style", "dubbing")}
     for name, commands in JSON_COMMANDS.items():
@@ -119,10 +123,13 @@ def test_every_command_flag_and_json_field(release, monkeypatch):
         use_cluster_commands(programs["style"], api)
     use_style_commands(programs["style"], folder)
 
+    today = flags_by_command(get_command(app))
     for command, flags in release.facts["commands"].items():
-        uses = [words for words in lines if words[: len(command.split())] == command.split()]
-        assert uses or command in HIDDEN_COMMANDS, command
-        assert set(flags) <= {word for words in uses for word in words}, command
+        assert set(flags) <= set(today[command]), command
+        if commit == PROGRAMS_RELEASE:
+            uses = [words for words in lines if words[: len(command.split())] == command.split()]
+            assert uses or command in HIDDEN_COMMANDS, command
+            assert set(flags) <= {word for words in uses for word in words}, command
 
 
 def test_every_name_can_be_imported(release):

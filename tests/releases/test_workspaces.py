@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import shutil
 import sys
 
@@ -122,11 +123,12 @@ def test_a_version_loads_in_a_program_that_has_imported_todays_txst(release, nam
 
 
 def test_a_compiled_pipeline_runs_on_todays_image(release):
-    def commands(name):
+    def calls(name):
         executors = next(YAML(typ="safe").load_all(release.folder / f"{name}.yaml"))["deploymentSpec"]["executors"]
-        return {tuple(executor["container"]["command"]) for executor in executors.values()}
+        programs = " ".join(executor["container"]["command"][-1] for executor in executors.values())
+        return set(re.findall(r"\btxst[\w.]+", programs))
 
-    assert commands("style") == commands("dubbing")  # so running one pipeline covers both
+    assert calls("style") == calls("dubbing") != set()  # so running one pipeline covers both
     sh, pipeline = release.shell("dubbing"), release.folder / "dubbing.yaml"
     pipeline.write_text(pipeline.read_text().replace("../origin.git", add_remotes(sh)))
     run = Run(

@@ -93,7 +93,7 @@ SAMPLE: dict[str, Any] = {
 }
 OPEN_SAMPLE: dict[str, Any] = {
     "crops.size": 96,
-    "stage2.steps": 300,
+    "stage2.steps": 250,
     "stage2.open.clip_side": 96,
     "stage2.open.neighbour_trust": 0.3,
     "evaluate.photos": 6,

@@ -203,3 +203,12 @@ def test_a_drop_in_recognition_blocks_and_luck_seldom_does(rng):
 
     assert blocked(0.7, 0.7) < 0.06
     assert blocked(0.3, 0.85) > 0.8
+
+
+@pytest.mark.parametrize("floor", [0.1, 0.3, 0.35, 0.4, 0.7])
+def test_a_score_that_equals_its_floor_clears_it(rng, floor):
+    challenger, rules = (
+        model(dict.fromkeys(names(8), 1), rng, content=floor),
+        RULES.model_copy(update={"min_content": floor}),
+    )
+    assert decide(*score_candidates(challenger, None, names(8), PHOTOS, BUDGET), names(8), rules).passed

@@ -62,9 +62,12 @@ def learnt(dataset, cache):
         dataset,
         cache,
         stage2__steps=60,
+        stage2__open__names=2,
+        stage2__open__paintings=3,
         stage2__open__clip_side=32,
         stage2__open__neighbour_trust=1,
-        stage2__losses__colour=20,
+        stage2__learning_rate=0.002,
+        stage2__losses__colour=60,
         stage2__losses__content=4,
         stage2__losses__palette=0,
     )

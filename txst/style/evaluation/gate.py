@@ -169,7 +169,8 @@ def _measures(sample: Judgements, textures: Collection[str]) -> dict[str, float]
         values["texture_content" if style in textures else "content"] += [judgement.content for judgement in own]
         if own[0].answer_in_grey is not None:
             values["brushwork"].append(sum(judgement.answer_in_grey == style for judgement in own) / len(own))
-    return {name: float(np.mean(found)) for name, found in values.items()}
+    # Rounded, so that a score which equals its floor is not under it by an error in the last digit.
+    return {name: round(float(np.mean(found)), 9) for name, found in values.items()}
 
 
 def _paired_change(
