@@ -85,8 +85,13 @@ class StrokeNetwork(Decoder):
 
         Returns it as [B, 3 + 3 + GUIDES, CHANNELS], and the palette's constant [B, 3].
         """
-        strengths = self._strengths(code, scores)
-        logits, inks, tones, hues = (0.3 * self.choose(code)).split(CHOICES, dim=1)
+        # A frozen parent's weights are held in bf16 while its child trains.
+        corrections, choices, mixtures = (
+            F.linear(code, layer.weight.float(), None if layer.bias is None else layer.bias.float())
+            for layer in (self.correct, self.choose, self.mix)
+        )
+        strengths = self._strengths(0.3 * corrections, scores)
+        logits, inks, tones, hues = (0.3 * choices).split(CHOICES, dim=1)
 
         first = logits.new_tensor([FIRST_LOGITS.get(name, -1.0) for name in UNDERPAINTINGS])
         shares = (first + 4 * logits + 3 * strengths @ self.treatment_underpaintings).softmax(1)
@@ -101,14 +106,14 @@ class StrokeNetwork(Decoder):
         inks = allowed * inks + (strengths @ self.treatment_inks.flatten(1)).reshape(-1, 3, len(PATTERNS))
 
         seen = torch.cat([torch.full_like(under[:, :1], 0.4), allowed], dim=2)
-        guides = 0.5 * seen * self.mix(code).reshape(-1, GUIDES, CHANNELS)
+        guides = 0.5 * seen * mixtures.reshape(-1, GUIDES, CHANNELS)
         return torch.cat([F.pad(plain, (0, len(PATTERNS))), torch.cat([under, inks], dim=2), guides], dim=1), tint
 
-    def _strengths(self, code: Tensor, scores: Tensor) -> Tensor:
+    def _strengths(self, corrections: Tensor, scores: Tensor) -> Tensor:
         """Of each treatment, [B, T]. A prompt gets at most one ruled pattern, and training cannot add one."""
         free, ruled = scores.split([len(TREATMENTS) - len(RULED), len(RULED)], dim=1)
         ruled = ruled * (ruled >= ruled.amax(1, keepdim=True))
-        return (torch.cat([free + 0.3 * self.correct(code), ruled], dim=1) - THRESHOLD).clamp(0, 1)
+        return (torch.cat([free + corrections, ruled], dim=1) - THRESHOLD).clamp(0, 1)
 
 
 def network_for(encoder: Encoder, settings: NetworkSettings) -> Decoder:
