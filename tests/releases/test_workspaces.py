@@ -125,11 +125,14 @@ def test_a_version_loads_in_a_program_that_has_imported_todays_txst(release, nam
 def test_a_compiled_pipeline_runs_on_todays_image(release):
     def calls(name):
         executors = next(YAML(typ="safe").load_all(release.folder / f"{name}.yaml"))["deploymentSpec"]["executors"]
-        programs = " ".join(executor["container"]["command"][-1] for executor in executors.values())
-        return set(re.findall(r"\btxst[\w.]+", programs))
+        programs = " ".join(word for executor in executors.values() for word in executor["container"]["command"])
+        return set(re.findall(r"\btxst[\w.]*", programs))
 
     assert calls("style") == calls("dubbing") != set()  # so running one pipeline covers both
     sh, pipeline = release.shell("dubbing"), release.folder / "dubbing.yaml"
+    # Where the code has not changed since the release, only new data makes a new version.
+    (release.folder / "late.csv").write_text("source,target,screen\nGood morning.,Buenos días.,OFF\n", encoding="utf-8")
+    sh("txst", "data", "add", "corpus", release.folder / "late.csv")
     pipeline.write_text(pipeline.read_text().replace("../origin.git", add_remotes(sh)))
     run = Run(
         pipeline, release.folder / "run", {}, {"MLFLOW_TRACKING_URI": Workspace(sh.folder).tracking_uri}
