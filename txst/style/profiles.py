@@ -93,9 +93,11 @@ SAMPLE: dict[str, Any] = {
 }
 OPEN_SAMPLE: dict[str, Any] = {
     "crops.size": 96,
-    "stage2.steps": 250,
+    "stage2.steps": 300,
     "stage2.open.clip_side": 96,
     "stage2.open.neighbour_trust": 0.3,
+    "stage2.open.unnamed_restraint": 0.35,
+    "stage2.losses.content": 11.0,
     "evaluate.photos": 6,
     "evaluate.side": 256,
     "evaluate.paintings": 4,

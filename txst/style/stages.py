@@ -99,7 +99,8 @@ def stage2(workspace: Workspace, params: Params) -> None:
             training.continue_from(workspace.parent / "model")
         callbacks = training_callbacks(workspace, params, "stage2", is_main=is_main)
         if is_main:
-            forecast = Forecast(training.painter, dataset, params, workspace.scratch / JUDGE_CACHE)
+            cache, is_warm = workspace.scratch / JUDGE_CACHE, training.parent is not None
+            forecast = Forecast(training.painter, dataset, params, cache, is_warm=is_warm)
             callbacks = replace(callbacks, progress=forecast.after(callbacks.progress))
         curves = training.run(callbacks)
         if is_main:

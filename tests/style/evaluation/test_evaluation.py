@@ -169,6 +169,8 @@ def test_a_forecast_names_the_floor_that_a_run_is_heading_under():
     assert outlook(rising, rules, 0.25) == "deception 0.20, content 0.50, texture content 0.35. On course."
     assert outlook(rising, rules, 0.75).endswith("Heading for a refusal by gate.min_deception (0.3).")
     assert outlook(rising | {"texture_content": 0.27}, rules, 0.25).endswith("by gate.min_texture_content (0.3).")
+    assert outlook(rising, rules, 0.25, forecast.FADING).endswith("by gate.min_content (0.4).")
+    assert outlook(rising | {"deception": 0.3}, rules, 0.75, forecast.FADING).endswith("On course.")
 
 
 def test_a_forecast_changes_no_weight(dataset, monkeypatch, capsys, tmp_path):

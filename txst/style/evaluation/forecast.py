@@ -23,11 +23,15 @@ FEWEST_STEPS = 500  # a shorter training reaches the gate about as soon as a che
 PICTURES = 64  # of artists, and half as many of textures
 MAX_STYLES = 64
 FEW_WORKS, FEW_TESTED = 16, 4  # of each style, for a smaller judge where the whole one would take too long
-RISING = ("deception", "prompt_effect", "brushwork")  # these grow with training, while content settles early
+RISING = ("deception", "prompt_effect", "brushwork")  # these grow with training
+FADING = 0.6  # as strokes are learnt, content falls by this share of its floor over a whole training
 
 
 class Forecast:
-    def __init__(self, painter: Painter, dataset: Dataset, params: Params, judge_cache: Path) -> None:
+    def __init__(
+        self, painter: Painter, dataset: Dataset, params: Params, judge_cache: Path, *, is_warm: bool = False
+    ) -> None:
+        self.fading = FADING if params.network.strokes and not is_warm else 0
         self.painter, self.dataset, self.params, self.judge_cache = painter, dataset, params, judge_cache
 
     def after(self, progress: Progress) -> Progress:
@@ -36,7 +40,8 @@ class Forecast:
         def report(step: int, steps: int) -> None:
             progress(step, steps)
             if steps >= FEWEST_STEPS and step in (round(share * steps) for share in CHECKS):
-                text = f"step {step:,} of {steps:,}: {outlook(self.measure(), self.params.gate, step / steps)}"
+                verdict = outlook(self.measure(), self.params.gate, step / steps, self.fading)
+                text = f"step {step:,} of {steps:,}: {verdict}"
                 print(text, flush=True)
                 events.emit("remark", text=text)
 
@@ -66,14 +71,13 @@ class Forecast:
         return Evaluator(judge, dataset.photos.train, self.params.evaluate.model_copy(update={"large_side": None}))
 
 
-def outlook(scores: dict[str, float], rules: GateRules, done: float) -> str:
+def outlook(scores: dict[str, float], rules: GateRules, done: float, fading: float = 0) -> str:
     """`done` is the share of the steps behind. A score that is still rising need only be on its way to its floor."""
     floors = {name: getattr(rules, setting) for name, setting in gate.floor_settings(rules).items() if name in scores}
     found = ", ".join(f"{name.replace('_', ' ')} {scores[name]:.2f}" for name in floors)
+    shares = dict.fromkeys(RISING, done**0.5) | {"content": 1 + fading * (1 - done)}
     behind = [
-        f"gate.min_{name} ({floor:g})"
-        for name, floor in floors.items()
-        if scores[name] < floor * (done**0.5 if name in RISING else 1)
+        f"gate.min_{name} ({floor:g})" for name, floor in floors.items() if scores[name] < floor * shares.get(name, 1)
     ]
     return f"{found}. " + (f"Heading for a refusal by {' and '.join(behind)}." if behind else "On course.")
 
