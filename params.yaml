@@ -74,7 +74,7 @@ stage2: # learns the styles
     photos: 2 # that those samples share
     clip_side: 128 # pixels at which the CLIP losses see a crop, a multiple of 32
     neighbour_trust: 0.2 # how much a description's nearest paintings count in its losses, from 0 to 1
-    unnamed_restraint: 0.25 # times the losses that keep the subject and its hues, for a description or a painting
+    unnamed_restraint: 0.2 # times the losses that keep the subject and its hues, for a description or a painting
   # The next five are for a model that is not open.
   styles_per_batch: 4 # times samples_per_style is the batch, over all processes
   samples_per_style: 2 # at least 2: the contrastive loss needs pairs
@@ -86,13 +86,13 @@ stage2: # learns the styles
   critic_learning_rate: 0.001
   temperature: 0.02 # of the contrastive loss
   texture_scale: 0.75 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 0.75 # times the losses that keep the subject, for a texture
+  texture_outline: 0.6 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
     directional: 14.0
     contrastive: 1.4
     style: 0.5
-    content: 19.0
+    content: 20.0
     identity: 0.0
     # Additions; see docs/model.md.
     adversarial: 0.0
