@@ -1,6 +1,7 @@
 """Printing for commands. Names come from users, so nothing is read as markup."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ UNLIMITED_WIDTH = 100_000
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 EncodingOption = Annotated[str | None, typer.Option(help="Of text files that are not Unicode, such as cp1251.")]
 PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the data to DVC's remote, then the commit.")]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace files that may not be txst's own.")]
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -25,12 +27,17 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, indent=2))
 
 
+def printable(text: str) -> str:
+    """On one line, with no control character that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: " " if found[0].isspace() else repr(found[0])[1:-1], text)
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(*("" if value is None else str(value) for value in row))
+        table.add_row(*("" if value is None else printable(str(value)) for value in row))
     if console.is_terminal:
         console.print(table, soft_wrap=False)
     else:  # one line for each row, so that grep finds it whole

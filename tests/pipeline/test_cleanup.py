@@ -4,11 +4,13 @@ import json
 import time
 
 import pytest
+from mlflow import MlflowClient
 
-from tests.pipeline.team import start_team
-from txst.ops.dvc.objects import md5_of
+from tests.pipeline.team import Clone, start_team
+from tests.support import Shell
+from txst.ops.dvc.objects import hashes_in, md5_of
 from txst.ops.workspace import git
-from txst.pipeline.cleanup.dvc_holdings import hashes_in
+from txst.ops.workspace.editing import edit_settings
 
 pytestmark = pytest.mark.usefixtures("warm")
 
@@ -90,3 +92,72 @@ def test_a_killed_erasure_is_finished_by_the_next_and_another_clone_erases_its_o
     assert stored(b, secret) == (False, False) and not (b.root / "data" / "numbers" / "leaked").exists()
     b("run")
     assert [row["name"] for row in b.json("data", "list")] == ["first"]
+
+
+def in_remote(clone):
+    return {path for path in (clone.outside / "storage").rglob("*") if path.is_file()}
+
+
+def test_nothing_is_deleted_without_the_workspaces_own_registry(a, code, server, tmp_path):
+    model = train(a, "first", [1, 2, 3.5])
+    a("data", "remove", "first", "--push")
+    a.add("second", [2], "--push")
+    before, commands = in_remote(a), (["gc", "--keep", "1"], ["data", "erase", "numbers/first", "--yes"])
+    b = Clone(a.clone("b").root, a.environment | {"MLFLOW_TRACKING_URI": ""})
+    for command in commands:
+        assert "cannot tell what your models need" in b(*command, fails=True)
+    assert in_remote(a) == before and not (b.root / "erasures").exists()
+
+    # With versions of its own, that clone's registry is no longer absent. The mark of the first one's still holds.
+    b("run")
+    assert "needed by version 1 of" in b("gc", "--keep", "1") and stored(a, model)[1]
+    assert "is not finished" in b(*commands[1], fails=True) and stored(a, md5_of(b"3.5\n"))[1]
+    assert json.loads(next(b.root.glob("erasures/*.json")).read_bytes())["finished"] is None
+
+    other = start_team(tmp_path, code, server, {"registry.model": a.outside.name})
+    assert "another workspace's" in other("gc", "--keep", "1", "--unshared", fails=True)
+
+
+def test_other_projects_files_a_copy_in_mlflow_and_every_stash_are_kept(a, server, tmp_path):
+    """The other project has one file in common with the collection that is erased."""
+    (tmp_path / "data").mkdir()
+    for name, text in (("own", "theirs\n"), ("common", "88\n")):
+        (tmp_path / "data" / name).write_text(text)
+    (tmp_path / "dvc.yaml").write_text("stages: {fit: {cmd: cat data/* > model, deps: [data], outs: [model]}}")
+    (plain := Shell(tmp_path, a.environment))("dvc", "init", "--no-scm")
+    plain("dvc", "remote", "add", "-d", "shared", a.outside / "storage")
+    for words in (["add", "data"], ["repro"], ["push", "--run-cache"]):
+        plain("dvc", *words)
+    theirs = in_remote(a)
+
+    copied = train(a, "first", [1, 2, 3])
+    (client := MlflowClient(server, server)).copy_model_version(f"models:/{a.outside.name}/1", live := tmp_path.name)
+    client.set_registered_model_alias(live, "champion", "1")
+    a.add("mistake", [77, 88], "--push")
+    a("data", "remove", "mistake", "--push")
+    for number in (55, 66):
+        a.add(f"stashed-{number}", [number])
+        git.git(a.root, "reset", "-q", "HEAD~")
+        git.git(a.root, "stash", "-q")
+    freed = train(a, "second", [3, 3])
+    for name in ("third", "fourth"):
+        train(a, name, [3, 3])
+
+    plan = a.json("gc", "--keep", "1")
+    assert plan["kept"]["1"] == [f"copied as version 1 of {live}"] and "2" not in plan["kept"]
+    assert stored(a, copied) == (True, True) and stored(a, freed) == stored(a, md5_of(b"77\n")) == (False, False)
+    assert stored(a, md5_of(b"55\n"))[0] and stored(a, md5_of(b"66\n"))[0]
+    assert theirs <= in_remote(a) and "needed by the" in plan["left"][0]
+
+
+def test_a_removal_keeps_out_a_model_that_a_task_with_only_the_last_commit_has_trained(a):
+    train(a, "first", [1, 2, 3])
+    a.add("second", [3], "--push")
+    a("run")
+    a("data", "remove", "class-second")  # and not pushed
+    b = a.clone("b")
+    edit_settings(b.root / "params.yaml", {"seed": 1})
+    b.commit("params.yaml")
+    git.git(b.root, "push", "-q")
+    git.git(a.outside, "clone", "-q", "--depth=1", (a.outside / "origin.git").as_uri(), "shallow")
+    assert "removed on" in Clone(a.outside / "shallow", a.environment)("run", fails=True)

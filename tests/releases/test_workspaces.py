@@ -59,6 +59,14 @@ def test_a_workspace_lists_paints_serves_rolls_back_and_continues_from_its_champ
     assert (version["version"], version["ancestors"], version["release"]) == (3, [1], __version__)
     assert [change["version"] for change in sh.json("models", "history")] == [1, 2, 1, 3]
 
+    if upgraded:
+        sh("git", "add", "--all")
+    add_remotes(sh)
+    sh("txst", "models", "rollback")
+    assert "Erased Edgar Degas" in sh("txst", "data", "erase", "Degas", "--yes")
+    assert sh.json("gc", "--keep", "1")["left"] == []
+    assert [bool(version["deleted"]) for version in sh.json("models", "list")] == [False, False, True]
+
 
 @pytest.mark.parametrize("name", ["style", "dubbing"])
 def test_an_upgrade_changes_no_setting_and_keeps_a_teams_edits(release, name):

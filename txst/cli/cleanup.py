@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from txst.pipeline.cleanup.deletions import Deletion
 
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only list what would be deleted.")]
+UnsharedFlag = Annotated[
+    bool, typer.Option("--unshared", help="Take your word that no other registry or project uses DVC's stores.")
+]
 
 
 def gc(
     keep: Annotated[int, typer.Option(min=1, metavar="N", help="Keep the last N versions of each registry.")],
     dry_run: DryRunFlag = False,
+    unshared: UnsharedFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Free old versions' files, and the data, results and checkpoints that nothing needs."""
@@ -29,17 +33,20 @@ def gc(
 
     product = product_of()
     with product.workspace.locked(), dvc(product.workspace) as repo:
-        plan = garbage.plan(product, DvcHoldings(product.workspace, repo), keep)
+        plan = garbage.plan(product, DvcHoldings(product.workspace, repo), keep, unshared=unshared)
         if not dry_run:
             garbage.collect(product, plan)
     total = sum(deletion.total for deletion in plan.deletions)
     if as_json:
-        print_json({"kept": plan.kept, "running": plan.running, "bytes": total, "deletions": _listed(plan.deletions)})
+        spared = {"kept": plan.kept, "running": plan.running, "left": plan.left}
+        print_json(spared | {"bytes": total, "deletions": _listed(plan.deletions)})
         return
     for title, reasons in plan.kept.items():
         console.print(f"Keeping version {title}: {', '.join(dict.fromkeys(reasons))}")
     if plan.running:
         console.print(f"Keeping what the unfinished runs on Kubeflow use: {some(plan.running)}")
+    for line in plan.left:
+        console.print(f"Leaving: {line}")
     if plan.deletions:
         _print_deletions(plan.deletions)
     console.print(f"{'Would free' if dry_run else 'Freed'} {size(total)}." if plan.deletions else "Nothing to free.")
@@ -49,6 +56,7 @@ def erase(
     name: Annotated[str, typer.Argument(metavar="STYLE", help="A style, or a whole collection as KIND/NAME.")],
     dry_run: DryRunFlag = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    unshared: UnsharedFlag = False,
     as_json: Annotated[bool, typer.Option("--json", help="With --dry-run, print every file's name as JSON.")] = False,
 ) -> None:
     """Delete every copy of a style's files, and the weights that saw them. It cannot be undone."""
@@ -63,7 +71,7 @@ def erase(
     product = product_of()
     workspace = product.workspace
     with workspace.locked(), dvc(workspace) as repo:
-        erasure = Erasure(product, DvcHoldings(workspace, repo, all_remotes=True), name)
+        erasure = Erasure(product, DvcHoldings(workspace, repo, all_remotes=True), name, unshared=unshared)
         deletions, name = erasure.deletions(), erasure.sought.name
         versions = [version.title for _, version in erasure.exposed]
         if as_json:
@@ -86,13 +94,13 @@ def erase(
             pushed = " The change is pushed to your team." if sharing.is_shared(workspace) else ""
             _confirm(f"This erases {name} for good, with {counted(len(versions), 'version')}.{pushed} Go on?")
         receipt, failures = erasure.run()
-    console.print(
-        "\n  ".join(
-            [f"Erased {name}. The receipt is {receipt.path(workspace, name)}. Not reached:", *receipt.not_reached]
-        )
-    )
+    outcome = f"Erased {name}." if receipt.finished else f"The erasure of {name} is not finished."
+    console.print(f"{outcome} The receipt is {receipt.path(workspace, name)}. Not reached:")
+    console.print("\n".join(f"  {line}" for line in receipt.not_reached))
     if failures:
         raise UserError(f"{counted(len(failures), 'deletion')} failed, as listed above. Mend the access, and repeat.")
+    if not receipt.finished:
+        raise UserError("Copies remain, as listed above.")
 
 
 def _confirm(question: str) -> None:

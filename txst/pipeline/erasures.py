@@ -20,10 +20,11 @@ class Receipt(BaseModel):
     name: str  # of the class, or KIND/NAME
     who: str
     started: str
-    finished: str | None = None  # None until every shared store that could be reached is clean
+    finished: str | None = None  # None until a check of DVC's stores and the registries has found nothing left
     deleted: list[str] = []
     not_reached: list[str] = []
     versions: list[str] = []
+    runs: list[str] = []  # their MLflow runs, which unlike their numbers mean the same in every registry
     files: list[str] = []  # under data/; an archive's member follows the archive's path
     objects: list[str] = []  # the MD5 of each erased file and archive, and of each state of data/ that had one
     results: list[str] = []  # and of the stages' results that were deleted

@@ -1,10 +1,10 @@
 """Running `registry.on_change`, at least once for the latest change of champion."""
 
-import os
 import subprocess
 import tempfile
 
 from txst.errors import UserError
+from txst.ops.mlflow import credentials
 from txst.ops.mlflow.history import ChampionHistory
 from txst.ops.mlflow.registry import Registry
 
@@ -18,7 +18,9 @@ def announce(registry: Registry) -> None:
     number, entry = pending
     if command := registry.settings.on_change:
         facts = {"MODEL": registry.name, "VERSION": entry.version, "PREVIOUS": entry.previous, "ACTION": entry.action}
-        environment = os.environ | {f"TXST_{name}": str(value or "") for name, value in facts.items()}
+        environment = credentials.users_environment() | {
+            f"TXST_{name}": str(value or "") for name, value in facts.items()
+        }
         environment |= {"MLFLOW_TRACKING_URI": registry.uri} if registry.label else {}
         if fault := _run(command, environment, registry):
             raise UserError(

@@ -18,10 +18,11 @@ from txst.ops.usage import Usage
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import flatten
-from txst.pipeline import cards, descriptions, integrity, validation, withdrawal
+from txst.pipeline import cards, descriptions, integrity, marking, validation, withdrawal
 from txst.pipeline.identity import same_as
 from txst.pipeline.pinned import PinnedRun, pinned_identity, pinned_parent
 from txst.pipeline.product import Product
+from txst.pipeline.template import workspace_id
 from txst.trainer.curves import read_curves
 from txst.version import VERSION
 
@@ -39,7 +40,12 @@ def register(product: Product, used: Mapping[str, Usage] | None = None) -> int:
     if not version.verdict:
         descriptions.describe(registry, version.number)
     TrackedRun.close(registry, version, identity.fingerprint)
-    events.emit("note", text=f"version {version.number}" + (" is this model already" if known else ""))
+    note = f"version {version.number}" + (" is this model already" if known else "")
+    try:
+        marking.mark_versions(registry, registry.versions())
+    except UserError:  # a laptop may be offline, and has then pushed no result either
+        note += "; DVC's remote cannot be reached, so the next run will mark it there"
+    events.emit("note", text=note)
     return version.number
 
 
@@ -97,6 +103,7 @@ def _lineage(product: Product, parent: int | None) -> Lineage:
     seen = {name for trained, aliases in classes.items() for name in (trained, *aliases)}
     return Lineage(
         release=VERSION,
+        workspace=workspace_id(workspace),
         fingerprint=identity.fingerprint,
         recipe=identity.recipe,
         parent=parent,

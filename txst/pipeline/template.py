@@ -1,5 +1,6 @@
 """The files that a release copies into a workspace, and the workspace's record of them."""
 
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
@@ -41,11 +42,13 @@ class Origin(BaseModel):
 
     format: Literal[1] = 1
     release: str
+    id: str | None = None  # the workspace's, which all its clones share; release 0.2 gave none
     files: dict[str, str]
 
     @classmethod
-    def of(cls, template: Mapping[str, str]) -> Self:
-        return cls(release=VERSION, files={name: text for name, text in template.items() if name != "params.yaml"})
+    def of(cls, template: Mapping[str, str], id: str | None = None) -> Self:
+        files = {name: text for name, text in template.items() if name != "params.yaml"}
+        return cls(release=VERSION, id=id or uuid.uuid4().hex, files=files)
 
     @classmethod
     def read(cls, workspace: Workspace, template: Mapping[str, str]) -> Self:
@@ -64,3 +67,7 @@ class Origin(BaseModel):
     def write(self, workspace: Workspace) -> None:
         with replacing(workspace.root / ORIGIN_FILE) as partial:
             partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def workspace_id(workspace: Workspace) -> str | None:
+    return Origin.read(workspace, {}).id

@@ -43,7 +43,8 @@ def plan_upgrade(product: Product) -> Upgrade:
     root, template = product.workspace.root, template_of(type(product))
     if root == TOP_LEVEL:
         raise UserError("This is txst's own checkout, whose files are the release's. Update it with git.")
-    before, after = Origin.read(product.workspace, template), Origin.of(template)
+    before = Origin.read(product.workspace, template)
+    after = Origin.of(template, before.id)
     if Version(before.release) > Version(VERSION):
         raise UserError(f"This workspace is from txst {before.release}, and {VERSION} is installed. Install the newer.")
     changes = [_settings_change(product, template["params.yaml"])]

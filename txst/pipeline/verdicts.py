@@ -2,8 +2,8 @@
 
 import re
 
-from txst.ops.mlflow.lineage import Version
-from txst.ops.mlflow.registry import VERDICT_TAG, Registry
+from txst.ops.mlflow.lineage import VERDICT_TAG, Version
+from txst.ops.mlflow.registry import Registry
 from txst.pipeline.gate import Verdict
 
 VERDICT, REPORT = "verdict.json", "report.html"

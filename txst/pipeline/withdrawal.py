@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from txst.errors import UserError
 from txst.ingest.index import Exclusion
+from txst.ops.kubeflow import checkout
 from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
@@ -53,10 +54,8 @@ def require_current(registry: Registry, lineage: Lineage, version: Version | Non
 
 
 def _is_in_history(registry: Registry, removal: ClassRemoval, commit: str) -> bool:
-    """By its message and time, which a rebase or a squash keeps. A task on a cluster has only the last commit."""
+    """By its message and time, which a rebase or a squash keeps."""
     root = registry.workspace.root
-    if git.git(root, "rev-parse", "--is-shallow-repository") == "true":
-        times = git.git(root, "log", "-1", "--format=%ct", commit)
-    else:
-        times = git.git(root, "log", "--format=%at", "--fixed-strings", f"--grep={removal.commit_message}", commit)
+    checkout.fetch_history(root, commit)
+    times = git.git(root, "log", "--format=%at", "--fixed-strings", f"--grep={removal.commit_message}", commit)
     return any(int(time) >= int(datetime.fromisoformat(removal.when).timestamp()) for time in times.split())

@@ -10,7 +10,9 @@ def test_a_local_registrys_answer_is_cached_only_until_it_changes(workspace, mon
     client.create_registered_model("model")
     for number in "12":
         (tmp_path / number).mkdir()
-        client.create_model_version("model", (tmp_path / number).as_uri())
+        client.create_model_version(
+            "model", (tmp_path / number).as_uri(), tags={"txst.verdict": '{"outcome": "promoted"}'}
+        )
         client.set_registered_model_alias("model", "champion", number)
         for _ in range(2):
             with locating.model_folder("models:/model@champion") as folder:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,6 +30,10 @@ def md5_of_open(file: Any) -> str:
 
 
 EMPTY = md5_of(b"")
+
+
+def hashes_in(text: str) -> set[str]:
+    return set(re.findall(r"\b[0-9a-f]{32}\b(?:\.dir)?", text))
 
 
 def matches(path: Path, md5: str) -> bool:

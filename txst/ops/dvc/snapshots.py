@@ -31,6 +31,14 @@ class Snapshot:
         """DVC's, of a file or of KIND/NAME."""
         return self.files.get(path) or listing_of(self.under(path))[0]
 
+    def kind_hashes(self) -> list[str]:
+        """DVC's, of each data/KIND."""
+        kinds: dict[str, dict[str, str]] = defaultdict(dict)
+        for path, md5 in self.files.items():
+            kind, _, name = path.partition("/")
+            kinds[kind][name] = md5
+        return [listing_of(files)[0] for files in kinds.values()]
+
     def read(self, path: str) -> bytes | None:
         return self.objects.read(self.files[path], f"data/{path}") if path in self.files else None
 

@@ -56,6 +56,13 @@ def cloned(request: RunRequest) -> Iterator[Workspace]:
         yield Workspace(root)
 
 
+def fetch_history(root: Path, commit: str) -> None:
+    """A task's copy, like many a CI job's, has only its last commit until this is called."""
+    if git.git(root, "rev-parse", "--is-shallow-repository") == "true":
+        repository = RunRequest.current().repository or "origin"
+        _with_token(root, "fetch", "-q", "--unshallow", "--", repository, git.git(root, "rev-parse", commit))
+
+
 def follow_branch(workspace: Workspace, repository: str, branch: str) -> None:
     """Makes a task's copy, which is at the head of `branch`, one that can pull and push."""
     root = workspace.root

@@ -11,7 +11,9 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
-from txst.ops.mlflow.registry import HISTORY_TAG, Registry
+from txst.ops.mlflow.lineage import HISTORY_TAG
+from txst.ops.mlflow.registry import Registry
+from txst.ops.mlflow.servable import ADMITTING
 from txst.ops.workspace import git
 
 MAX_REASON_CHARACTERS = 800
@@ -149,3 +151,13 @@ def champions(entries: list[ChampionChange]) -> list[int]:
         else:
             line.append(entry.version)
     return line
+
+
+def admitted(entries: list[ChampionChange]) -> set[int]:
+    """The versions that became the champion through the gate or by force, and not by a move outside txst."""
+    return {entry.version for entry in entries if entry.action in ADMITTING}
+
+
+def rollback_target(entries: list[ChampionChange]) -> int | None:
+    line, allowed = champions(entries), admitted(entries)
+    return next((number for number in reversed(line) if number != line[-1] and number in allowed), None)

@@ -10,6 +10,10 @@ from pydantic import BaseModel
 from txst.ops.workspace.git import GitState
 from txst.records import Record
 
+HISTORY_TAG = "txst.history_run"  # on the registered model
+VERDICT_TAG = "txst.verdict"
+DELETED_TAG = "deleted"
+
 
 class CopiedFrom(BaseModel):
     """The version of a workspace's own registry that a promotion target has a copy of."""
@@ -22,6 +26,7 @@ class CopiedFrom(BaseModel):
 class Lineage(Record):
     format: Literal[1] = 1
     release: str = "0.1.0"  # of the txst that registered it; the first release did not record this
+    workspace: str | None = None  # its id; workspaces have had one since release 0.3
     fingerprint: str  # a hash of the data, the settings and the code
     recipe: str  # a hash of the settings and code that shaped the weights
     parent: int | None  # the version that training continued from

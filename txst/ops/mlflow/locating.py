@@ -16,9 +16,11 @@ from urllib.request import url2pathname
 
 from txst.errors import REPAIR_A_MODEL, UserError, WithdrawnModel, naming_damage
 from txst.ops import checksums
+from txst.ops.mlflow import servable
 from txst.ops.mlflow.relocating import follow_move
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.records import digest
+from txst.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def _source(uri: str) -> tuple[str, str | None]:
     # Importing MLflow takes longer than loading a model and using it. So the answer of a workspace's own registry is
     # cached until its database changes.
     states = [(file.stat().st_mtime_ns, file.stat().st_size) for file in sorted(workspace.root.glob("mlflow.db*"))]
-    key, cache = digest([tracking, states]), workspace.root / ".txst" / "sources" / digest(uri)
+    key, cache = digest([tracking, states, VERSION]), workspace.root / ".txst" / "sources" / digest(uri)
     with suppress(OSError, ValueError, TypeError):
         cached_key, source, withdrawn = json.loads(cache.read_bytes())
         if cached_key == digest([key, source, withdrawn]):
@@ -158,6 +160,9 @@ def _ask_registry(uri: str, tracking: str | None) -> tuple[str, str | None]:
     with asking_mlflow(uri) as mlflow:
         client, (name, alias, number) = mlflow.MlflowClient(tracking, tracking), parts_of(uri)
         found = client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, number)
+        if alias and (why := servable.refusal(client, found)):
+            raise UserError(servable.explained(uri, name, found.version, why))
+        found = servable.original_of(client, found)
         if why := found.tags.get("deleted"):
             raise UserError(f"Cannot load {uri}: the files of version {found.version} were deleted ({why}).")
         return found.source, found.tags.get("withdrawn")

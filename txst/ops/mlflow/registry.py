@@ -15,19 +15,17 @@ from mlflow.exceptions import MlflowException
 
 from txst.errors import UserError, without_credentials
 from txst.ops.checksums import STAMP
-from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version, lineage_in
+from txst.ops.mlflow import credentials, servable
+from txst.ops.mlflow.lineage import DELETED_TAG, HISTORY_TAG, VERDICT_TAG, ClassRemoval, Lineage, Version, lineage_in
 from txst.ops.mlflow.relocating import follow_move
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import RegistrySettings
 from txst.records import digest
 
 TAG_CHARACTERS = 5000  # the least that any MLflow store takes; longer text goes into several tags
-HISTORY_TAG = "txst.history_run"
-VERDICT_TAG = "txst.verdict"
 _REMOVAL_TAG = "txst.removal"
 _CHECKS_TAG = "txst.checks"
 _SCORES_TAG = "txst.scores"
-DELETED_TAG = "deleted"
 KIND_TAG, TRAINING_KIND = "mlflow.experimentKind", "custom_model_development"  # else the UI opens it on GenAI traces
 FILES_IN_ARTIFACT = "model/artifacts/model"
 
@@ -70,11 +68,12 @@ class Registry:
         if (target := self.settings.targets.get(label)) is None:
             known = f"It has {', '.join(self.settings.targets)}." if self.settings.targets else "Add it there."
             raise UserError(f'registry.targets in params.yaml has no "{label}". {known}')
-        model, variable = target.model or self.name, f"TXST_REGISTRY_{label.upper().replace('-', '_')}_URI"
+        model, prefix = target.model or self.name, f"TXST_REGISTRY_{label.upper().replace('-', '_')}"
         own = {"model": model, "experiment": target.experiment or model, "on_change": target.on_change}
-        uri = os.environ.get(variable) or target.uri or self.uri
+        uri = os.environ.get(f"{prefix}_URI") or target.uri or self.uri
         if (uri.rstrip("/"), model) == (self.uri.rstrip("/"), self.name):
             raise UserError(f'"{label}" is this same registry. Check MLFLOW_TRACKING_URI and registry.targets.')
+        credentials.keep_apart(uri, self.uri, prefix)
         return Registry(self.workspace, self.settings.model_copy(update={**own, "targets": {}}), uri, label)
 
     def with_targets(self) -> list["Registry"]:
@@ -142,6 +141,14 @@ class Registry:
             except UserError:  # deleted since
                 break
         return line
+
+    def copies(self, run_id: str) -> list[ModelVersion]:
+        """Versions of other models on this server that use the run's files, as `copy_model_version` makes them."""
+        return [copy for copy in self.client.search_model_versions(f"run_id = '{run_id}'") if copy.name != self.name]
+
+    def refusal(self, version: Version) -> str | None:
+        """Why it may not be served through an alias, if so."""
+        return servable.refusal(self.client, self.client.get_model_version(self.name, str(version.number)))
 
     def create_version(self, run_id: str, lineage: Lineage, tags: Mapping[str, str] | None = None) -> Version:
         """The lineage goes in with the version, in one request, so a retry always recognises it."""

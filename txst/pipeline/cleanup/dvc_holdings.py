@@ -1,18 +1,17 @@
-"""What DVC's cache and remotes hold, and the records that say whose it is.
+"""What DVC's cache and remotes hold, and what this workspace's git history names of it."""
 
-Only an object that one of this workspace's records names is ever deleted. Any other may be a colleague's unpushed work.
-"""
-
-import re
+import json
 from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from txst.ops.dvc.objects import MissingObject, Objects
+from ruamel.yaml import YAML, YAMLError
+
+from txst.ops.dvc import marks
+from txst.ops.dvc.objects import Objects, hashes_in, md5_of
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, Store, StoredFile
 from txst.ops.workspace import Workspace, git
 from txst.pipeline.cleanup.deletions import Deletion, in_store
@@ -21,35 +20,54 @@ OBJECTS = "files/md5"
 STAGE_RECORDS = ("runs", "txst/stages")  # DVC's run cache, and that of tasks on a cluster
 
 
-def hashes_in(text: str) -> set[str]:
-    return set(re.findall(r"\b[0-9a-f]{32}\b(?:\.dir)?", text))
+@dataclass(frozen=True)
+class StageRecord:
+    """The hashes that a finished stage read and wrote."""
+
+    hashes: frozenset[str]
+    data: frozenset[str] = frozenset()  # of its inputs under data/
+    outputs: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            entry = YAML(typ="safe").load(text)
+            data = frozenset(dep["md5"] for dep in entry.get("deps", ()) if dep["path"].partition("/")[0] == "data")
+            return cls(frozenset(hashes_in(text)), data, frozenset(out["md5"] for out in entry.get("outs", ())))
+        except (YAMLError, LookupError, AttributeError, TypeError):  # it is damaged, or of another kind of project
+            return cls(frozenset(hashes_in(text)))
 
 
 @dataclass
 class ObjectStore:
     title: str
     store: Store
+    is_private: bool = False  # a cache inside the workspace, which no other project writes to
 
     @cached_property
     def objects(self) -> dict[str, StoredFile]:
         return {file.name.removeprefix(OBJECTS).replace("/", ""): file for file in self.store.files(OBJECTS)}
 
     @cached_property
-    def records(self) -> dict[StoredFile, set[str]]:
-        """The hashes that each finished stage read and wrote."""
+    def records(self) -> dict[StoredFile, StageRecord]:
         files = [file for folder in STAGE_RECORDS for file in self.store.files(folder)]
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            contents = pool.map(self.store.read, [file.name for file in files])
-        return {
-            file: hashes_in((text or b"").decode(errors="replace")) for file, text in zip(files, contents, strict=True)
-        }
+            texts = ((content or b"").decode(errors="replace") for content in pool.map(self._read, files))
+            return dict(zip(files, map(StageRecord.parse, texts), strict=True))
+
+    @cached_property
+    def marks(self) -> dict[StoredFile, marks.Mark]:
+        return marks.read(self.store)
+
+    def _read(self, file: StoredFile) -> bytes | None:
+        return self.store.read(file.name)
 
     def upload(self, md5: str, source: Path) -> None:
         self.store.upload(source, f"{OBJECTS}/{md5[:2]}/{md5[2:]}")
 
     def deletions(self, what: str, hashes: Set[str]) -> Iterator[Deletion]:
         """DVC takes a record or a listing as proof that its files are there, so those go first."""
-        records = [file for file, named in self.records.items() if not named.isdisjoint(hashes)]
+        records = [file for file, record in self.records.items() if not record.hashes.isdisjoint(hashes)]
         files = [self.objects[md5] for md5 in sorted(hashes & self.objects.keys())]
         phases = records, *([file for file in files if file.name.endswith(".dir") == first] for first in (True, False))
         steps = [step for phase in phases for step in in_store(self.title, what, self.store, phase)]
@@ -61,7 +79,8 @@ class ObjectStore:
 class DvcHoldings:
     def __init__(self, workspace: Workspace, repo: Any, *, all_remotes: bool = False) -> None:
         self.workspace, self.objects, default = workspace, Objects(repo), repo.config["core"].get("remote")
-        self.cache = ObjectStore("DVC's cache", Store.at(str(Path(repo.cache.local_cache_dir).resolve())))
+        cache = marks.cache_of(repo)
+        self.cache = ObjectStore("DVC's cache", cache, Path(cache.root).is_relative_to(workspace.root.resolve()))
         self.remotes: list[ObjectStore] = []  # the default one first
         for name in dict.fromkeys(filter(None, (default, *(repo.config["remote"] if all_remotes else ())))):
             self.remotes.append(ObjectStore(f"DVC's remote {name}", Store.of_remote(repo.cloud.get_remote(name))))
@@ -73,8 +92,8 @@ class DvcHoldings:
         return [self.cache, *self.remotes]
 
     def forget_contents(self) -> None:
-        """Of the cache, after a change of the data."""
-        self.cache = ObjectStore(self.cache.title, self.cache.store)
+        """The stores are listed again when they are next read."""
+        self.cache, *self.remotes = map(replace, self.stores)
 
     def holds(self, md5: str) -> bool:
         return any(md5 in store.objects for store in self.stores)
@@ -84,10 +103,16 @@ class DvcHoldings:
         found = set(hashes)
         for md5 in [md5 for md5 in found if md5.endswith(".dir") and self.holds(md5)]:
             if md5 not in self._listings:
-                with suppress(MissingObject):
-                    self._listings[md5] = frozenset(self.objects.listing(md5).values())
+                self._listings[md5] = self._files_in(md5)
             found |= self._listings.get(md5, set())
         return found
+
+    def _files_in(self, md5: str) -> frozenset[str]:
+        for store in self.stores:
+            content = store.store.read(store.objects[md5].name) if md5 in store.objects else None
+            if content and md5_of(content) == md5.removesuffix(".dir"):
+                return frozenset(entry["md5"] for entry in json.loads(content))
+        return frozenset()
 
     def in_history(self, name: str) -> set[str]:
         """The hashes that the workspace's file of that name has, or had in any commit."""
@@ -97,14 +122,12 @@ class DvcHoldings:
     def in_file(self, name: str) -> set[str]:
         return hashes_in(path.read_text(errors="replace")) if (path := self.workspace.root / name).exists() else set()
 
-    def in_stage_records(self) -> set[str]:
-        return {md5 for store in self.stores for named in store.records.values() for md5 in named}
-
     def at_heads(self, *paths: str) -> dict[str, set[str]]:
         """The hashes in those files at each branch, tag and stash."""
         root, found = self.workspace.root, {}
-        for ref in git.git(root, "for-each-ref", "--format=%(refname)").splitlines():
-            if not ref.endswith("/HEAD"):
+        stashes = git.git(root, "stash", "list", "--format=%gd").splitlines()
+        for ref in [*git.git(root, "for-each-ref", "--format=%(refname)").splitlines(), *stashes]:
+            if not ref.endswith(("/HEAD", "refs/stash")):
                 text = git.git(root, "grep", "-h", "md5:", ref, "--", *paths, check=False)
                 found[ref.split("/", 2)[-1]] = hashes_in(text)
         return found

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from txst.console import some
+from txst.console import counted, some
 from txst.errors import UserError, without_credentials
 from txst.ingest.index import Exclusion
 from txst.ingest.names import fold
@@ -21,13 +21,15 @@ from txst.ops.kubeflow.stage import read_locks, write_lock
 from txst.ops.mlflow.lineage import ClassRemoval, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
-from txst.pipeline import collections, erasures, sharing
+from txst.pipeline import collections, sharing
 from txst.pipeline.cleanup import erased_copies, registry_holdings
 from txst.pipeline.cleanup.deletions import Deletion, in_store
-from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+from txst.pipeline.cleanup.dvc_holdings import DvcHoldings, ObjectStore
 from txst.pipeline.cleanup.erased_data import ANY_CLASS, ErasedData
 from txst.pipeline.cleanup.garbage import checkpoint_stores
+from txst.pipeline.cleanup.ownership import UNSHARED, Ownership
 from txst.pipeline.erasures import Receipt
+from txst.pipeline.marking import results_of
 from txst.pipeline.product import Product
 
 OUT_OF_REACH = (
@@ -43,7 +45,7 @@ OUT_OF_REACH = (
 class Erasure:
     """Making one changes nothing. Hold the workspace's lock from then until `run` has ended."""
 
-    def __init__(self, product: Product, holdings: DvcHoldings, name: str) -> None:
+    def __init__(self, product: Product, holdings: DvcHoldings, name: str, *, unshared: bool = False) -> None:
         self.product, self.workspace, self.holdings = product, product.workspace, holdings
         git.git(self.workspace.root, "fetch", "-q", "--all", "--prune")
         if sharing.is_behind(self.workspace):
@@ -52,14 +54,11 @@ class Erasure:
         self.sought = Exclusion(name=self.collection) if self.collection else product.find_class(name)
         path = Receipt.path(self.workspace, self.sought.name)
         self.receipt = Receipt.read(path) if path.exists() else None
-        self.versions = {registry: registry.versions() for registry in product.registry.with_targets()}
-        self.replaced = erasures.replacements(self.workspace)
-        trained = {v.lineage.data["data"] for own in self.versions.values() for v in own if v.lineage}
-        known, now = holdings.in_history("data.dvc") | trained, versioning.data_hash(self.workspace)
+        self.ownership = Ownership(product, holdings, unshared=unshared)
+        self.versions, self.replaced = self.ownership.versions, self.ownership.replaced
+        now = versioning.data_hash(self.workspace)
         # A state that an unfinished erasure has replaced may still be there.
-        self.states = {own for md5 in known for own in (md5, self.replaced.get(md5, md5)) if holdings.holds(own)} | {
-            now
-        }
+        self.states = {*filter(holdings.holds, self.ownership.data), now}
         self.data = ErasedData(product, holdings.objects, self.sought, self.collection, self.states, now)
         if self.collection and not (self.data.items or self.receipt):
             raise UserError(f"No state of the data has a collection {self.collection}. See `txst data list`.")
@@ -83,7 +82,7 @@ class Erasure:
                     self.sought.matches(lineage.seen)
                     or under & {ANY_CLASS, *map(fold, lineage.classes)}
                     or lineage.parent in numbers
-                    or (self.receipt and version.title in self.receipt.versions)
+                    or self._is_on_receipt(version)
                 ):
                     numbers.add(version.original_number)
                     found.append((registry, version))
@@ -92,16 +91,22 @@ class Erasure:
     def require_out_of_service(self) -> None:
         aliases = {registry: registry.aliases() for registry in self.versions}
         for registry, version in self.exposed:
+            for copy in registry.copies(version.run_id):
+                for alias, number in registry.client.get_registered_model(copy.name).aliases.items():
+                    if str(number) == str(copy.version):
+                        raise UserError(
+                            f"Version {version.title} saw {self.sought.name}, and MLflow has a copy of it in service "
+                            f"as {copy.name}@{alias}. Move or delete that alias first."
+                        )
             if serving := [
                 a for a, number in aliases[registry].items() if number == version.number and a != "challenger"
             ]:
                 copies = f"exclude {some(list(self.data.elsewhere), 3)}, " if self.data.elsewhere else ""
-                scratch = " --from-scratch" if self.collection or copies else ""
                 way = (
                     f"Promote a version that did not, with --to {registry.label}, or roll back there."
                     if registry.label
                     else f"First roll back to a version that did not, or {copies}run `txst data remove` on it "
-                    f"and then `txst run{scratch}`."
+                    "and then `txst run`."
                 )
                 raise UserError(
                     f"Version {version.title} saw {self.sought.name}, and is in service as {serving[0]}. {way}"
@@ -120,18 +125,14 @@ class Erasure:
     def objects(self) -> set[str]:
         """The erased ones, and every recorded result that no remaining version needs: any may show the files."""
         holdings, gone = self.holdings, {version.title for _, version in self.exposed}
-        remaining, results = holdings.of_other_files() | {EMPTY}, holdings.in_history("dvc.lock")
-        for title, own in self.results.items():
+        remaining, results = holdings.of_other_files() | {EMPTY}, set(self.ownership.unregistered_results)
+        for title, own in self.ownership.results.items():
             (results if title in gone else remaining).update(own)
-        unneeded = holdings.expanded(results | holdings.in_stage_records()) if self.is_new else set()
+        for registry, strangers in self.ownership.strangers.items():
+            remaining = remaining.union(*(results_of(registry, version) for version in strangers))
+        unneeded = holdings.expanded(results) if self.is_new else set()
         unneeded.update(self.receipt.results if self.receipt else ())
         return self.erased | set(filter(holdings.holds, unneeded - holdings.expanded(remaining | self.states)))
-
-    @cached_property
-    def results(self) -> dict[str, set[str]]:
-        """The hashes in each version's dvc.lock, by its title."""
-        versions = ((registry, version) for registry, own in self.versions.items() for version in own)
-        return {v.title: registry_holdings.results_of(registry, v) for registry, v in versions if v.lineage}
 
     def deletions(self) -> list[Deletion]:
         holdings, why = self.holdings, f"{self.sought.name} was erased"
@@ -149,13 +150,32 @@ class Erasure:
         if self.is_new:
             found += self._shared_leftovers()
         what = "the files, and results that no remaining version needs"
-        return found + [step for store in holdings.stores for step in store.deletions(what, self.objects)]
+        for store in holdings.stores:
+            found += store.deletions(what, self.objects - self._held(store).keys())
+        return [*found, *self.ownership.stale_marks(self._remaining_versions())]
+
+    def held_by_others(self) -> list[str]:
+        """The copies that stay because they are not this workspace's alone. While there are any, it is unfinished."""
+        lines = []
+        for store in self.holdings.stores:
+            held = self._held(store)
+            if shared := self.erased & held.keys() & store.objects.keys():
+                lines.append(
+                    f"{counted(len(shared), 'file')} in {store.title}, which others need too: "
+                    f"{some(sorted({held[md5] for md5 in shared}), 3)}. Erase it there as well, and repeat this "
+                    f"command. If those are nobody's, add {UNSHARED}."
+                )
+        strangers = (version for found in self.ownership.strangers.values() for version in found if not version.deleted)
+        if titles := [v.title for v in strangers if v.lineage and self.sought.matches(v.lineage.seen)]:
+            lines.append(f"The versions {some(titles)} saw it, and are not provably this workspace's.")
+        return lines
 
     def not_reached(self) -> list[str]:
         heads = self.holdings.at_heads("data.dvc")
         branch = git.git(self.workspace.root, "branch", "--show-current")
         stale = {name for name, own in heads.items() if own & self.data.items.keys()} - {branch, f"origin/{branch}"}
-        lines = [f"The run {run} on Kubeflow is unfinished. Repeat this command after it." for run in self.running]
+        lines = self.held_by_others()
+        lines += [f"The run {run} on Kubeflow is unfinished. Repeat this command after it." for run in self.running]
         if stale:
             lines.append(
                 f"The data.dvc of {some(sorted(stale))} names erased files. Merge this branch there, "
@@ -178,9 +198,9 @@ class Erasure:
         self._withdraw()
         if versioning.data_hash(self.workspace) != self.data.now:  # excluding the class made one more state of data/
             self.holdings.forget_contents()
-            return Erasure(self.product, self.holdings, self.sought.name).run()
+            return Erasure(self.product, self.holdings, self.sought.name, unshared=self.ownership.unshared).run()
         workspace, deletions, not_reached = self.workspace, self.deletions(), self.not_reached()
-        receipt = self._begin()
+        is_shared, receipt = bool(self.held_by_others()), self._begin()
         failures = []
         for deletion in deletions:
             try:
@@ -188,14 +208,15 @@ class Erasure:
                 receipt.deleted.append(str(deletion))
             except Exception as error:  # the storage libraries share no base class
                 failures.append(without_credentials(f"{deletion}: {error}"))
+        failures = failures or self._still_stored()
         self._forget_results()
         working_copy.remove_empty_folders(workspace)
         if not failures:
             self._marker.parent.mkdir(exist_ok=True)
             self._marker.touch()
-        if self.is_new or failures:
+        if self.is_new or failures or is_shared:
             receipt.not_reached = [*failures, *not_reached]
-            receipt.finished = None if failures or self.running else _now()
+            receipt.finished = None if failures or is_shared or self.running else _now()
         self._publish(receipt, f"Record the erasure of {receipt.name}")
         return receipt, failures
 
@@ -226,6 +247,7 @@ class Erasure:
         receipt.results = sorted({*receipt.results, *(self.objects - self.erased)})
         receipt.files = sorted({*receipt.files, *data.files})
         receipt.versions = list(dict.fromkeys([*receipt.versions, *(version.title for _, version in self.exposed)]))
+        receipt.runs = sorted({*receipt.runs, *(version.run_id for _, version in self.exposed)})
         receipt.write(workspace)
         if data.now in data.items:
             versioning.set_data(workspace, data.todays_state(receipt.replaced))
@@ -257,7 +279,35 @@ class Erasure:
             decoded = sorted(beside.files("decoded"), key=lambda file: not file.name.endswith(".json"))
             yield from in_store(self.holdings.remotes[0].title, "decoded collections", beside, decoded)
         for registry, versions in self.versions.items():
-            yield from registry_holdings.unregistered_runs(registry, versions, time.time())
+            if not self.ownership.strangers[registry]:  # else a run with no version may be theirs
+                yield from registry_holdings.unregistered_runs(registry, versions, time.time())
+
+    def _still_stored(self) -> list[str]:
+        """Lists the stores and the versions' files again, because a store may accept a deletion and keep the file."""
+        self.holdings.forget_contents()
+        found = [
+            s for store in self.holdings.stores for s in store.deletions("", self.objects - self._held(store).keys())
+        ]
+        for registry, version in self.exposed:
+            found += registry_holdings.version_files(registry, registry.version(version.number), "")
+        return [f"{step.place} still has {counted(len(step.sizes), 'file')} that it should not." for step in found]
+
+    def _held(self, store: ObjectStore) -> dict[str, str]:
+        recorded = (
+            {*self.receipt.objects, *self.receipt.results, *self.receipt.replaced.values()} if self.receipt else ()
+        )
+        return self.ownership.held_by_others(store, set(recorded))
+
+    def _is_on_receipt(self, version: Version) -> bool:
+        """A receipt of release 0.2 has only the versions' numbers."""
+        if not self.receipt:
+            return False
+        return version.run_id in self.receipt.runs if self.receipt.runs else version.title in self.receipt.versions
+
+    def _remaining_versions(self) -> list[Version]:
+        gone = {version.run_id for _, version in self.exposed}
+        listed = (*self.versions.values(), *self.ownership.strangers.values())
+        return [version for versions in listed for version in versions if version.run_id not in gone]
 
     @property
     def _unmarked(self) -> list[Version]:
@@ -277,8 +327,7 @@ class Erasure:
 
     def _unrecorded(self) -> set[str]:
         holdings = self.holdings
-        known = self.states.union(holdings.in_history("dvc.lock"), holdings.in_stage_records(), *self.results.values())
-        known = holdings.expanded(known | holdings.of_other_files()) | self.objects | {EMPTY}
+        known = self.ownership.known | holdings.expanded(holdings.of_other_files()) | self.objects | {EMPTY}
         return {md5 for remote in holdings.remotes for md5 in remote.objects} - known
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from txst.console import counted, progress_bar, some
 from txst.files import replacing
 from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import MissingObject
@@ -16,15 +17,17 @@ from txst.ops.dvc.snapshots import Snapshot
 from txst.ops.dvc.storage import Store
 from txst.ops.dvc.transaction import JOURNAL
 from txst.ops.kubeflow import claims
-from txst.ops.mlflow.history import ChampionHistory, champions
+from txst.ops.mlflow.history import ChampionHistory, rollback_target
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
-from txst.pipeline import erasures, planning
+from txst.pipeline import planning
 from txst.pipeline.cleanup import registry_holdings
 from txst.pipeline.cleanup.deletions import Deletion, in_store
-from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+from txst.pipeline.cleanup.dvc_holdings import DvcHoldings, ObjectStore
+from txst.pipeline.cleanup.ownership import Ownership
 from txst.pipeline.gate import Verdict
+from txst.pipeline.marking import results_of
 from txst.pipeline.product import Product
 
 # A folder's listing is deleted before its files. If the command is killed between the two, only this names them.
@@ -37,42 +40,51 @@ class Plan:
     running: list[str]  # the ids of unfinished runs on a cluster
     deletions: list[Deletion]
     objects: set[str]
+    left: list[str]  # what is not provably this workspace's alone
 
 
-def plan(product: Product, holdings: DvcHoldings, keep: int) -> Plan:
-    workspace, cluster, registries = product.workspace, product.params.cluster, product.registry.with_targets()
+def plan(product: Product, holdings: DvcHoldings, keep: int, *, unshared: bool = False) -> Plan:
+    workspace, cluster = product.workspace, product.params.cluster
     git.git(workspace.root, "fetch", "-q", "--all", "--prune")
-    heads, replaced = holdings.at_heads("data.dvc", "dvc.lock"), erasures.replacements(workspace)
-    versions = {registry.label: registry.versions() for registry in registries}
+    ownership, heads = Ownership(product, holdings, unshared=unshared), holdings.at_heads("data.dvc", "dvc.lock")
     branches = {name.rpartition("origin/")[2] for name in heads} - {product.params.registry.branch}
-    kept = _kept(registries, versions, keep, branches)
+    kept = _kept(ownership.versions, keep, branches)
 
-    data, known, needed = holdings.in_history("data.dvc"), _pending(product), holdings.of_other_files()
+    needed, remaining = holdings.of_other_files(), []
     before, why = time.time() - claims.lifetime(cluster), f"freed by txst gc on {datetime.now(UTC):%Y-%m-%d}"
     deletions: list[Deletion] = []
-    for registry in registries:
-        for version in versions[registry.label]:
-            if version.lineage:  # one that txst did not register is never touched
-                own = {version.lineage.data["data"], *registry_holdings.results_of(registry, version)}
-                data.add(version.lineage.data["data"])
-                (needed if version.title in kept and not version.deleted else known).update(own)
-                if version.title not in kept or version.deleted:
-                    deletions += registry_holdings.version_files(registry, version, why)
-        deletions += registry_holdings.unregistered_runs(registry, versions[registry.label], before)
+    listed = [(registry, version) for registry, own in ownership.versions.items() for version in own]
+    with progress_bar("Reading the versions") as progress:
+        for done, (registry, version) in enumerate(listed):
+            progress(done, len(listed))
+            if version.lineage and version.title in kept and not version.deleted:
+                needed |= {version.lineage.data["data"], *ownership.results[version.title]}
+                remaining.append(version)
+            elif version.lineage:  # one that txst did not register is never touched
+                deletions += registry_holdings.version_files(registry, version, why)
+    for registry, strangers in ownership.strangers.items():
+        remaining += strangers
+        needed |= {md5 for v in strangers if v.lineage for md5 in (v.lineage.data["data"], *results_of(registry, v))}
+        if not strangers:  # else a run with no version may be theirs
+            deletions += registry_holdings.unregistered_runs(registry, ownership.versions[registry], before)
 
-    data |= {replaced.get(md5, md5) for md5 in data}
-    known = holdings.expanded(known | data | holdings.in_history("dvc.lock") | holdings.in_stage_records())
+    data, pending = ownership.data, _pending(product)
     running = claims.read(holdings.beside_data, cluster) if holdings.beside_data else {}
     needed = needed.union(*heads.values(), *running.values(), *map(holdings.in_file, ("data.dvc", "dvc.lock")))
-    needed |= {replaced.get(md5, md5) for md5 in needed}
-    garbage = known - holdings.expanded(needed)
+    needed |= {ownership.replaced.get(md5, md5) for md5 in needed}
+    garbage = (ownership.known | pending) - holdings.expanded(needed)
     # An old listing of data/ is small, and lets a clone that is behind catch up.
     garbage -= {md5 for md5 in data if holdings.expanded([md5]) & garbage == {md5}}
-    deletions += [step for store in holdings.stores for step in store.deletions("old data and results", garbage)]
+    left = _strangers_left(ownership)
+    for store in holdings.stores:
+        held = ownership.held_by_others(store, pending)
+        deletions += store.deletions("old data and results", garbage - held.keys())
+        left += _objects_left(store, garbage, held, ownership.known | pending)
+    deletions += ownership.stale_marks(remaining)
     deletions += _checkpoints(product, holdings, before)
     if holdings.beside_data:
         deletions += _task_files(holdings, holdings.beside_data, needed & data, before, running.keys())
-    return Plan(kept, list(running), deletions, garbage)
+    return Plan(kept, list(running), deletions, garbage, left)
 
 
 def collect(product: Product, found: Plan) -> None:
@@ -85,18 +97,30 @@ def collect(product: Product, found: Plan) -> None:
     journal.unlink()
 
 
-def _kept(
-    registries: Sequence[Registry], versions: Mapping[str | None, list[Version]], keep: int, branches: Set[str]
-) -> dict[str, list[str]]:
+def _strangers_left(ownership: Ownership) -> list[str]:
+    titles = [version.title for strangers in ownership.strangers.values() for version in strangers]
+    return [f"The versions {some(titles)}, which are not provably this workspace's."] if titles else []
+
+
+def _objects_left(store: ObjectStore, garbage: Set[str], held: Mapping[str, str], known: Set[str]) -> Iterator[str]:
+    if shared := garbage & held.keys() & store.objects.keys():
+        holders = some(sorted({held[md5] for md5 in shared}), 3)
+        yield f"{counted(len(shared), 'old file')} in {store.title}, needed by {holders}."
+    if not store.is_private and (unknown := store.objects.keys() - known):
+        yield f"{counted(len(unknown), 'file')} in {store.title} that no commit, version or run here names."
+
+
+def _kept(versions: Mapping[Registry, list[Version]], keep: int, branches: Set[str]) -> dict[str, list[str]]:
     kept: dict[str, list[str]] = defaultdict(list)
-    for registry in registries:
-        for version, why in _worth_keeping(registry, versions[registry.label], keep, branches):
+    for registry, own in versions.items():
+        for version, why in _worth_keeping(registry, own, keep, branches):
             kept[version.title].append(why)
             if version.lineage and version.lineage.copied_from:
                 kept[str(version.lineage.copied_from.version)].append(f"copied as version {version.title}")
     # A run with nothing new pins the same parent again. Without it, it would train anew, and might undo a rollback.
-    present = {version.number for version in versions[None] if not version.deleted}
-    for version in [version for version in versions[None] if version.title in kept]:
+    trained = next(iter(versions.values()))  # the promotion targets follow the workspace's own registry
+    present = {version.number for version in trained if not version.deleted}
+    for version in [version for version in trained if version.title in kept]:
         if version.lineage and version.lineage.parent in present and str(version.lineage.parent) not in kept:
             kept[str(version.lineage.parent)].append(f"version {version.number} continues from it")
     return {title: kept[title] for title in sorted(kept, key=lambda title: (len(title), title))}
@@ -106,15 +130,18 @@ def _worth_keeping(
     registry: Registry, versions: Sequence[Version], keep: int, branches: Set[str]
 ) -> Iterator[tuple[Version, str]]:
     present = [version for version in versions if not version.deleted]
-    line, champion = champions(ChampionHistory(registry).changes()), registry.aliases().get("champion", 0)
+    previous, champion = rollback_target(ChampionHistory(registry).changes()), registry.aliases().get("champion", 0)
+    baseline = registry.ancestors(registry.version(champion))[-1:] if champion else []
     newest = {version.lineage.git.branch: version for version in present if version.lineage}
     for version in present:
         waits = version.verdict and Verdict.model_validate_json(version.verdict).outcome == "awaiting approval"
         reasons = {
             **dict.fromkeys(version.aliases, True),
-            "the rollback target": version.number in line[-2:-1] and not version.withdrawn,
+            "the rollback target": version.number == previous and not version.withdrawn,
             f"one of the last {keep}": version in present[-keep:],
             "awaiting approval": waits and version.number > champion,
+            "the gate's from-scratch baseline": version.number in baseline and not version.withdrawn,
+            **{f"copied as version {copy.version} of {copy.name}": True for copy in registry.copies(version.run_id)},
             "not registered by txst": version.lineage is None,
             **{f"the last of the branch {name}": newest.get(name) is version for name in branches},
         }

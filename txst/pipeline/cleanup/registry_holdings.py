@@ -1,23 +1,20 @@
 """What a registry's runs hold, and deleting it. A version stays in the registry, with its lineage and its card."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from mlflow.entities import Run, ViewType
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from txst.ops.mlflow.lineage import Version
-from txst.ops.mlflow.registry import DELETED_TAG, Registry
+from txst.ops.dvc.storage import PARALLEL_REQUESTS
+from txst.ops.mlflow.lineage import DELETED_TAG, Version
+from txst.ops.mlflow.registry import Registry
 from txst.pipeline import cards, descriptions, verdicts
 from txst.pipeline.cleanup.deletions import Deletion
-from txst.pipeline.cleanup.dvc_holdings import hashes_in
 
 KEPT = frozenset({"dvc.lock", "metrics.json", verdicts.VERDICT, cards.JSON, cards.MARKDOWN})  # small, and only text
-
-
-def results_of(registry: Registry, version: Version) -> set[str]:
-    """The hashes in its run's dvc.lock."""
-    return hashes_in(registry.read_text(version, "dvc.lock") or "")
 
 
 def version_files(registry: Registry, version: Version, why: str) -> Iterator[Deletion]:
@@ -38,7 +35,8 @@ def unregistered_runs(registry: Registry, versions: list[Version], before: float
     registered = {version.run_id for version in versions}
     for run in _runs(registry):
         is_old = max(run.info.start_time, run.info.end_time or 0) / 1000 < before
-        if is_old and run.info.run_id not in registered and (sizes := _sizes(registry, run.info.run_id)):
+        is_unused = is_old and run.info.run_id not in registered and not registry.copies(run.info.run_id)
+        if is_unused and (sizes := _sizes(registry, run.info.run_id)):
             delete = partial(_delete, registry, run.info.run_id)
             yield Deletion(_title(registry), f"run {run.info.run_id}, which has no version", sizes, delete)
 
@@ -54,16 +52,24 @@ def _runs(registry: Registry) -> Iterator[Run]:
             return
 
 
-def _sizes(registry: Registry, run_id: str, folder: str | None = None) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for entry in registry.client.list_artifacts(run_id, folder):
-        if entry.path not in KEPT:
-            sizes |= _sizes(registry, run_id, entry.path) if entry.is_dir else {entry.path: entry.file_size or 0}
+def _sizes(registry: Registry, run_id: str) -> dict[str, int]:
+    """MLflow lists one folder in each request, and a version has dozens. So each level is listed in parallel."""
+    repository, sizes = _artifacts(registry, run_id), dict[str, int]()
+    entries = [entry for entry in repository.list_artifacts() if entry.path not in KEPT]
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+        while entries:
+            sizes |= {entry.path: entry.file_size or 0 for entry in entries if not entry.is_dir}
+            folders = [entry.path for entry in entries if entry.is_dir]
+            entries = [entry for listed in pool.map(repository.list_artifacts, folders) for entry in listed]
     return sizes
 
 
+def _artifacts(registry: Registry, run_id: str) -> ArtifactRepository:
+    return get_artifact_repository(registry.client.get_run(run_id).info.artifact_uri, registry.uri)
+
+
 def _delete(registry: Registry, run_id: str) -> None:
-    repository = get_artifact_repository(registry.client.get_run(run_id).info.artifact_uri, registry.uri)
+    repository = _artifacts(registry, run_id)
     for entry in repository.list_artifacts():
         if entry.path not in KEPT:
             repository.delete_artifacts(entry.path)
