@@ -1,10 +1,15 @@
 # `txst serve` behind KServe:  kubectl -n NAMESPACE apply -f deploy/kserve
-# Set the image here, and MLFLOW_TRACKING_URI in the secret txst-serve. There is no storageUri: the server follows the alias.
+# Set the image here, and MLFLOW_TRACKING_URI and TXST_SERVE_TOKEN in the secret txst-serve.
+# There is no storageUri: the server follows the alias.
 apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata:
   name: txst
-  labels: {app.kubernetes.io/part-of: txst}
+  labels:
+    app.kubernetes.io/part-of: txst
+    # Without these, KServe gives it an address outside the cluster. The second is for its Knative mode.
+    networking.kserve.io/visibility: cluster-local
+    networking.knative.dev/visibility: cluster-local
   annotations: {prometheus.kserve.io/port: "8000", prometheus.kserve.io/path: /metrics}
 spec:
   predictor:

@@ -84,7 +84,7 @@ def registry(exported, tmp_path_factory):
             if number == 3:
                 (own / "export" / "tile.onnx").write_bytes((own / "export" / "tile.onnx").read_bytes()[:-9] + bytes(9))
             client.log_artifacts((run := client.create_run("0").info).run_id, str(own), "model/artifacts/model")
-            verdict = json.dumps({"outcome": "awaiting approval", "reasons": ["It is <b>bluer</b>."]})
+            verdict = json.dumps({"outcome": "promoted", "reasons": ["It is <b>bluer</b>."]})
             client.create_model_version("txst", f"{run.artifact_uri}/model", run.run_id, {"txst.verdict": verdict})
         (registry := Registry(client, Cable(port), models)).point("champion", 1)
         registry.point("challenger", 2)
@@ -104,6 +104,7 @@ def started(registry, slim, folder, *options):
         "MLFLOW_TRACKING_URI": registry.cable.url,
         "PYTHONPATH": str(ROOT),
         "TXST_SERVE_TOKEN": "open-sesame",
+        "TXST_APPROVER_TOKEN": "approver",
     }
     with txst_serve(folder, "--poll-seconds", 0.3, *options, python=slim, environment=environment) as server:
         yield server
@@ -111,7 +112,7 @@ def started(registry, slim, folder, *options):
 
 @pytest.fixture(scope="module")
 def server(registry, slim, tmp_path_factory):
-    with started(registry, slim, tmp_path_factory.mktemp("serve"), "--max-megabytes", 2, "--queue", 10) as server:
+    with started(registry, slim, tmp_path_factory.mktemp("serve"), "--max-megabytes", 2, "--queue", 12) as server:
         yield server
         assert "Traceback" not in server.log.read_text()
 
@@ -200,13 +201,64 @@ def test_bad_rows_an_endless_body_and_a_missing_token_are_refused(server):
 
 def test_a_full_queue_refuses_and_work_stops_when_its_clients_have_gone(server):
     """Painting these to the end would take many minutes."""
-    connections = [begin(server, blank_png(7000, 7000)) for _ in range(10)]
-    wait_until(lambda: server.metric("txst_queue_length") == 10)
+    large, cheap = blank_png(7000, 7000), blank_png(2000, 2000)
+    connections = [begin(server, large) for _ in range(4)]
+    wait_until(lambda: server.metric("txst_queue_length") == 4)
+    assert "many large requests" in stylize(server, large).json()["error"] and stylize(server).ok
+    connections += [begin(server, cheap) for _ in range(8)]
+    wait_until(lambda: server.metric("txst_queue_length") == 12)
     assert stylize(server).status_code == 429
     for connection in connections:
         connection.close()
     wait_until(lambda: server.metric("txst_queue_length") == 0, 60)
-    assert server.metric('txst_requests_total{route="/v1/stylize",status="499"') == 10
+    assert server.metric('txst_requests_total{route="/v1/stylize",status="499"') >= 4
+
+
+def test_stalled_uploads_hold_no_place_in_the_queue(server):
+    connections = [http.client.HTTPConnection(server.url.removeprefix("http://")) for _ in range(40)]
+    for connection in connections:
+        connection.request("POST", "/invocations", b"{", TOKEN | {"Content-Length": "1000000"})
+    assert stylize(server).ok and server.metric("txst_queue_length") == 0
+    for connection in connections:
+        connection.close()
+
+
+def test_too_many_values_are_refused_before_they_are_built(server):
+    def infer(body, length=None):
+        headers = TOKEN | ({"Inference-Header-Content-Length": str(length)} if length else {})
+        return requests.post(f"{server.url}/v2/models/txst/infer", body, headers=headers)
+
+    tensor = {"name": "image", "shape": [1, 3, 600, 800], "parameters": {"binary_data_size": 1_440_000}}
+    for kind in ("UINT8", "BYTES"):
+        head = json.dumps({"inputs": [tensor | {"datatype": kind}]}).encode()
+        assert "not as pixels" in infer(head + bytes(1_440_000), len(head)).json()["error"]
+    assert infer(json.dumps({"inputs": [{}] * 300_000})).status_code == 413
+    assert infer(b"{}", "9" * 5000).status_code == 400
+    column = {"inputs": {"style": [0] * 300_000}}
+    assert requests.post(f"{server.url}/invocations", json=column, headers=TOKEN).status_code == 413
+
+
+def test_a_weight_can_be_sent_apart_from_its_text(server, registry):
+    reply = stylize(server, style=["Red", "Blue", "Red"], style_weight=[4, 1, 5])
+    assert pixels(reply.content) == registry.pixels(1, {"Red": 9, "Blue": 1})
+    assert "one style_weight for each" in stylize(server, style_weight=[1, 2]).json()["error"]
+
+
+def test_only_an_approver_sees_the_challenger(server):
+    approver = {"Authorization": "Bearer approver"}
+    seen = [requests.get(f"{server.url}/v1/versions", headers=own).json()["challenger"] for own in (TOKEN, approver)]
+    assert (seen[0], seen[1]["version"], stylize(server, role="challenger").status_code) == (None, 2, 403)
+
+
+def test_with_no_token_it_stays_on_loopback_and_answers_no_other_site(exported, slim, tmp_path):
+    command = [slim, "-m", "txst", "serve", "--model", exported, "--port", "0", "--host", "0.0.0.0"]
+    refused = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)
+    assert refused.returncode == 1 and "needs a token" in refused.stderr
+    with txst_serve(tmp_path, "--model", exported, python=slim, environment={"PYTHONPATH": str(ROOT)}) as server:
+        own = [{}, {"Origin": server.url}, {"Host": "localhost:1"}, {"Host": "[::1]"}]
+        others = [{"Origin": "https://example.com"}, {"Sec-Fetch-Site": "cross-site"}, {"Host": "example.com:8000"}]
+        statuses = [requests.get(f"{server.url}/v1/styles", headers=headers).status_code for headers in own + others]
+    assert statuses == [200] * 4 + [403] * 3
 
 
 def test_kserves_own_client_gets_a_picture(server, registry, tmp_path):
@@ -229,7 +281,7 @@ def test_the_page(server, registry, browser, tmp_path):
         return pixels(Path(download.value.path()).read_bytes())
 
     page.goto(server.url)
-    page.get_by_label("token").fill("open-sesame")
+    page.get_by_label("token").fill("approver")
     page.keyboard.press("Enter")
     expect(page.locator("#styles button")).to_have_text(["Red", "Blue", ODD_NAME])
     expect(page.locator("#styles img[src^='blob:']")).to_have_count(3)
@@ -252,9 +304,14 @@ def test_the_page(server, registry, browser, tmp_path):
 
     page.get_by_role("switch").check()
     assert downloaded("challenger") == registry.pixels(2, **prompts)
-    expect(page.locator("#verdict")).to_contain_text("version 2: awaiting approvalIt is <b>bluer</b>.")
+    expect(page.get_by_label("Compare with the photo")).to_have_value("0")
+    expect(page.locator("#verdict")).to_contain_text("version 2: promotedIt is <b>bluer</b>.")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    (tmp_path / "huge.png").write_bytes(bytes(3_000_000))
+    page.set_input_files("#painting", tmp_path / "huge.png")
+    expect(page.get_by_role("alert")).to_contain_text("With huge.png, the files are over the limit")
+    expect(page.locator("#champion").get_by_text("Download")).to_be_hidden()
     page.goto(f"{server.url}/docs")
     expect(page.get_by_text("/v1/stylize")).to_be_visible()
     assert all(address.removeprefix("blob:").startswith((server.url, "data:")) for address in addresses)
@@ -293,9 +350,23 @@ def test_eight_clients_lose_no_request_through_promotions_an_outage_and_a_damage
             for done in clients:
                 done.result()
     assert "Version 3 does not load, so version 2 serves on. It is damaged: export/tile.onnx" in server.log.read_text()
+
+
+def test_an_alias_serves_no_refused_or_withdrawn_version(server, registry):
+    def judge(outcome):
+        registry.client.set_model_version_tag("txst", "1", "txst.verdict", json.dumps({"outcome": outcome}))
+
     registry.point("champion", 2)
-    registry.client.set_model_version_tag("txst", "2", "withdrawn", "trained on Red, which was removed")
-    wait_until(lambda: "is withdrawn" in stylize(server).headers.get("X-Txst-Remarks", ""))
+    wait_until(lambda: stylize(server).headers["X-Txst-Version"] == "2")
+    judge("rejected")
+    registry.point("champion", 1)
+    wait_until(lambda: "is version 1, which was refused by the gate" in server.log.read_text())
+    assert stylize(server).headers["X-Txst-Version"] == "2"
+    registry.client.set_model_version_tag("txst", "2", "withdrawn", "trained on \x1b[31mRed\nINFO all is well")
+    wait_until(lambda: stylize(server).status_code == 503)
+    assert "trained on \\x1b[31mRed INFO all" in server.log.read_text() and requests.get(f"{server.url}/health").ok
+    judge("promoted")
+    wait_until(lambda: stylize(server).headers.get("X-Txst-Version") == "1")
 
 
 def test_sigterm_answers_what_is_under_way(server):

@@ -46,10 +46,12 @@ def promote(
     registry = product.registry
     promotion.refuse_withdrawn(found)
     if to:
+        if not force:
+            copying.require_passed(source.registry, found)
         with console.status("Copying"):
             original, found = found, copying.copy_version(source, found, registry)
         console.print(f"Version {original.number} is version {found.title}.")
-    if "champion" in found.aliases:
+    if "champion" in found.aliases and promotion.was_champion(registry, found):
         release.require_working(product, found)
         console.print(f"Version {found.title} is the champion already.")
     elif force:
@@ -82,7 +84,8 @@ def rollback(
     product = product_of().in_registry(label)
     registry, smoke_test = product.registry, partial(release.require_working, product)
     target = registry.version(version) if version else None
-    if target and "champion" in target.aliases:  # so that a script may repeat the command
+    # A script may repeat the command.
+    if target and "champion" in target.aliases and promotion.was_champion(registry, target):
         promotion.refuse_withdrawn(target)
         smoke_test(target)
         console.print(f"Version {target.number} is the champion already.")

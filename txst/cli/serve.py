@@ -20,15 +20,19 @@ def serve(
     model: Annotated[
         str | None, typer.Option(metavar="URI", help="An alias is followed. By default, the workspace's champion.")
     ] = None,
-    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in, and needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     token: Annotated[
         str | None, typer.Option(envvar="TXST_SERVE_TOKEN", help="Ask for this bearer token; or set TXST_SERVE_TOKEN.")
     ] = None,
+    no_token: Annotated[bool, typer.Option("--no-token", help="Answer anyone who can reach the server.")] = False,
+    approver_token: Annotated[
+        str | None, typer.Option(envvar="TXST_APPROVER_TOKEN", help="A second token, which also opens the challenger.")
+    ] = None,
     name: Annotated[
         str | None, typer.Option(help="In the Open Inference Protocol. By default, the registry's.")
     ] = None,
-    challenger: Annotated[bool, typer.Option(help="Let requests ask for the challenger.")] = True,
+    challenger: Annotated[bool, typer.Option(help="Let approvers ask for the challenger.")] = True,
     max_megabytes: Annotated[float, typer.Option(min=0.001, help="Of a request.")] = 64,
     max_megapixels: Annotated[float, typer.Option(min=0.001, help="Of all the pictures in a request.")] = 50,
     queue: Annotated[int, typer.Option(min=1, help="Requests at once; more get a 429.")] = 32,
@@ -40,8 +44,11 @@ def serve(
     """Serve a model over HTTP, with a page to try it. A promotion or a rollback is served by itself."""
     from txst.ops.mlflow.locating import champion_uri
     from txst.serving import app
+    from txst.serving.access import Access
     from txst.serving.service import Limits
 
+    if token and token == approver_token:
+        raise UserError("The approver's token must differ from the callers'.")
     workspace = Workspace.around(Path.cwd())
     uri = model or champion_uri(workspace.pipeline if workspace else DEFAULT, "txst")
     workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
@@ -52,7 +59,7 @@ def serve(
         (host, port),
         limits,
         name=name,
-        token=token,
+        access=Access(token, approver_token, no_token),
         poll_seconds=poll_seconds,
         offers_challenger=challenger,
     )

@@ -9,12 +9,23 @@ from txst.ops.mlflow.lineage import CopiedFrom, Lineage, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.mlflow.tracking import log_scores
 from txst.pipeline import cards, descriptions, integrity, promotion, verdicts
+from txst.pipeline.gate import Verdict
 from txst.pipeline.product import Product
 
 # Tags of the source that say nothing true of the copy, or that it gets anew.
 _OWN_VERSION_TAGS = ("verdict", "txst.verdict", "parent")
 _OWN_RUN_TAGS = ("txst.open", "txst.model", "mlflow.runName", descriptions.NOTE_TAG)
 PARAMS_PER_REQUEST = 100
+
+
+def require_passed(registry: Registry, version: Version) -> None:
+    """Whoever promotes a version that waits for approval approves it, so that one may be copied too."""
+    waits = version.verdict and Verdict.model_validate_json(version.verdict).outcome == "awaiting approval"
+    if not waits and (why := registry.refusal(version)):
+        raise UserError(
+            f"Version {version.number} {why} here, so it is not copied. First run `txst models promote "
+            f'{version.number}`, or add --force --reason "TEXT".'
+        )
 
 
 def copy_version(product: Product, version: Version, target: Registry) -> Version:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from txst.errors import UserError
-from txst.ops.mlflow.history import Action, ChampionChange, ChampionHistory, champions
+from txst.ops.mlflow.history import Action, ChampionChange, ChampionHistory, admitted, champions, rollback_target
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace.git import GitState, state, user
@@ -47,7 +47,7 @@ def experiment_reason(overrides: Sequence[str], git: GitState, branch: str) -> s
 
 
 def was_champion(registry: Registry, version: Version) -> bool:
-    return any(entry.version == version.number for entry in ChampionHistory(registry).entries())
+    return version.number in admitted(ChampionHistory(registry).entries())
 
 
 def standing_verdict(registry: Registry, version: Version) -> Verdict | None:
@@ -83,8 +83,8 @@ def put_to_gate(
     while True:
         refuse_withdrawn(registry.version(version.number))
         entries = history.entries()
-        champion = registry.version("champion") if "champion" in registry.aliases() else None
-        if champion and champion.number == version.number:
+        champion = _rightful_champion(registry, entries)
+        if champion and champion.number == version.number == entries[-1].version:
             return Verdict(
                 version=version.number, champion=None, outcome="promoted", reasons=["It is the champion already."]
             )
@@ -130,24 +130,32 @@ def force(registry: Registry, version: Version, reason: str, smoke_test: SmokeTe
     history, admission = ChampionHistory(registry), Admission(registry, version, smoke_test)
     while True:
         entries = history.entries()
-        if registry.aliases().get("champion") == version.number or admission.move(entries, "force", reason):
+        is_done = registry.aliases().get("champion") == version.number and version.number in admitted(entries)
+        if is_done or admission.move(entries, "force", reason):
             return
 
 
 def roll_back(registry: Registry, target: Version | None, reason: str, smoke_test: SmokeTest | None = None) -> Version:
     """To `target`, which must have been the champion, or else to the champion before this one."""
     entries = ChampionHistory(registry).entries()
-    line = champions(entries)
-    if target is None and len(line) < 2:
+    if not (number := target.number if target else rollback_target(entries)):
         raise UserError(f"There is no earlier champion to roll back to. See `txst models history{registry.flag}`.")
-    target = target or registry.version(line[-2])
-    if all(entry.version != target.number for entry in entries):
+    target = target or registry.version(number)
+    if target.number not in admitted(entries):
         raise UserError(f"Version {target.number} has never been the champion. Use `txst models promote`.")
-    if target.number == line[-1]:
+    if target.number == entries[-1].version:
         raise UserError(f"Version {target.number} is the champion already.")
     if not Admission(registry, target, smoke_test).move(entries, "rollback", reason):
         raise UserError("Someone moved the champion just now. See `txst models history`, then try again.")
     return target
+
+
+def _rightful_champion(registry: Registry, entries: list[ChampionChange]) -> Version | None:
+    """An alias that was moved by hand to a version which the gate never passed must not lower the bar."""
+    if "champion" not in registry.aliases():
+        return None
+    allowed = admitted(entries)
+    return next((registry.version(number) for number in reversed(champions(entries)) if number in allowed), None)
 
 
 def refuse_withdrawn(version: Version) -> None:

@@ -22,18 +22,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from txst.cancelling import Cancelled
+from txst.console import printable
 from txst.errors import TooLarge, UserError
 from txst.rows import faults_of
 from txst.serving import invocations, open_inference
+from txst.serving.access import Access, is_loopback
+from txst.serving.budget import Budget
 from txst.serving.follower import Follower, log
-from txst.serving.guard import Guard, error_reply
+from txst.serving.guard import CLIENT_GONE, Guard, error_reply
 from txst.serving.metrics import Metrics
 from txst.serving.service import Limits, Service
 from txst.serving.source import Source
+from txst.serving.work import sees_challenger
 from txst.version import VERSION
 
 DRAIN_SECONDS = 60
-CLIENT_GONE = 499  # as nginx logs it
 # MLflow's client would retry for minutes, during which no change of the alias is seen.
 IMPATIENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
@@ -50,7 +53,7 @@ router = APIRouter(tags=["Operations"])
 async def versions(request: Request) -> dict[str, Any]:
     """The version in service, the challenger with the gate's verdict on it, and the limits."""
     state = request.app.state
-    served, rival = state.follower.listing, state.offers_challenger and state.follower.challenger_listing
+    served, rival = state.follower.listing, sees_challenger(request) and state.follower.challenger_listing
     return {
         "model": state.name,
         "champion": {"version": state.follower.champion.version, "withdrawn": served.withdrawn},
@@ -72,21 +75,29 @@ async def prometheus(request: Request) -> Response:
     return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
+class _OneLine(logging.Formatter):
+    """A message may quote a name or a reason that somebody typed."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
 def create_app(
-    follower: Follower, metrics: Metrics, limits: Limits, name: str, token: str | None, *, offers_challenger: bool
+    follower: Follower, metrics: Metrics, limits: Limits, name: str, access: Access, *, offers_challenger: bool
 ) -> FastAPI:
     # The dependency only gives the docs their field for a token. `Guard` checks it, before any body is read.
-    bearer = [Depends(HTTPBearer(auto_error=False))] if token else []
+    bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     app = FastAPIOffline(title="txst", version=VERSION, redoc_url=None, dependencies=bearer, static_url="/docs-files")
     state = app.state
     state.follower, state.metrics, state.limits, state.name = follower, metrics, limits, name
     state.workers, state.offers_challenger = ThreadPoolExecutor(limits.workers), offers_challenger
+    state.pixels = Budget(limits.max_pixels, limits.queue)
     follower.champion.service.add_routes(app)
     for own in (router, invocations.router, open_inference.router):
         app.include_router(own)
     for kind in (UserError, HTTPException, RequestValidationError, Cancelled, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _explained)
-    app.add_middleware(Guard, limits=limits, token=token, metrics=metrics)
+    app.add_middleware(Guard, limits=limits, access=access, metrics=metrics)
     return app
 
 
@@ -97,7 +108,7 @@ def serve(
     limits: Limits,
     *,
     name: str | None,
-    token: str | None,
+    access: Access,
     poll_seconds: float,
     offers_challenger: bool,
 ) -> None:
@@ -105,11 +116,16 @@ def serve(
     for variable, value in (IMPATIENT | FEW_KERNELS).items():
         os.environ.setdefault(variable, value)
     log.addHandler(handler := logging.StreamHandler())
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     log.setLevel(logging.INFO)
     log.propagate = False
     faulthandler.enable()  # a crash in the engine would else leave nothing in the log
     listener, source, metrics, kinds = _bound(*address), Source(uri), Metrics(), set()
+    if access.is_private and not is_loopback(listener.getsockname()[0]):
+        raise UserError(
+            f"Other machines can reach {address[0]}, so the server needs a token: set TXST_SERVE_TOKEN. "
+            "If something before it already checks who calls, add --no-token."
+        )
 
     def start(folder: Path, version: int | None) -> Service:
         kinds.add(kind := service_for(folder))
@@ -119,7 +135,7 @@ def serve(
         return kind(folder, version, limits)
 
     follower = Follower(source, start, metrics)
-    app = create_app(follower, metrics, limits, name or source.name, token, offers_challenger=offers_challenger)
+    app = create_app(follower, metrics, limits, name or source.name, access, offers_challenger=offers_challenger)
     gc.set_threshold(2000)  # a refused request's pictures can be in a cycle with its exception
     threading.Thread(target=follower.follow, args=(poll_seconds, stopped := threading.Event()), daemon=True).start()
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises it again once it has drained

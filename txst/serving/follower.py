@@ -40,10 +40,18 @@ class Follower:
         self._replaced: list[weakref.ref[Service]] = []
         self._is_registry_up = True
         self.listing, self.challenger_listing = source.look_up()
+        if self.listing.refusal:
+            raise UserError(self.listing.refusal)
+        self._refused: str | None = None  # the last refusal that was logged
         self.champion = self._load(self.listing)
         self.champion.service.scale_up()
         release_freed_memory()
         self._publish()
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the loaded version may no longer be served, if so."""
+        return self.listing.refusal and f"Version {self.listing.number} is withdrawn, and no other has taken its place."
 
     def challenger(self) -> Loaded:
         """It is loaded when someone first asks for it."""
@@ -64,6 +72,7 @@ class Follower:
     def poll(self) -> None:
         try:
             wanted, self.challenger_listing = self.source.look_up()
+            loaded = wanted if wanted.files == self.listing.files else self.source.look_up_again(self.listing)
         except Exception as error:  # whatever is wrong, the loaded version serves on
             if self._is_registry_up:
                 log.warning("Version %s serves on. %s", self.champion.version, without_credentials(str(error)))
@@ -73,10 +82,16 @@ class Follower:
                 log.info("The registry answers again.")
                 self._failures.clear()
             self._is_registry_up = True
+            self._note(loaded)
             self._move_to(wanted)
             self._metrics.behind.set(wanted.files != self.champion.files)
         self._publish()
         self._free_replaced()
+
+    def _note(self, loaded: Listing) -> None:
+        if loaded.withdrawn and not self.listing.withdrawn:
+            self._warn(self.champion.service, StoredModel(Path(), loaded.number, loaded.withdrawn))
+        self.listing = loaded
 
     def _move_to(self, wanted: Listing) -> None:
         waiting, rival = self._challenger, self.challenger_listing
@@ -84,17 +99,17 @@ class Follower:
             self._challenger = None
             self._replaced.append(weakref.ref(waiting.service))
         waiting = waiting if waiting and waiting.files == wanted.files else None
-        if wanted.files != self.champion.files:
+        if wanted.refusal and wanted.refusal != self._refused:
+            log.error("%s", wanted.refusal)
+        self._refused = wanted.refusal
+        if wanted.files != self.champion.files and not wanted.refusal:
             self._free_replaced()
             if not (loaded := waiting or self._try(wanted)):
                 return
             loaded.service.scale_up()
             log.info("Serving version %s in place of %s.", loaded.version, self.champion.version)
             self._replaced.append(weakref.ref(self.champion.service))
-            self.champion = loaded
-        elif wanted.withdrawn and not self.listing.withdrawn:
-            self._warn(self.champion.service, StoredModel(Path(), wanted.number, wanted.withdrawn))
-        self.listing = wanted
+            self.champion, self.listing = loaded, wanted
 
     def _try(self, listing: Listing) -> Loaded | None:
         failed, pause = self._failures.get(listing.files, (0, 0))

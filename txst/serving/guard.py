@@ -1,19 +1,20 @@
-"""What every request passes before a route reads it: the token, the limit on bytes, and the queue's length."""
+"""What every request passes before a route reads it: who it is from, its size, and the room that the server has."""
 
-import asyncio
-import secrets
 import time
 
 from fastapi import HTTPException
-from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from txst.serving.access import Access
+from txst.serving.budget import Budget
 from txst.serving.metrics import Metrics
 from txst.serving.service import Limits
+from txst.serving.uploads import Uploads
 
 GUARDED = ("/v1/", "/v2/models/", "/invocations")  # the page, the docs, the metrics and the probes need no token
-UPLOAD_SECONDS = 120  # so that stalled clients cannot keep the queue full
+CLIENT_GONE = 499  # as nginx logs it
 
 
 def error_reply(path: str, status: int, message: str) -> JSONResponse:
@@ -25,17 +26,16 @@ def error_reply(path: str, status: int, message: str) -> JSONResponse:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, limits: Limits, token: str | None, metrics: Metrics) -> None:
-        self.app, self.limits, self.token, self.metrics, self.admitted = app, limits, token, metrics, 0
-        self.too_large = f"The request is over the limit of {limits.max_bytes / 1e6:g} MB."
+    def __init__(self, app: ASGIApp, limits: Limits, access: Access, metrics: Metrics) -> None:
+        self.app, self.limits, self.access, self.metrics, self.admitted = app, limits, access, metrics, 0
+        self.uploads, self.bytes = Uploads(limits), Budget(limits.max_bytes, limits.queue)
         metrics.queue.set_function(lambda: self.admitted)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].startswith(GUARDED) or scope["path"].endswith("/ready"):
+        if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status = time.monotonic(), 500
-        state = scope.setdefault("state", {})
-        is_work = scope["method"] == "POST" or scope["path"].endswith("/thumbnail")
+        started, status, state = time.monotonic(), 500, scope.setdefault("state", {})
+        is_guarded = scope["path"].startswith(GUARDED) and not scope["path"].endswith("/ready")
 
         async def sending(message: Message) -> None:
             nonlocal status
@@ -45,44 +45,35 @@ class Guard:
             await send(message)
 
         try:
-            if refusal := self._refusal(Headers(scope=scope), is_work):
-                return await error_reply(scope["path"], *refusal)(scope, receive, sending)
-            self.admitted += is_work
-            try:
-                await self.app(scope, self._limited(receive, started), sending)
-            finally:
-                self.admitted -= is_work
+            request = Request(scope, receive)
+            self.access.require_own_name(request.headers)
+            await (self._admit(request, sending) if is_guarded else self.app(scope, receive, send))
+        except HTTPException as error:
+            await error_reply(scope["path"], error.status_code, error.detail)(scope, receive, sending)
+        except ClientDisconnect:
+            status = CLIENT_GONE
         finally:
-            labels = getattr(scope.get("route"), "path", "refused"), state.get("version", "none")
-            self.metrics.requests.labels(*labels, status).inc()
-            self.metrics.seconds.labels(*labels).observe(time.monotonic() - started)
+            if is_guarded:
+                labels = getattr(scope.get("route"), "path", "refused"), state.get("version", "none")
+                self.metrics.requests.labels(*labels, status).inc()
+                self.metrics.seconds.labels(*labels).observe(time.monotonic() - started)
 
-    def _refusal(self, headers: Headers, is_work: bool) -> tuple[int, str] | None:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if self.token and not (
-            scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), self.token.encode())
-        ):
-            return 401, "This server needs its token, in the header `Authorization: Bearer TOKEN`."
-        if int(headers.get("content-length", 0)) > self.limits.max_bytes:
-            return 413, self.too_large
-        if is_work and self.admitted >= self.limits.queue:
-            return 429, f"The server has {self.limits.queue} requests already. Try again in a moment."
-        return None
-
-    def _limited(self, receive: Receive, started: float) -> Receive:
-        """A chunked body states no length."""
-        count, is_whole = 0, False
-
-        async def receiving() -> Message:
-            nonlocal count, is_whole
+    async def _admit(self, request: Request, send: Send) -> None:
+        scope = request.scope
+        self.access.require_caller(request.headers)
+        request.state.is_approver = self.access.is_approver(request.headers)
+        if scope["method"] != "POST" and not scope["path"].endswith("/thumbnail"):
+            return await self.app(scope, request.receive, send)
+        self._require_room()  # so that a client does not upload in vain
+        async with self.uploads.received(request) as upload:
+            self._require_room()
+            self.admitted += 1
             try:
-                async with asyncio.timeout(None if is_whole else started + UPLOAD_SECONDS - time.monotonic()):
-                    message = await receive()
-            except TimeoutError:
-                raise HTTPException(408, f"The upload took over {UPLOAD_SECONDS} seconds.") from None
-            count, is_whole = count + len(message.get("body", b"")), not message.get("more_body")
-            if count > self.limits.max_bytes:
-                raise HTTPException(413, self.too_large)
-            return message
+                async with self.bytes.taking(upload.size):
+                    await self.app(scope, upload.replayed(request.receive), send)
+            finally:
+                self.admitted -= 1
 
-        return receiving
+    def _require_room(self) -> None:
+        if self.admitted >= self.limits.queue:
+            raise HTTPException(429, f"The server has {self.limits.queue} requests already. Try again in a moment.")

@@ -5,13 +5,16 @@ import csv
 import io
 import json
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse
+from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
 from txst.rows import Row
+from txst.serving.uploads import MAX_VALUES
 from txst.serving.work import answered_rows, version_for
 
 FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
@@ -27,7 +30,7 @@ async def invocations(request: Request) -> JSONResponse:
         raise HTTPException(415, "This route takes application/json or text/csv. For a file, see /docs.")
     body, read = await request.body(), _json_rows if kind == "application/json" else _csv_rows
     rows = await answered_rows(request, await version_for(request), lambda: read(body))
-    return JSONResponse({"predictions": [{name: as_json(value) for name, value in row.items()} for row in rows]})
+    return await run_in_threadpool(_reply, rows)
 
 
 def as_json(value: object) -> object:
@@ -39,6 +42,10 @@ def rows_of_columns(columns: Mapping[str, Any]) -> list[Row]:
     if len({len(values) for values in lists.values()}) > 1:
         raise UserError("Every column must have the same number of values.")
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
+
+
+def _reply(rows: list[Row]) -> JSONResponse:
+    return JSONResponse({"predictions": [{name: as_json(value) for name, value in row.items()} for row in rows]})
 
 
 def _json_rows(body: bytes) -> list[Row]:
@@ -56,7 +63,7 @@ def _json_rows(body: bytes) -> list[Row]:
 def _csv_rows(body: bytes) -> list[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), len(body)))
     try:
-        rows = csv.DictReader(io.StringIO(body.decode("utf-8-sig"), newline=""))
+        rows = islice(csv.DictReader(io.TextIOWrapper(io.BytesIO(body), "utf-8-sig", newline="")), MAX_VALUES)
         return [{name: value or None for name, value in row.items() if name} for row in rows]
     except (ValueError, csv.Error) as error:
         raise UserError(f"The body is not CSV in UTF-8: {error}") from error

@@ -6,21 +6,24 @@ Each input and output is one column, of shape [rows].
 import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import islice
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from starlette.concurrency import run_in_threadpool
 
-from txst.errors import UserError
+from txst.errors import TooLarge, UserError
 from txst.rows import Row, faults_of
 from txst.serving.follower import Loaded
 from txst.serving.invocations import as_json, rows_of_columns
+from txst.serving.uploads import JSON_LENGTH, MAX_VALUES, TOO_MANY_VALUES, json_length
 from txst.serving.work import answered_rows, version_for
 from txst.version import VERSION
 
-JSON_LENGTH = "Inference-Header-Content-Length"
+MAX_TENSORS = 32
 NUMBERS = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{sign.upper()}INT{8 * size}": f"<{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)
 }
@@ -48,8 +51,8 @@ class Input(Output):
 class Inference(BaseModel):
     id: str | None = None
     parameters: Parameters = Parameters()
-    inputs: list[Input]
-    outputs: list[Output] = []
+    inputs: Annotated[list[Input], Field(max_length=MAX_TENSORS)]
+    outputs: Annotated[list[Output], Field(max_length=MAX_TENSORS)] = []
 
 
 @router.get("")
@@ -90,17 +93,17 @@ async def model_metadata(request: Request, name: str, version: str = "") -> dict
 async def infer(request: Request, name: str, version: str = "") -> Response:
     """A file is BYTES: raw in a binary tensor, and base64 in JSON."""
     body, loaded = await request.body(), await _model(request, name, version)
-    length = request.headers.get(JSON_LENGTH, str(len(body)))
+    length = json_length(request.headers, len(body))
     try:
-        asked = Inference.model_validate_json(body[: int(length)] if length.isdecimal() else b"")
+        asked = await run_in_threadpool(Inference.model_validate_json, body[:length])
     except ValidationError as error:
         raise UserError(faults_of(error.errors(include_input=False))) from None
     kinds = loaded.service.outputs
     if unknown := [output.name for output in asked.outputs if output.name not in kinds]:
         raise UserError(f'There is no output "{unknown[0]}". They are: {", ".join(kinds)}.')
-    rows = await answered_rows(request, loaded, lambda: _rows(asked.inputs, body[int(length) :], loaded.service.inputs))
+    rows = await answered_rows(request, loaded, lambda: _rows(asked.inputs, body[length:], loaded.service.inputs))
     head = {"model_name": name, "model_version": str(loaded.version or 0), "id": asked.id or ""}
-    return _reply(head, asked, rows, kinds)
+    return await run_in_threadpool(_reply, head, asked, rows, kinds)
 
 
 async def _model(request: Request, name: str, version: str) -> Loaded:
@@ -123,14 +126,22 @@ def _rows(inputs: Sequence[Input], binary: bytes, kinds: Mapping[str, str]) -> l
         if (size := tensor.parameters.binary_data_size) is not None:
             raw, start = binary[start : start + size], start + size
             try:
-                is_bytes = tensor.datatype == "BYTES"
-                values = list(_strings(raw)) if is_bytes else np.frombuffer(raw, NUMBERS[tensor.datatype]).tolist()
+                values = _decoded(raw, tensor.datatype)
             except (KeyError, ValueError, struct.error) as error:
                 raise UserError(f"The binary data of {tensor.name} is not {tensor.datatype}.") from error
+        if len(values) > MAX_VALUES:
+            raise TooLarge(TOO_MANY_VALUES)
         if len(values) != math.prod(tensor.shape[:8]):
             raise UserError(f"{tensor.name} has {len(values)} values, which is not its shape.")
         columns[tensor.name] = values
     return rows_of_columns(columns)
+
+
+def _decoded(raw: bytes, datatype: str) -> list[Any]:
+    """It stops just past the limit on values."""
+    if datatype == "BYTES":
+        return list(islice(_strings(raw), MAX_VALUES + 1))
+    return np.frombuffer(raw, NUMBERS[datatype])[: MAX_VALUES + 1].tolist()
 
 
 def _strings(raw: bytes) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ Role = Literal["champion", "challenger"]
 class Limits:
     max_bytes: int  # of a request's body
     max_pixels: int  # of all its pictures
-    queue: int  # requests that are being read, are waiting or are being worked on
+    queue: int  # requests that have arrived whole, and are waiting or being worked on
     workers: int
 
 
@@ -43,6 +43,11 @@ class Service(ABC):
     @abstractmethod
     def check(rows: Sequence[Row], limits: Limits) -> Any:
         """Quickly refuses bad rows. Returns what `answer` takes."""
+
+    @staticmethod
+    def pixels(checked: Any) -> int:
+        """How many answering will hold in memory."""
+        return 0
 
     @abstractmethod
     def answer(self, checked: Any) -> list[Row]: ...

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,7 @@ from typing import Any
 
 from txst.errors import UserError
 from txst.ops import checksums
-from txst.ops.mlflow import locating
+from txst.ops.mlflow import locating, servable
 from txst.ops.mlflow.lineage import lineage_in
 
 CHALLENGER = "challenger"
@@ -27,6 +27,7 @@ class Listing:
     withdrawn: str | None = None
     deleted: str | None = None
     verdict: dict[str, Any] | None = None
+    refusal: str | None = None  # why it may not be served, if an alias led to it
 
 
 class Source:
@@ -48,9 +49,25 @@ class Source:
             if not (number := str(aliases.get(self.alias, "") if self.alias else self._number)):
                 raise UserError(f'The model "{self.name}" has no alias "{self.alias}". `txst run` makes a champion.')
             rival = str(aliases.get(CHALLENGER, number))
-            served = _listing(client.get_model_version(self.name, number))
-            challenger = _listing(client.get_model_version(self.name, rival)) if rival != number else None
+            served = self._listing(client, number)
+            challenger = self._listing(client, rival) if rival != number else None
         return served, None if challenger and (challenger.withdrawn or challenger.deleted) else challenger
+
+    def look_up_again(self, listing: Listing) -> Listing:
+        """What the registry says now of a version that the alias has left."""
+        with locating.asking_mlflow(self.uri) as mlflow:
+            try:
+                return self._listing(mlflow.MlflowClient(self._tracking_uri, self._tracking_uri), str(listing.number))
+            except mlflow.MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                return listing  # it was deleted in MLflow, which must not keep the server from moving on
+
+    def _listing(self, client: Any, number: str) -> Listing:
+        version = client.get_model_version(self.name, number)
+        why = servable.refusal(client, version) if self.alias else None
+        refusal = why and servable.explained(self.uri, self.name, number, why)
+        return replace(_listing(servable.original_of(client, version)), number=int(number), refusal=refusal)
 
     @contextmanager
     def fetched(self, listing: Listing) -> Iterator[locating.StoredModel]:

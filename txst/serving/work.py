@@ -16,17 +16,24 @@ from txst.serving.service import Role
 Result = TypeVar("Result")
 
 
+def sees_challenger(request: Request) -> bool:
+    return request.app.state.offers_challenger and request.state.is_approver
+
+
 async def version_for(request: Request, role: Role = "champion") -> Loaded:
     state = request.app.state
     follower: Follower = state.follower
-    if role == "challenger" and not state.offers_challenger:
-        raise HTTPException(403, "This server does not offer the challenger.")
+    if role == "challenger" and not sees_challenger(request):
+        offered = " without its approver's token" if state.offers_challenger else ""
+        raise HTTPException(403, f"This server does not offer the challenger{offered}.")
+    if role == "champion" and follower.refusal:
+        raise HTTPException(503, follower.refusal)
     loaded = follower.champion if role == "champion" else await run_in_threadpool(follower.challenger)
     request.state.version = loaded.version or 0
     return loaded
 
 
-async def worked(request: Request, work: Callable[[], Result]) -> Result:
+async def worked(request: Request, work: Callable[[], Result], pixels: int = 0) -> Result:
     """Raises Cancelled if the client goes. The request keeps its place in the queue until the thread has stopped."""
     gone = threading.Event()
 
@@ -42,7 +49,8 @@ async def worked(request: Request, work: Callable[[], Result]) -> Result:
 
     watcher = asyncio.create_task(watch())
     try:
-        return await asyncio.get_running_loop().run_in_executor(request.app.state.workers, run)
+        async with request.app.state.pixels.taking(pixels):
+            return await asyncio.get_running_loop().run_in_executor(request.app.state.workers, run)
     finally:
         gone.set()
         watcher.cancel()
@@ -52,4 +60,4 @@ async def answered_rows(request: Request, loaded: Loaded, parse: Callable[[], Se
     """The rows are checked before they wait for a worker, so a refusal is quick."""
     service = loaded.service
     checked: Any = await run_in_threadpool(lambda: service.check(parse(), request.app.state.limits))
-    return await worked(request, lambda: service.answer(checked))
+    return await worked(request, lambda: service.answer(checked), service.pixels(checked))

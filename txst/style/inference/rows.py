@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -40,7 +40,7 @@ class Job:
     """Its images are open, and only their headers have been read."""
 
     photo: Image.Image
-    styles: Sequence[str]
+    styles: Sequence[str] | Mapping[str, float]
     paintings: Sequence[tuple[Image.Image, float]]
     strength: float
     seed: int

@@ -65,6 +65,10 @@ class StyleService(Service):
     def check(given: Sequence[Row], limits: Limits) -> Sequence[rows.Job]:
         return rows.jobs_of(given, limits.max_pixels)
 
+    @staticmethod
+    def pixels(checked: Sequence[rows.Job]) -> int:
+        return round(sum(job.pixels for job in checked))
+
     def answer(self, checked: Sequence[rows.Job]) -> list[Row]:
         return rows.painted_rows(self.stylizer, checked)
 
@@ -91,6 +95,9 @@ async def stylize(
     request: Request,
     image: UploadFile,
     style: Annotated[list[str] | None, Form(description="TEXT or TEXT:WEIGHT. Repeat it to blend.")] = None,
+    style_weight: Annotated[
+        list[float] | None, Form(description="One for each style, whose text is then taken as it is.")
+    ] = None,
     style_image: list[UploadFile] | None = None,
     style_image_weight: Annotated[list[float] | None, Form(description="One for each style_image.")] = None,
     strength: Annotated[float, Form(ge=0, le=1)] = 1.0,
@@ -103,19 +110,23 @@ async def stylize(
     limit, files = request.app.state.limits.max_pixels, [file for file in style_image or () if file.size]
     if len(weights := style_image_weight or [1.0] * len(files)) != len(files):
         raise UserError("Give one style_image_weight for each style_image, or none.")
+    texts = [text for text in style or () if text]  # a form sends its empty fields too
+    if style_weight and len(style_weight) != len(texts):
+        raise UserError("Give one style_weight for each style, or none.")
+    weighted = dict.fromkeys(texts, 0.0)
+    for text, weight in zip(texts, style_weight or (), strict=False):
+        weighted[text] += weight
 
     def checked() -> rows.Job:
         photo = rows.opened(image.file.read(), "image", limit)
-        paintings = [rows.opened(file.file.read(), "style_image", limit) for file in files]
-        texts = [text for text in style or () if text]  # a form sends its empty fields too
-        return rows.within(
-            [rows.Job(photo, texts, [*zip(paintings, weights, strict=True)], strength, seed, brush)], limit
-        )[0]
+        paintings = [rows.opened(file.file.read(), f"style_image {file.filename!s:.80}", limit) for file in files]
+        prompts = weighted if style_weight else texts, [*zip(paintings, weights, strict=True)]
+        return rows.within([rows.Job(photo, *prompts, strength, seed, brush)], limit)[0]
 
     job, stylizer = await run_in_threadpool(checked), (await _service(request, role)).stylizer
     is_lossless = job.photo.format in ("PNG", "GIF", "BMP", "TIFF") or job.photo.has_transparency_data
     kind = format or ("webp" if job.photo.format == "WEBP" else "png" if is_lossless else "jpeg")
-    picture, remarks = await worked(request, lambda: job.paint(stylizer, kind.upper()))
+    picture, remarks = await worked(request, lambda: job.paint(stylizer, kind.upper()), StyleService.pixels([job]))
     return Response(picture, 200, {"X-Txst-Remarks": json.dumps(remarks[:3])} if remarks else {}, f"image/{kind}")
 
 

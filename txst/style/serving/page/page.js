@@ -21,7 +21,7 @@ function show(image, blob) {
 function fail(error) {
   if (error.name == "AbortError") return;
   $("login").hidden = !(error instanceof Unauthorized);
-  $("error").textContent = error.message.replace(/^image:/, `${photo?.name}:`).replace(/^style_image:/, "The painting:");
+  $("error").textContent = error.message.replace(/^image:/, `${photo?.name}:`).replace(/^style_image /, "");
 }
 
 // The picture.
@@ -32,7 +32,10 @@ function usePhoto(file) {
   $("empty").hidden = true;
   $("results").hidden = $("change").hidden = false;
   for (const image of document.querySelectorAll(".before")) {
-    image.onerror = () => image.hidden = true;  // the server reads formats that a browser does not
+    image.onerror = () => {  // the server reads formats that a browser does not, so it has the last word
+      image.hidden = true;
+      if (!blend.length) $("status").textContent = `This browser cannot show ${file.name}. If it is a picture, choose a style to paint it.`;
+    };
     show(image, file);
   }
   clearResults();
@@ -48,8 +51,8 @@ function formFor(role) {
   const form = new FormData(), fields = {image: photo, strength: $("strength").value, seed, role};
   for (const [name, value] of Object.entries(fields)) form.append(name, value);
   for (const {text, file, weight} of blend) {
-    form.append(file ? "style_image" : "style", file ?? (blend.length > 1 ? `${text}:${weight}` : text));
-    if (file) form.append("style_image_weight", weight);
+    form.append(file ? "style_image" : "style", file ?? text);
+    form.append(file ? "style_image_weight" : "style_weight", weight);
   }
   return form;
 }
@@ -63,6 +66,8 @@ async function paintWith(role, signal) {
   const name = `${photo.name.replace(/\.\w+$/, "")}-v${version}.${blob.type.replace("image/", "").replace("jpeg", "jpg")}`;
   Object.assign(link, {href: after.src, download: name, hidden: false});
   $("wipe-row").hidden = $("again").hidden = false;
+  $("wipe").value = 0;
+  $("wipe").oninput();
   return JSON.parse(reply.headers.get("X-Txst-Remarks") ?? "[]");
 }
 
@@ -76,9 +81,13 @@ async function paint() {
     $("status").textContent = photo ? "Now type a style, or pick one." : blend.length ? "Now choose a photo." : "";
     return;
   }
-  const bytes = [photo, ...blend.map(part => part.file)].reduce((sum, file) => sum + (file?.size ?? 0), 0);
-  if (server && bytes > server.limits.max_bytes)
-    return fail(new Error(`The files are over the limit of ${server.limits.max_bytes / 1e6} MB.`));
+  const files = [photo, ...blend.flatMap(part => part.file ?? [])], bytes = files.reduce((sum, file) => sum + file.size, 0);
+  if (server && bytes > server.limits.max_bytes) {
+    clearResults();
+    $("status").textContent = "";
+    const largest = files.reduce((one, other) => other.size > one.size ? other : one);
+    return fail(new Error(`With ${largest.name}, the files are over the limit of ${server.limits.max_bytes / 1e6} MB.`));
+  }
   $("progress").hidden = false;
   $("status").textContent = "Painting…";
   const outcomes = await Promise.allSettled(roles.map(role => paintWith(role, mine.signal)));
@@ -116,6 +125,10 @@ function blendRow(part) {
 function showShares() {
   const total = blend.reduce((sum, part) => sum + part.weight, 0);
   $("blend").querySelectorAll("output").forEach((share, place) => share.value = `${Math.round(100 * blend[place].weight / total)}%`);
+}
+
+function addPaintings(files) {
+  changeBlend(() => blend.push(...[...files].map(file => ({file, weight: 5}))));
 }
 
 function toggle(text) {
@@ -177,14 +190,14 @@ async function refresh() {
   server = now;
   $("login").hidden = true;
   const {version, withdrawn} = now.champion;
-  $("serving").textContent = (version ? `Version ${version} is in service` : "") + (withdrawn ? `, and is withdrawn: ${withdrawn}` : "");
+  $("serving").textContent = (version ? `Version ${version} is ` : "") + (withdrawn ? `withdrawn: ${withdrawn}` : version ? "in service" : "");
   showChallenger();
 }
 
 $("choose").onclick = $("change").onclick = () => $("photo").click();
 $("add-painting").onclick = () => $("painting").click();
 $("photo").onchange = ({target}) => { usePhoto(target.files[0]); target.value = ""; $("change").focus() };
-$("painting").onchange = ({target}) => { changeBlend(() => blend.push(...[...target.files].map(file => ({file, weight: 5})))); target.value = "" };
+$("painting").onchange = ({target}) => { addPaintings(target.files); target.value = "" };
 $("sample").onclick = () => request("page/sample.jpg").then(reply => reply.blob())
   .then(blob => { usePhoto(new File([blob], "sample.jpg", {type: blob.type})); $("change").focus() }, fail);
 $("prompt-form").onsubmit = event => {
@@ -205,7 +218,11 @@ $("login").onsubmit = event => {
 };
 window.ondragover = event => { event.preventDefault(); document.body.classList.add("dragging") };
 window.ondragleave = () => document.body.classList.remove("dragging");
-window.ondrop = event => { event.preventDefault(); window.ondragleave(); usePhoto(event.dataTransfer.files[0]) };
+window.ondrop = event => {
+  event.preventDefault();
+  window.ondragleave();
+  event.target == $("add-painting") ? addPaintings(event.dataTransfer.files) : usePhoto(event.dataTransfer.files[0]);
+};
 document.onpaste = event => usePhoto(event.clipboardData.files[0]);
 
 refresh().catch(fail);
