@@ -148,6 +148,7 @@ gate:
   min_brushwork: 0.15 # as min_deception, with colour taken away; null turns it off
   min_prompt_effect: 0.1 # how much more often a style is recognised when it is asked for than when another is
   min_new_style_deception: 0.2 # for each style that the champion lacks
+  max_drop: 0.1 # the most that a measure may fall below the champion's, or below the from-scratch ancestor's
   max_style_drop: 0.2 # the most that one style may fall below the champion's
   min_judge_recall: 0.4 # a style recognised less often in real paintings is unjudged
   # The next three are for a model that takes free text; null turns one off.

@@ -6,12 +6,13 @@ A model hits each style at that style's own rate, and a photo that is hard for o
 import argparse
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from txst.ops.workspace.yaml_files import load
 from txst.style.config import Params
-from txst.style.evaluation.gate import Candidate, Judgement, decide, score_candidates
+from txst.style.evaluation.gate import Candidate, Judgement, decide, drops, score_candidates, scored_alike
 from txst.style.evaluation.sampling import Rotation, gate_plan
 
 PARAMS = load(Params, Path(__file__).resolve().parents[1] / "params.yaml")
@@ -20,6 +21,13 @@ EARLIER_VERSIONS = 3
 
 Rates = dict[str, float]
 Change = Callable[[Rates, list[str], Rotation], tuple[Rates, Rates]]  # gives the challenger's and the champion's
+
+
+class Case(NamedTuple):
+    change: Change = lambda rates, *_: (rates, rates)
+    content: float = 0.7  # the challenger's; the champion's is this default
+    unjudged: float = 0  # the share of the styles, which are those that change first
+    ancestor_lead: float | None = None  # how much more often a from-scratch ancestor hits
 
 
 def a_tenth(styles: list[str], of: int) -> list[str]:
@@ -45,16 +53,21 @@ def with_new(rate: float | None) -> Change:
     return change
 
 
-CASES: dict[str, Change] = {
-    "lost a tenth of its styles": lost,
-    "lost a tenth, of those checked last": lost_just_checked,
-    "has new styles, all at zero": with_new(0.0),
-    "is equally good": lambda rates, *_: (rates, rates),
-    "is equally good, with good new styles": with_new(None),
+CASES = {
+    "lost a tenth of its styles": Case(lost),
+    "lost a tenth, of those checked last": Case(lost_just_checked),
+    "lost a tenth, all unjudged": Case(lost, unjudged=0.5),
+    "has new styles, all at zero": Case(with_new(0.0)),
+    "has new styles, all at zero and unjudged": Case(with_new(0.0), unjudged=0.5),
+    "lost 0.15 of content, and stays over the floor": Case(content=0.55),
+    "equals the champion, and is 0.2 under its from-scratch ancestor": Case(ancestor_lead=0.2),
+    "is equally good": Case(),
+    "is equally good, with good new styles": Case(with_new(None)),
+    "is equally good, with unjudged styles and an ancestor": Case(unjudged=0.5, ancestor_lead=0),
 }
 
 
-def refusals(change: Change, count: int, trials: int, low: float = 0.4, high: float = 0.95) -> float:
+def refusals(case: Case, count: int, trials: int, low: float = 0.4, high: float = 0.95) -> float:
     """The share of trials in which the gate refuses. Each style's rate is drawn between `low` and `high`."""
     rng, styles = np.random.default_rng(count), [f"style {number}" for number in range(count)]
     last_checked: dict[str, int] = {}
@@ -64,17 +77,22 @@ def refusals(change: Change, count: int, trials: int, low: float = 0.4, high: fl
     for trial in range(trials):
         rates = dict(zip(styles, rng.uniform(low, high, count).tolist(), strict=True))
         rotation, hardness = Rotation(EARLIER_VERSIONS + 1 + trial, last_checked), rng.normal(0, 0.1, PHOTOS)
-        pair = (model(own, hardness, rng) for own in change(rates, rng.permutation(styles).tolist(), rotation))
-        challenger, champion = pair
-        scores = score_candidates(challenger, champion, rates, PHOTOS, BUDGET, rotation)
-        refused += not decide(*scores, rates, PARAMS.gate).passed
+        shuffled, lead = rng.permutation(styles).tolist(), case.ancestor_lead
+        ours, theirs = case.change({style: rate - (lead or 0) for style, rate in rates.items()}, shuffled, rotation)
+        challenger, champion = model(ours, hardness, rng, case.content), model(theirs, hardness, rng)
+        judged = set(shuffled[round(case.unjudged * count) :])
+        scores = score_candidates(challenger, champion, judged, PHOTOS, BUDGET, rotation)
+        earlier = {} if lead is None else scored_alike(model(rates, hardness, rng), scores[0].sample)
+        has_drifted = bool(drops(scores[0].sample, earlier, "the ancestor", PARAMS.gate, ()))
+        refused += has_drifted or not decide(*scores, judged, PARAMS.gate).passed
     return refused / trials
 
 
-def model(rates: Rates, hardness: np.ndarray, rng: np.random.Generator) -> Candidate:
+def model(rates: Rates, hardness: np.ndarray, rng: np.random.Generator, content: float = Case().content) -> Candidate:
     def score(style: str, items: list[int]) -> list[Judgement]:
         hits = rng.random(len(items)) < (rates[style] - hardness[items]) * (rates[style] > 0)
-        return [Judgement(style if hit else "(photo)", 0.6) for hit in hits]
+        contents = rng.normal(content + hardness[items], 0.1).tolist()
+        return [Judgement(style if hit else "(photo)", own) for hit, own in zip(hits, contents, strict=True)]
 
     return Candidate(rates, score)
 
@@ -87,8 +105,8 @@ def main() -> None:
     given = parser.parse_args()
     print("| Refused, of 100 times, a model that |", " | ".join(f"{count:,} styles" for count in given.styles), "|")
     print("|---" * (1 + len(given.styles)) + "|")
-    for name, change in CASES.items():
-        shares = (refusals(change, count, given.trials, *given.rates) for count in given.styles)
+    for name, case in CASES.items():
+        shares = (refusals(case, count, given.trials, *given.rates) for count in given.styles)
         print(f"| {name} |", " | ".join(f"{100 * share:.0f}" for share in shares), "|", flush=True)
 
 

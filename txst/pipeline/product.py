@@ -38,8 +38,13 @@ class Comparison(Protocol):
     def smoke_test(self, version: Version) -> None:
         """Raises UserError unless the version loads and gives an output."""
 
-    def decide(self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int]) -> Decision:
-        """`last_checked` has the last version that was scored on each class, for a gate that scores a sample."""
+    def decide(
+        self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int], baseline: Version | None
+    ) -> Decision:
+        """`last_checked` has the last version that was scored on each class, for a gate that scores a sample.
+
+        `baseline` is a warm start's from-scratch ancestor, unless that is the champion.
+        """
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         """The evaluation's HTML page, with the verdict added."""

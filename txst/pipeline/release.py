@@ -110,7 +110,7 @@ def _decide(product: Product, version: Version, waits: bool, experiment: str | N
 
         def compare(challenger: Version, champion: Version | None) -> Decision:
             checked = verdicts.last_checked(registry, champion) if champion else {}
-            decision = comparison.decide(challenger, champion, checked)
+            decision = comparison.decide(challenger, champion, checked, _baseline(registry, challenger, champion))
             return replace(decision, last_checked=checked | dict.fromkeys(decision.per_class, challenger.number))
 
         verdict = promotion.put_to_gate(
@@ -157,6 +157,13 @@ def _require_committed_rules(product: Product, checks: Checks) -> None:
             f"{changed.splitlines()[0]} differs from what is committed on {branch}, whose rules decide for a shared "
             "registry. Commit it there, or undo the change."
         )
+
+
+def _baseline(registry: Registry, challenger: Version, champion: Version | None) -> Version | None:
+    """A warm start is also compared with its from-scratch ancestor, so that small losses cannot add up."""
+    first = registry.ancestors(challenger)[-1:]
+    found = (version for version in registry.versions() if version.number in first and version.is_usable)
+    return next((version for version in found if not champion or version.number != champion.number), None)
 
 
 def _champion_in_good_standing(registry: Registry) -> list[Version]:

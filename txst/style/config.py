@@ -193,6 +193,7 @@ class GateRules(Gate):
     min_new_style_deception: Share
     max_style_drop: Share
     min_judge_recall: Share
+    max_drop: Share = 0.1
     # None turns a rule off, as in a workspace that lacks these keys.
     min_texture_content: Share | None = None
     min_brushwork: Share | None = None

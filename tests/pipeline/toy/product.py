@@ -79,7 +79,7 @@ class ErrorComparison:
         with tempfile.TemporaryDirectory() as folder:
             float((self.download(version, Path(folder)) / "mean.json").read_text())
 
-    def decide(self, challenger, champion, last_checked):
+    def decide(self, challenger, champion, last_checked, baseline):
         error, most = self.error(challenger), self.error(champion) if champion else self.product.params.gate.max_error
         return Decision(error <= most, [f"The error is {error:g}, and may be {most:g}."], {"error": error}, {}, [])
 

@@ -97,8 +97,18 @@ def test_new_missing_and_unjudged_styles(rng):
     passed = "The new style new scores 1.00 in deception (the floor is 0.2)."
     assert passed in verdict(model(old | {"new": 1}, rng), model(old, rng)).reasons
     assert "It lacks new" in verdict(model(old, rng), model(old | {"new": 1}, rng)).reasons[0]
-    decision = verdict(model(old | {"new": 0}, rng), model(old, rng), judged=set(old))
-    assert (decision.passed, decision.unjudged) == (True, ["new"])
+    decision = verdict(model(old | {"new": 0, "newer": 0.15}, rng), model(old, rng), judged=set(old))
+    assert (decision.passed, decision.unjudged) == (True, ["new", "newer"])
+    assert "No picture in the new" in verdict(model(old | {"new": 0}, rng), model(old, rng), set(old)).reasons[0]
+    assert "It lacks new" in verdict(model(old, rng), model(old | {"new": 1}, rng), set(old)).reasons[0]
+
+
+def test_a_large_loss_of_content_is_refused_above_the_floor(rng):
+    rates = dict.fromkeys(names(8), 1.0)
+    assert verdict(model(rates, rng, content=0.41), model(rates, rng, content=0.9)).reasons[0] == (
+        "Content fell from 0.90 for the champion to 0.41, more than gate.max_drop (0.1)."
+    )
+    assert verdict(model(rates, rng, content=0.85), model(rates, rng, content=0.9)).passed
 
 
 def test_a_good_first_model_with_a_long_tail_is_promoted(rng):

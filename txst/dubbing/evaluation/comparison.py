@@ -72,7 +72,11 @@ class Comparison:
         self._translate(version, [parse_line("Good morning.")])
 
     def decide(
-        self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int] | None = None
+        self,
+        challenger: Version,
+        champion: Version | None,
+        last_checked: Mapping[str, int] | None = None,
+        baseline: Version | None = None,
     ) -> Decision:
         held_out = read_lines(self.build / "corpus" / "manifest.parquet", "test")
         lines = rotating_sample(held_out, self.params.gate.max_lines, challenger.number)

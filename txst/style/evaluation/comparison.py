@@ -66,7 +66,11 @@ class Comparison:
                 raise UserError("its prompts' embeddings are not numbers")
 
     def decide(
-        self, challenger: Version, champion: Version | None, last_checked: Mapping[str, int] | None = None
+        self,
+        challenger: Version,
+        champion: Version | None,
+        last_checked: Mapping[str, int] | None = None,
+        baseline: Version | None = None,
     ) -> gate.Decision:
         ours = self.evaluator.candidate(self.load(challenger))
         if not ours.styles:
@@ -83,7 +87,11 @@ class Comparison:
         prompts = self._prompt_scores(challenger, prompt_gate.floors(self.params.gate))
         rival = self._prompt_scores(champion, prompts.sets) if champion else None
         decision = prompt_gate.decide(styles, prompts, rival, self.params.gate)
-        decision = self._with_dropped_styles(decision, challenger, champion) if champion else decision
+        decision = _with_faults(decision, self._dropped_styles(champion) if champion else [])
+        if baseline:
+            earlier = gate.scored_alike(self.evaluator.candidate(self.load(baseline)), scores[0].sample)
+            title = f"its from-scratch ancestor, version {baseline.number},"
+            decision = _with_faults(decision, gate.drops(scores[0].sample, earlier, title, self.params.gate, textures))
         checked = f"Checked {len(decision.per_class):,} of its {len(ours.styles):,} styles, with {photos} photos."
         return replace(decision, reasons=[*decision.reasons, checked])
 
@@ -122,15 +130,12 @@ class Comparison:
         rows = [(title, cell(photo), row(model, photo)) for photo in photos for title, model in models.items()]
         return render("style/templates/side_by_side.html", styles=styles, rows=rows)
 
-    def _with_dropped_styles(self, decision: gate.Decision, challenger: Version, champion: Version) -> gate.Decision:
+    def _dropped_styles(self, champion: Version) -> list[str]:
         """The challenger's judge does not know the styles that only the champion's data has."""
         known = {fold(name) for style in self.evaluator.judge.card.styles for name in (style.name, *style.aliases)}
-        if not (dropped := some([style.name for style in self.load(champion).info.styles if style.key not in known])):
-            return decision
-        if challenger.original_number > champion.original_number:
-            return replace(decision, reasons=[*decision.reasons, f"Its data no longer has {dropped}."])
-        fault = f"It lacks {dropped}, which the champion paints."
-        return replace(decision, passed=False, reasons=[fault, *([] if decision.passed else decision.reasons)])
+        dropped = some([style.name for style in self.load(champion).info.styles if style.key not in known])
+        fault = f"It lacks {dropped}, which the champion paints. To drop a style, use `txst data remove STYLE`."
+        return [fault] if dropped else []
 
     def _prompt_scores(self, version: Version, kinds: Iterable[Kind]) -> prompt_gate.PromptScores:
         """A model that takes no free text maps a painting to its trained styles, so neither set applies to it."""
@@ -156,6 +161,12 @@ class Comparison:
             columns = [(ours.prompts.titles[place], before[place], after[place]) for place in places]
             tables.append({"key": KEYS[kind], "caption": CAPTIONS[kind], "columns": columns, "rows": rows})
         return tables
+
+
+def _with_faults(decision: gate.Decision, faults: list[str]) -> gate.Decision:
+    if not faults:
+        return decision
+    return replace(decision, passed=False, reasons=[*faults, *([] if decision.passed else decision.reasons)])
 
 
 @contextmanager

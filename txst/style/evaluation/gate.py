@@ -55,8 +55,8 @@ def score_candidates(
     budget: int,
     rotation: Rotation = FIRST_ROTATION,
 ) -> tuple[GateScores, GateScores | None]:
-    """Score both on the same items. With no style judged, all are scored so that the floors still apply."""
-    styles = [style for style in challenger.styles if style in judged] or list(challenger.styles)
+    """Score both on the same items. An unjudged style has no floor, but it can still fall below the champion's."""
+    styles = list(challenger.styles) if champion else _with_floors(challenger.styles, judged)
     new = {style for style in styles if champion and style not in champion.styles}
     plan = gate_plan(styles, new, items, budget, rotation)
     ours = GateScores(challenger.styles, _judgements(challenger, plan))
@@ -81,7 +81,8 @@ def decide(
     rules: GateRules,
     textures: Collection[str] = (),
 ) -> Decision:
-    scores, settings = measures(challenger.sample, rules, textures), floor_settings(rules)
+    floored = {style: challenger.sample[style] for style in _with_floors(challenger.sample, judged)}
+    scores, settings = measures(floored, rules, textures), floor_settings(rules)
     floors = {name: getattr(rules, setting) for name, setting in settings.items() if name in scores}
     faults = [
         f"{name.replace('_', ' ').capitalize()} is {scores[name]:.2f}, below gate.{settings[name]} ({floor:g})."
@@ -94,15 +95,13 @@ def decide(
     if champion is not None:
         for style in champion.sample:
             per_class[style]["champion"] = _mean(champion.hits(style))
-        scored = [style for style in challenger.sample if style in judged]
-        shared = [style for style in scored if style in champion.sample]
-        faults += [
-            f"It lacks {s}, which the champion paints."
-            for s in champion.styles
-            if s in judged and s not in challenger.styles
-        ]
-        new = [style for style in scored if style not in shared]
+        shared = [style for style in challenger.sample if style in champion.sample]
+        faults += [f"It lacks {s}, which the champion paints." for s in champion.styles if s not in challenger.styles]
+        added = [style for style in challenger.sample if style not in champion.sample]
+        new = [style for style in added if style in judged]
         faults += _weak_new_styles(challenger, new, rules)
+        faults += _never_recognised(challenger, [style for style in added if style not in judged])
+        faults += drops(challenger.sample, champion.sample, "the champion", rules, textures)
         merits += [
             f"The new style {style} scores {per_class[style]['challenger']:.2f} in deception "
             f"(the floor is {rules.min_new_style_deception:g})."
@@ -123,11 +122,63 @@ def decide(
                     _surely_worse(challenger, champion, style, risk / len(shared))
                     or _surely_lost(challenger, champion, style, 2 * risk / len(shared))
                 ):
-                    faults.append(f"{style} fell from {theirs:.2f} to {ours:.2f}, more than gate.max_style_drop.")
+                    faults.append(
+                        f"{style} fell from {theirs:.2f} to {ours:.2f}, "
+                        f"more than gate.max_style_drop ({rules.max_style_drop:g})."
+                    )
     if len(faults) > LISTED:
         faults[LISTED:] = [f"And {len(faults) - LISTED} more."]
     unjudged = [style for style in challenger.styles if style not in judged]
     return Decision(not faults, faults or merits, scores, per_class, unjudged)
+
+
+def drops(ours: Judgements, theirs: Judgements, rival: str, rules: GateRules, textures: Collection[str]) -> list[str]:
+    """A line for each measure that is surely lower than the rival's, and by more than `max_drop`."""
+    pairs: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for style in (style for style in ours if style in theirs):
+        for item, judgement in ours[style].items():
+            before, after = (_scores_of(own, style, style in textures) for own in (theirs[style][item], judgement))
+            for name in after:
+                pairs[name][item].append((before[name], after[name]))
+    faults = []
+    for name, by_item in pairs.items():
+        old, new = np.mean([pair for own in by_item.values() for pair in own], axis=0)
+        changes = [[second - first for first, second in own] for own in by_item.values()]
+        if old - new > rules.max_drop and paired_change(changes, (1 - rules.confidence) / (2 * len(pairs)))[1] < 0:
+            faults.append(
+                f"{name.replace('_', ' ').capitalize()} fell from {old:.2f} for {rival} to {new:.2f}, "
+                f"more than gate.max_drop ({rules.max_drop:g})."
+            )
+    return faults
+
+
+def scored_alike(candidate: Candidate, other: Judgements) -> Judgements:
+    """On the styles and items of `other`."""
+    return _judgements(candidate, {style: list(judgements) for style, judgements in other.items()})
+
+
+def _scores_of(judgement: Judgement, style: str, is_texture: bool) -> dict[str, float]:
+    scores = {
+        "deception": float(judgement.answer == style),
+        "texture_content" if is_texture else "content": judgement.content,
+    }
+    if judgement.answer_in_grey is not None:
+        scores["brushwork"] = float(judgement.answer_in_grey == style)
+    return scores | {f"large_{name}": scores[name] for name in ON_LARGE_PHOTOS if judgement.is_large and name in scores}
+
+
+def _with_floors(styles: Collection[str], judged: Collection[str]) -> list[str]:
+    """With no style judged, the floors apply to all."""
+    return [style for style in styles if style in judged] or list(styles)
+
+
+def _never_recognised(challenger: GateScores, unjudged: Sequence[str]) -> list[str]:
+    if not unjudged or any(hit for style in unjudged for hit in challenger.hits(style).values()):
+        return []
+    return [
+        f"No picture in the new {', '.join(unjudged[:LISTED])} is recognised, and the judge misses most real works "
+        "too. Add more paintings, or look at the pictures and force it."
+    ]
 
 
 def _judgements(candidate: Candidate, plan: Plan) -> Judgements:

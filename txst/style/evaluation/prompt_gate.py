@@ -56,7 +56,7 @@ def decide(styles: Decision, challenger: PromptScores, champion: PromptScores | 
         needed = ours.chance + floor * (1 - ours.chance) if floor else 0.0
         (faults if round(share - needed, 9) < 0 else merits).append(
             f"Of its pictures from {CAPTIONS[kind]}, {share:.2f} are recognised; chance is {ours.chance:.2f}, "
-            f"and gate.min_{kind}_recognition asks for {needed:.2f}, which is {floor:g} of the way to 1."
+            f"and gate.min_{kind}_recognition ({floor:g}) asks for {needed:.2f}."
         )
         if rules.min_unseen_content is not None and content < rules.min_unseen_content:
             faults.append(
@@ -64,6 +64,13 @@ def decide(styles: Decision, challenger: PromptScores, champion: PromptScores | 
                 f"below gate.min_unseen_content ({rules.min_unseen_content:g})."
             )
         if champion and (theirs := champion.sets.get(kind)) is not None:
+            changes = (ours.content - theirs.content).tolist()
+            change, at_best = paired_change(changes, (1 - rules.confidence) / len(CAPTIONS))
+            if -change > rules.max_drop and at_best < 0:
+                faults.append(
+                    f"Content under {CAPTIONS[kind]} fell from {content - change:.2f} for the champion to "
+                    f"{content:.2f}, more than gate.max_drop ({rules.max_drop:g})."
+                )
             before = float(theirs.recognised.mean())
             scores[f"{kind}_change"] = share - before
             fell = _surely_worse(ours, theirs, (1 - rules.confidence) / len(CAPTIONS))
