@@ -6,16 +6,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support import params
+from tests.support import params, write_pictures
 from txst.errors import UserError
+from txst.ingest.corrections import CORRECTIONS_FILE, Correction, Corrections
+from txst.ingest.transfer import ImportRequest
+from txst.ops.dvc.transaction import changing_data
+from txst.ops.dvc.versioning import data_hash
+from txst.ops.mlflow import locating
 from txst.ops.mlflow.history import ChampionHistory
 from txst.ops.mlflow.lineage import Lineage
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
-from txst.pipeline import collections, on_change, promotion, release
+from txst.pipeline import collections, copying, on_change, promotion, release
 from txst.pipeline.gate import Decision
 from txst.pipeline.identity import Identity, choose_parent
+from txst.pipeline.lost_data import lost_since
 from txst.products import product_of
 
 
@@ -143,6 +149,82 @@ def test_an_alias_moved_in_mlflow_itself_is_respected_and_noted(registry):
     assert [event.action for event in history.timeline()] == ["promote", "outside"]
     assert len(history._read()[0]) == 1  # showing it wrote nothing
     assert (moves(registry), registry.aliases()) == ([("promote", 1), ("outside", 2)], {"champion": 2})
+
+
+def test_an_alias_serves_only_a_version_that_passed_or_was_forced(registry):
+    def served(name=registry.name):
+        try:
+            return locating._ask_registry(f"models:/{name}@champion", registry.uri)[0].split("/")[-3]
+        except UserError as error:
+            return str(error)
+
+    good, bad, rivals = add(registry), add(registry), []
+    promotion.put_to_gate(registry, good, passing)
+    promotion.put_to_gate(registry, bad, lambda *_: Decision(False, ["worse"], {}, {}, []))
+    assert served() == good.run_id
+    registry.set_alias("champion", bad.number)
+    assert "is version 2, which was refused by the gate" in served()
+    assert bad.run_id in locating._ask_registry(f"models:/{registry.name}/2", registry.uri)[0]
+    with pytest.raises(UserError, match="refused by the gate here, so it is not copied"):
+        copying.require_passed(registry, registry.version(2))
+
+    # The version that was put there by hand is no rival, and no target of a rollback.
+    promotion.put_to_gate(
+        registry, add(registry), lambda ours, theirs: rivals.append(theirs.number) or passing(ours, theirs)
+    )
+    assert (rivals, promotion.roll_back(registry, None, "").number) == ([1], 1)
+    with pytest.raises(UserError, match="never been the champion"):
+        promotion.roll_back(registry, bad, "")
+    registry.set_alias("champion", bad.number)
+    promotion.force(registry, bad, "the customer asked")
+    assert served() == bad.run_id
+
+    registry.client.copy_model_version(f"models:/{registry.name}/2", live := f"{registry.name}-live")
+    registry.client.set_registered_model_alias(live, "champion", "1")
+    assert served(live) == bad.run_id
+    registry.tag(2, "withdrawn", "trained on Monet")
+    assert "is withdrawn" in served() and "is withdrawn" in served(live)
+
+
+def test_a_warm_start_also_faces_its_from_scratch_ancestor(registry):
+    first, second, third = (add(registry, parent=parent) for parent in (None, 1, 2))
+    pairs = (second, first), (third, second), (add(registry), third)
+    assert [getattr(release._baseline(registry, *pair), "number", None) for pair in pairs] == [None, 1, None]
+
+
+def test_a_name_that_is_a_collection_and_a_surname_removes_neither(workspace, tmp_path):
+    product = product_of(workspace)
+    collections.add(
+        product, ImportRequest("artists", str(write_pictures(tmp_path / "degas", [1])), "Edgar Degas"), None
+    )
+    with pytest.raises(UserError, match=r"(?s)remove 'Edgar Degas'.*remove artists/degas"):
+        collections.remove(product, "degas")
+    assert collections.remove(product, "artists/degas").collection == "artists/degas"
+
+
+def test_a_champion_that_learnt_from_what_is_now_gone_is_no_parent(workspace, tmp_path):
+    product, folder = product_of(workspace), workspace.data / "artists"
+
+    def deliver(name, numbers):
+        collections.add(product, ImportRequest("artists", str(write_pictures(tmp_path / name, numbers)), name), None)
+
+    def correct(**labels):
+        files = {path: Correction(key="", label=own, reason="", who="", when="") for path, own in labels.items()}
+        with changing_data(workspace, "Correct", [folder / CORRECTIONS_FILE]):
+            (folder / CORRECTIONS_FILE).write_bytes(Corrections(files=files).as_bytes())
+        return lost_since(product, lineage)
+
+    deliver("old", [1, 2])
+    lineage = SimpleNamespace(data={"data": data_hash(workspace)})
+    deliver("new", [2, 3])
+    assert correct(**{"artists/new/3.jpg": None}) is None
+    for path, label in (("artists/old/1.jpg", None), ("artists/old/1.jpg", "Monet"), ("artists/new/2.jpg", None)):
+        assert correct(**{path: label}) == f"data/{path} was excluded or relabelled"
+    assert correct() is None
+    collections.remove(product, "francis bacon")  # whom only the vocabulary has
+    assert lost_since(product, lineage) == "Francis Bacon was removed"
+    collections.remove(product, "artists/old")
+    assert "artists/old/" in lost_since(product, lineage)
 
 
 def test_a_version_withdrawn_while_it_is_scored_is_not_promoted(registry):

@@ -130,7 +130,7 @@ def remove(
             versioning.require_remotes(workspace)
         removal = collections.remove(product, name)
         if removal.excluded is None:
-            console.print(f"Removed the collection {removal.collection}. Versions trained on it stay as they are.")
+            console.print(f"Removed the collection {removal.collection}. The next run trains from scratch without it.")
             if removal.held:
                 console.print(
                     "To exclude a style and withdraw those versions, give its full name: "
@@ -143,7 +143,7 @@ def remove(
         for champion in (version for version in removal.withdrawn if "champion" in version.aliases):
             where, way = (f" in {champion.registry}", "a promotion") if champion.registry else ("", "a run")
             console.print(
-                f"The champion{where} is one of them, and stays in service until {way} or a rollback replaces it."
+                f"The champion{where} is one of them, so nothing is served until {way} or a rollback replaces it."
             )
         if push:
             sharing.push(workspace)

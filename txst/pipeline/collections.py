@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from contextlib import suppress
 
@@ -135,12 +136,24 @@ def _remove(product: Product, name: str) -> Removal:
     if "/" not in name and any(fold(held) == fold(name) for other in index.collections for held in other.classes):
         # The name is a class's too. Removing only the files would leave models that learnt it in service.
         return product.remove_class(name, known)
+    if "/" not in name and (meant := _class_named(product, name)):
+        raise UserError(
+            f'"{name}" is a collection, and also names {meant}. To exclude {meant} for good and withdraw the versions '
+            f"that saw it: txst data remove {shlex.quote(meant)}\n"
+            f"To take away only these files: txst data remove {shlex.quote(f'{kind}/{name}')}"
+        )
     with transaction.changing_data(
         workspace, f"Remove {kind}: {entry.name}", [folder / entry.name, folder / INDEX_FILE]
     ):
         remaining = tuple(other for other in index.collections if other.name != entry.name)
         index.model_copy(update={"collections": remaining}).write(folder)
     return Removal(collection=f"{kind}/{entry.name}", held=tuple(entry.classes))
+
+
+def _class_named(product: Product, name: str) -> str | None:
+    with suppress(UserError):
+        return product.find_class(name).name
+    return None
 
 
 def _blank_listing(product: Product) -> tuple[str, bytes]:

@@ -1,6 +1,6 @@
 """Whether a run is already registered, and which version its training continues from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from txst.ops.mlflow.lineage import Version
@@ -19,8 +19,13 @@ def same_as(identity: Identity, versions: Sequence[Version]) -> list[Version]:
     return sorted(same, key=lambda version: -version.number)
 
 
-def choose_parent(identity: Identity, versions: Sequence[Version], from_scratch: bool) -> tuple[int | None, str]:
-    """The version that training continues from, and why."""
+def choose_parent(
+    identity: Identity,
+    versions: Sequence[Version],
+    from_scratch: bool,
+    unfit: Callable[[Version], str | None] = lambda _: None,
+) -> tuple[int | None, str]:
+    """The version that training continues from, and why. `unfit` says why a champion cannot be a parent, if so."""
     if from_scratch:
         return None, "--from-scratch was given"
     usable = {version.number: version.lineage for version in versions if version.is_usable}
@@ -39,4 +44,6 @@ def choose_parent(identity: Identity, versions: Sequence[Version], from_scratch:
         return None, "the champion is withdrawn"
     if champion.lineage is None or champion.lineage.recipe != identity.recipe:
         return None, "the training's settings or code differ from the champion's"
+    if why := unfit(champion):
+        return None, why
     return champion.number, "only the data differs from the champion's training"

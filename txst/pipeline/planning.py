@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
@@ -20,6 +21,7 @@ from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import flatten, write_yaml
 from txst.pipeline.code_hashes import function_hash
 from txst.pipeline.identity import choose_parent, same_as
+from txst.pipeline.lost_data import lost_since
 from txst.pipeline.pinned import PinnedRun, pinned_identity, pinned_parent
 from txst.pipeline.product import Product
 from txst.records import digest
@@ -54,7 +56,7 @@ def pin_settings(product: Product) -> None:
 
 def pin_parent(product: Product) -> None:
     identity, from_scratch = pinned_identity(product.workspace), RunRequest.current().from_scratch
-    number, why = choose_parent(identity, _comparable_versions(product), from_scratch)
+    number, why = choose_parent(identity, _comparable_versions(product), from_scratch, partial(_unfit, product))
     if number is not None:
         from txst.pipeline import integrity
 
@@ -80,7 +82,8 @@ def dry_run(product: Product, request: RunRequest) -> dict[str, list[str]]:
     workspace, run, versions = product.workspace, plan_run(product), _comparable_versions(product)
     stages = graph.read_graph(workspace)
     identity = run.identity("edited by hand" if unversioned_files(workspace) else data_hash(workspace))
-    parent, why = choose_parent(identity, versions, request.from_scratch) if "parent" in stages else (None, "")
+    unfit = partial(_unfit, product)
+    parent, why = choose_parent(identity, versions, request.from_scratch, unfit) if "parent" in stages else (None, "")
     stages = stages if request.releases else graph.until(stages, request.until or "")
     reasons = graph.staleness(workspace, stages, run.content, ["parent"] if parent != pinned_parent(workspace) else [])
     if why and (last := product.training_stages[-1]) in reasons:
@@ -91,6 +94,13 @@ def dry_run(product: Product, request: RunRequest) -> dict[str, list[str]]:
     if request.releases and not (registered and registered[0].verdict):
         reasons["promote"] = ["the gate has not decided on this version"]
     return reasons
+
+
+def _unfit(product: Product, champion: Version) -> str | None:
+    if why := product.registry.refusal(champion):
+        return f"the champion {why}"
+    loss = champion.lineage and lost_since(product, champion.lineage)
+    return f"since the champion's training, {loss}" if loss else None
 
 
 def _recipe(product: Product, params: PipelineParams) -> str:

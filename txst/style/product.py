@@ -95,13 +95,15 @@ class StyleTransfer(Product):
     def find_class(self, name: str) -> Exclusion:
         from txst.pipeline import collections
         from txst.style.data.removal import find_style
+        from txst.style.training.vocabulary import ARTISTS
 
-        return find_style(self.workspace, self.registry, collections.check_out_indexes(self), name)
+        return find_style(self.workspace, self.registry, collections.check_out_indexes(self), name, ARTISTS)
 
     def remove_class(self, name: str, indexes: Mapping[str, Index]) -> Removal:
         from txst.style.data.removal import remove_style
+        from txst.style.training.vocabulary import ARTISTS
 
-        return remove_style(self.workspace, self.registry, indexes, name)
+        return remove_style(self.workspace, self.registry, indexes, name, ARTISTS)
 
     def labels_in(self, snapshot: "Snapshot", sought: Exclusion) -> Mapping[DataItem, Label]:
         from txst.style.data.stored_labels import labels_in

@@ -1,4 +1,5 @@
 import dataclasses
+import io
 
 import pytest
 
@@ -23,3 +24,14 @@ def test_a_pass_opens_each_shard_once_and_gives_what_seeking_gives(dataset):
 def test_a_shard_that_lacks_an_image_is_named(dataset):
     with pytest.raises(UserError, match=r"\.tar lacks images"):
         map_batches([[dataclasses.replace(dataset.photos.train[0], key="gone")]], len)
+
+
+@pytest.mark.parametrize("place", [0.1, 0.5, 0.9])
+def test_one_flipped_bit_in_a_streamed_shard_is_an_error(dataset, place):
+    sample = dataset.photos.train[0]
+    content = bytearray(sample.shard.read_bytes())
+    content[sample.offset + int(place * sample.size)] ^= 1
+    damaged = dataclasses.replace(sample, open_shard=lambda _: io.BytesIO(content))
+    for read in (damaged.image, lambda: map_batches([[damaged]], len)):
+        with pytest.raises(UserError, match=r"\.tar is damaged"):
+            read()

@@ -229,6 +229,12 @@ def test_components_beyond_the_rows_rank_stay_zero():
     assert not components.basis[:, 2:].any()
 
 
+def test_no_description_names_a_removed_artist():
+    extra, removed = ["a pope after FRANCIS BACON", "teal"], ["Francis Bacon", "Jean-Auguste-Dominique Ingres"]
+    gone = vocabulary.descriptions(extra).keys() - vocabulary.descriptions(extra, removed=removed).keys()
+    assert gone == {"Francis Bacon", "Ingres", extra[0]}
+
+
 def test_the_vocabulary_holds_no_prompt_that_the_model_is_scored_on():
     phrases = [f" {fold(phrase)} " for phrase in vocabulary.descriptions()]
 

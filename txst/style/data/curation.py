@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -116,7 +117,7 @@ def examine(
         layouts = [recognise(kind, c, files) for c, files in zip(collections, entries, strict=True)]
         spellings = [(c, set(layout.styles.values())) for c, layout in zip(collections, layouts, strict=True)]
         spellings.append((Collection(source, Description(), Labels()), set(labels.values())))
-        resolver = StyleResolver(kind, spellings, Index.read(source).excluded)
+        resolver = StyleResolver(kind, spellings, excluded := Index.read(source).excluded)
         included, unmatched = _included(resolver, include)
         rules = Rules(resolver, included, {fold(licence) for licence in settings.licenses}, labels)
         rows: list[Row] = []
@@ -152,6 +153,7 @@ def examine(
         left_out=left_out,
         rows_without_file={c.name: list(c.labels.rows_without_file) for c in collections if c.labels.rows_without_file},
         unmatched_includes=unmatched,
+        removed=[name for style in excluded for name in (style.name, *style.aliases)],
     )
     return Curated(rows, summary, caches, cache, groups)
 
@@ -248,9 +250,10 @@ def _write_shards(curated: Curated, folder: Path, cache: Path) -> None:
                 os.link(made, folder / name)
             except OSError:  # a file system without hard links
                 shutil.copyfile(made, folder / name)
-            offsets = image_offsets(made)
+            offsets, content = image_offsets(made), made.read_bytes()
             for row in members:
                 row.shard, row.offset = name, offsets[row.key or ""]
+                row.crc32 = zlib.crc32(content[row.offset : row.offset + (row.size or 0)])
     for stale in set(cache.glob("*/*.tar")) - current:
         stale.unlink()
 

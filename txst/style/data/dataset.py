@@ -26,6 +26,7 @@ class Split:
 class Dataset:
     photos: Split
     styles: dict[Style, Split]
+    removed: tuple[str, ...] = ()  # names that no model may be trained on
 
 
 def read_photos(build: Path, open_shard: ShardOpener = open_local) -> Split:
@@ -34,23 +35,26 @@ def read_photos(build: Path, open_shard: ShardOpener = open_local) -> Split:
 
 def read_dataset(build: Path, open_shard: ShardOpener = open_local) -> Dataset:
     styles: dict[Style, Split] = {}
+    removed: list[str] = []
     for kind in STYLE_KINDS:
-        splits = _splits(build / kind, open_shard)
-        styles |= {style: splits[style.name] for style in Summary.read(build / kind).styles}
+        splits, summary = _splits(build / kind, open_shard), Summary.read(build / kind)
+        removed += summary.removed
+        styles |= {style: splits[style.name] for style in summary.styles}
     seen: dict[str, Style] = {}
     for style in styles:
         if seen.setdefault(style.key, style) != style:
             raise UserError(f'"{style.name}" is both an artist and a texture. Rename one in its collection.yaml.')
-    return Dataset(read_photos(build, open_shard), styles)
+    return Dataset(read_photos(build, open_shard), styles, tuple(removed))
 
 
 def _splits(kind_build: Path, open_shard: ShardOpener) -> dict[str | None, Split]:
     table = pq.read_table(kind_build / "manifest.parquet", filters=[("status", "=", "kept")]).sort_by("key")
     columns = (table[name].to_pylist() for name in ("style", "split", "shard", "offset", "size", "key"))
+    checksums = table["crc32"].to_pylist() if "crc32" in table.column_names else [None] * len(table)
     splits: dict[str | None, Split] = defaultdict(Split)
     shards: dict[str, Path] = {}
-    for style, split, shard, offset, size, key in zip(*columns, strict=True):
+    for style, split, shard, offset, size, key, crc32 in zip(*columns, checksums, strict=True):
         if shard not in shards:
             shards[shard] = kind_build / "shards" / shard
-        getattr(splits[style], split).append(Sample(shards[shard], offset, size, key, open_shard))
+        getattr(splits[style], split).append(Sample(shards[shard], offset, size, key, open_shard, crc32))
     return splits

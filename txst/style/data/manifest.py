@@ -32,12 +32,13 @@ class Row:
     shard: str | None = None  # under shards/
     offset: int | None = None  # of the JPEG in the shard, and its size
     size: int | None = None
+    crc32: int | None = None  # of the JPEG; manifests have had it since release 0.3
 
     def reject(self, reason: str) -> None:
         self.status, self.reason, self.split = "rejected", reason, None
 
 
-_TYPES = {"unusable": pa.bool_()} | dict.fromkeys(("width", "height", "offset", "size"), pa.int64())
+_TYPES = {"unusable": pa.bool_()} | dict.fromkeys(("width", "height", "offset", "size", "crc32"), pa.int64())
 SCHEMA = pa.schema(
     [(field.name, _TYPES.get(field.name, pa.string())) for field in fields(Row)],
     metadata={"txst.format": str(MANIFEST_FORMAT)},
@@ -60,6 +61,7 @@ class Summary(BaseModel):
     left_out: dict[str, int]  # styles under the minimum, with their usable files
     rows_without_file: dict[str, list[str]]  # label rows, by collection
     unmatched_includes: list[str]
+    removed: list[str] = []  # the names and aliases of the styles that are excluded for good
 
     @classmethod
     def read(cls, kind_build: Path) -> Self:

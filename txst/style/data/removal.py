@@ -22,12 +22,22 @@ from txst.style.prompts import StyleFinder
 UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the registry still lists
 
 
-def find_style(workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str) -> Exclusion:
-    return _find(_known_styles(workspace, indexes, registry.versions()), name)
+def find_style(
+    workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str, vocabulary: Sequence[str]
+) -> Exclusion:
+    """An artist whom only the `vocabulary` has is found by the whole name."""
+    styles = _known_styles(workspace, indexes, registry.versions())
+    taken = {fold(own) for style in styles for own in (style.name, *style.aliases)}
+    named = [
+        own for own in vocabulary if fold(own) == fold(name) and not any(f" {fold(own)} " in f" {t} " for t in taken)
+    ]
+    return Exclusion(name=named[0], kind=UNKNOWN_KIND) if named else _find(styles, name)
 
 
-def remove_style(workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str) -> Removal:
-    removed = find_style(workspace, registry, indexes, name)
+def remove_style(
+    workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str, vocabulary: Sequence[str]
+) -> Removal:
+    removed = find_style(workspace, registry, indexes, name, vocabulary)
     kinds, message = (
         STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,),
         f"Remove the style {removed.name}",

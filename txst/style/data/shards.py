@@ -3,6 +3,7 @@
 import io
 import json
 import tarfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Sample:
     size: int
     key: str
     open_shard: ShardOpener = field(default=open_local, compare=False, repr=False)
+    crc32: int | None = field(default=None, compare=False)
 
     def image(self) -> Image.Image:
         """Seeks to the image, as training must for its random draws. For a pass over many, use `map_images`."""
@@ -41,7 +43,16 @@ class Sample:
     def jpeg(self) -> bytes:
         with self.open_shard(self.shard) as shard:
             shard.seek(self.offset)
-            return shard.read(self.size)
+            return self.verified(shard.read(self.size))
+
+    def verified(self, jpeg: bytes) -> bytes:
+        """DVC checks a file that it pulls, but not one that is streamed, and a damaged JPEG usually still decodes."""
+        if self.crc32 is not None and zlib.crc32(jpeg) != self.crc32:
+            raise UserError(
+                f"{self.shard} is damaged. Restore it with `dvc checkout --force`. If it was streamed, delete it from "
+                "DVC's remote, and run `dvc push` where it is intact."
+            )
+        return jpeg
 
 
 def map_images(
@@ -84,7 +95,7 @@ def _stream(samples: Iterable[Sample]) -> Iterator[tuple[Sample, bytes]]:
         with next(iter(wanted.values())).open_shard(shard) as stream:
             for record in group_by_keys(tar_file_expander([{"url": str(shard), "stream": stream}])):
                 if found := wanted.pop(record["__key__"], None):
-                    yield found, record["jpg"]
+                    yield found, found.verified(record["jpg"])
                 if not wanted:
                     break
         if wanted:

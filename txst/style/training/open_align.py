@@ -73,7 +73,9 @@ def align_open(
     device = hardware.device
     embedder = Embedder(space.towers().to(device), encoder.to(device), space.wordings, cache, hardware)
     samples, places = paintings_of(dataset, params)
-    shares = vocabulary.descriptions(params.align.descriptions, built_in=params.align.vocabulary)
+    shares = vocabulary.descriptions(
+        params.align.descriptions, built_in=params.align.vocabulary, removed=dataset.removed
+    )
     features = embedder.paintings([samples[own.start : own.stop] for own in places], progress)
     names, described = embedder.texts([style.name for style in space.styles], at_once=1), embedder.texts(list(shares))
     texts = torch.cat([names, described])

@@ -7,6 +7,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from txst.ingest.names import fold
+
 
 def _listed(text: str) -> tuple[str, ...]:
     return tuple(" ".join(phrase.split()) for phrase in text.split(","))
@@ -54,6 +56,7 @@ MATERIALS = _listed(
     water ripples, frost, crystals, shattered glass, jewels, soap foam, a galaxy, lightning, circuit boards, confetti,
     polka dots, stripes, zigzags, spirals, plaid, paisley, camouflage, leopard spots, small tiles, triangles, a grid"""
 )
+# No living artist belongs here. A team that may train on one names them in align.descriptions.
 ARTISTS = _listed(
     """Fra Angelico, Piero della Francesca, Giovanni Bellini, Tintoretto, Paolo Veronese, Lucas Cranach, Hans Holbein,
     Giuseppe Arcimboldo, Artemisia Gentileschi, Georges de La Tour, Frans Hals, Anthony van Dyck, Nicolas Poussin,
@@ -67,17 +70,21 @@ ARTISTS = _listed(
     Juan Gris, Fernand Leger, Robert Delaunay, Umberto Boccioni, Lyonel Feininger, El Lissitzky, Hilma af Klint,
     Giorgio de Chirico, Giorgio Morandi, Max Ernst, Yves Tanguy, Tamara de Lempicka, Georgia O'Keeffe, Grant Wood,
     Andrew Wyeth, Norman Rockwell, Nicholas Roerich, Tom Thomson, M. C. Escher, Alexander Calder, Jean Dubuffet,
-    Willem de Kooning, Franz Kline, Joan Mitchell, Helen Frankenthaler, Francis Bacon, Lucian Freud, David Hockney,
-    Victor Vasarely, Bridget Riley, Hundertwasser, Yayoi Kusama, Jean-Michel Basquiat, Gerhard Richter, Banksy,
-    Zdzislaw Beksinski, H. R. Giger, Moebius, Herge, Hayao Miyazaki, Leonid Afremov, Ansel Adams"""
+    Willem de Kooning, Franz Kline, Joan Mitchell, Helen Frankenthaler, Francis Bacon, Lucian Freud, Victor Vasarely,
+    Hundertwasser, Jean-Michel Basquiat, Zdzislaw Beksinski, H. R. Giger, Moebius, Herge, Leonid Afremov, Ansel Adams"""
 )
 COMBINATIONS = 600  # of a medium with a palette or a mood, which teach that such words add up
 COMBINATION_SHARE = 0.4
 EXTRA_SHARE = 5.0  # a team's own descriptions are drawn this many times as often
 
 
-def descriptions(extra: Collection[str] = (), *, built_in: bool = True) -> dict[str, float]:
-    """Each description, and how often it is drawn beside the others. A team's `extra` ones come last."""
+def descriptions(
+    extra: Collection[str] = (), *, built_in: bool = True, removed: Collection[str] = ()
+) -> dict[str, float]:
+    """Each description, and how often it is drawn beside the others. A team's `extra` ones come last.
+
+    None names a `removed` style.
+    """
     shares: dict[str, float] = {}
     if built_in:
         rng, qualities = np.random.default_rng(0), (*PALETTES, *MOODS)
@@ -86,4 +93,11 @@ def descriptions(extra: Collection[str] = (), *, built_in: bool = True) -> dict[
         for _ in range(COMBINATIONS):
             medium = MEDIA[rng.integers(len(MEDIA))].removeprefix("an ").removeprefix("a ")
             shares.setdefault(f"{qualities[rng.integers(len(qualities))]} {medium}", COMBINATION_SHARE)
-    return shares | dict.fromkeys(extra, EXTRA_SHARE)
+    shares |= dict.fromkeys(extra, EXTRA_SHARE)
+    return {text: share for text, share in shares.items() if not any(_names(text, name) for name in removed)}
+
+
+def _names(description: str, name: str) -> bool:
+    """The list of artists may have a shorter form than a collection does, such as Ingres."""
+    words, sought = f" {fold(description)} ", f" {fold(name)} "
+    return sought in words or (description in ARTISTS and sought.endswith(words))
