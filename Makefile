@@ -9,13 +9,13 @@ export UV_COMPILE_BYTECODE := 1
 run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
 	cd sample && "$(BIN)/txst" run
-	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "a pencil drawing"
+	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "a pencil drawing" --overwrite
 	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
 
 dub: $(INSTALLED) ## The same for the dubbing pipeline
 	test -d sample-dubbing || "$(BIN)/txst" init sample-dubbing --pipeline dubbing --sample
 	cd sample-dubbing && "$(BIN)/txst" run
-	cd sample-dubbing && "$(BIN)/txst" dub translate scene.srt -o reports/scene.es.srt
+	cd sample-dubbing && "$(BIN)/txst" dub translate scene.srt -o reports/scene.es.srt --overwrite
 	@echo "Open sample-dubbing/reports/scene.es.srt and sample-dubbing/reports/report.html"
 
 gpu: $(INSTALLED) ## Train, resume, evaluate and paint on a GPU, and print its figures

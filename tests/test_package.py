@@ -13,6 +13,7 @@ from txst.ops.dvc.versioning import data_hash
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import load
 from txst.pipeline.scaffold import init
+from txst.style import profiles
 from txst.style.config import Params
 from txst.style.product import StyleTransfer
 
@@ -78,6 +79,20 @@ def test_init_leaves_a_used_folder_alone(tmp_path):
 def test_a_wrong_setting_is_named(overrides, message):
     with pytest.raises(UserError, match=message):
         params(**overrides)
+
+
+def test_set_takes_a_setting_that_the_file_lacks():
+    overrides = ["cluster.stages.stage2.gpus=4", "cluster.environment.FOO=1"]
+    cluster = load(Params, ROOT / "params.yaml", overrides).cluster
+    assert (cluster.pod("stage2").gpus, cluster.environment) == (4, {"FOO": "1"})
+    for wrong in ("cluster.stages.stage2.gpu=4", "seed.x=1", "sed=1"):
+        with pytest.raises(UserError):
+            load(Params, ROOT / "params.yaml", [wrong])
+
+
+def test_the_papers_sample_has_the_papers_losses():
+    plain, sample = (profiles.settings_of("paper", sample=own) for own in (False, True))
+    assert [key for key in sample if sample[key] != plain.get(key) and ".losses." in key] == []
 
 
 def test_an_unknown_key_is_an_error(tmp_path):

@@ -57,8 +57,9 @@ def test_screen_aware_rescores_only_what_is_on_screen(sh):
     (sh.folder / "in.txt").write_text("".join(f"<{state}>{line}\n" for state in ("OFF", "ON") for line in lines))
     said, outputs = {}, {}
     for system in ("ft-2tags", "screen-aware"):
-        said[system] = sh("txst", "dub", "translate", "in.txt", "-o", "out.txt", "--system", system, "--ratio", 9)
-        outputs[system] = (sh.folder / "out.txt").read_text().splitlines()
+        said[system] = sh("txst", "dub", "translate", "in.txt", "-o", f"{system}.txt", "--system", system, "--ratio", 9)
+        outputs[system] = (sh.folder / f"{system}.txt").read_text().splitlines()
+    assert "add --overwrite" in sh("txst", "dub", "translate", "in.txt", "-o", "ft-2tags.txt", fails=True)
     assert outputs["screen-aware"][:3] == outputs["ft-2tags"][:3]
     assert outputs["screen-aware"][3:] != outputs["ft-2tags"][3:]
     assert "in.txt:4: does not fit" in said["ft-2tags"]

@@ -17,7 +17,7 @@ expectations:
 """
 
 
-def test_the_results_and_data_docs_are_kept_and_show_values_as_text(tmp_path):
+def test_the_results_and_data_docs_are_kept_and_show_values_as_text(tmp_path, open_page):
     (contract := tmp_path / "files.yaml").write_text(CONTRACT)
     table, out = pd.DataFrame({"name": ["plain", MARKUP]}), tmp_path / "out"
     broken = broken_expectations(contract, {"all": table, "first": table[:1]}, {"fewest": 1}, out)
@@ -30,3 +30,5 @@ def test_the_results_and_data_docs_are_kept_and_show_values_as_text(tmp_path):
     assert "files-all" in (out / "index.html").read_text()
     pages = "".join(path.read_text() for path in out.rglob("*.html"))
     assert "onerror" in pages and "<img src=x" not in pages
+    shown = [open_page(path).inner_text("body") for path in out.rglob("*.html")]  # which fails on any request
+    assert any("onerror" in text and "must belong to this set" in text for text in shown)

@@ -10,6 +10,7 @@ from tests.ops.kubeflow.backend import Run
 from tests.pipeline.team import Clone, start_team
 from tests.pipeline.toy.product import Toy
 from tests.servers import program
+from tests.support import Shell
 from txst.ops.workspace import git
 from txst.ops.workspace.yaml_files import read_yaml
 from txst.pipeline.scaffold import init
@@ -47,12 +48,16 @@ def test_the_workflow_passes_actionlint_and_its_steps_comment_the_dry_run_and_th
     job = YAML(typ="safe").load(workflow)["jobs"]["report"]
     assert job["defaults"]["run"]["working-directory"] == "ml/our [toy]/"
 
-    (runner := a.clone("runner")).shell("git", "switch", "-c", "proposal")
-    (tmp_path / "gh").write_text(f'#!/bin/sh\ncp "$5" {tmp_path}/posted-on-"$3"\n')
+    (runner := a.clone("runner")).shell("git", "switch", "main")  # as for a pull request from there
+    (tmp_path / "gh").write_text(f'#!/bin/sh\ntest $# = 5 && cat "$5" >> {tmp_path}/posted-on-"$3"\n')
     (tmp_path / "gh").chmod(0o755)
     given = {"RUNNER_TEMP": str(tmp_path), "PULL_REQUEST": "7", "TXST_RUN_ON": "local"}
     runner.environment = a.environment | given | {"PATH": f"{tmp_path}:{a.environment['PATH']}"}
-    for step in job["steps"][3:]:
+    secrets = {"GITHUB_ENV": str(tmp_path / "env"), "AWS_ENDPOINT_URL": "", "GOOGLE_CREDENTIALS": "{}"}
+    Shell(runner.root, runner.environment | secrets)("bash", "-eo", "pipefail", "-c", job["steps"][2]["run"])
+    names = [line.partition("=")[0] for line in (tmp_path / "env").read_text().splitlines()]
+    assert names == ["MLFLOW_TRACKING_URI", "GOOGLE_APPLICATION_CREDENTIALS"]
+    for step in job["steps"][4:]:
         runner.shell("bash", "-eo", "pipefail", "-c", step["run"])
     dry_run, verdict = (tmp_path / "posted-on-7").read_text().split("### Verdict")
     assert "\n    register " in dry_run and ": experiment\n" in verdict and "The gate would pass it" in verdict

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from txst.console import EncodingOption, JsonFlag, console, counted, print_json, print_table, progress_bar
+from txst.console import (
+    EncodingOption,
+    JsonFlag,
+    OverwriteFlag,
+    console,
+    counted,
+    print_json,
+    print_table,
+    progress_bar,
+)
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 
@@ -30,6 +39,7 @@ def translate(
     ] = None,
     fit_by: Annotated[Literal["syllables", "characters"] | None, typer.Option(help="What rescoring counts.")] = None,
     ratio: Annotated[float | None, typer.Option(min=0.1, max=10, help="Source over target to aim for.")] = None,
+    overwrite: OverwriteFlag = False,
     encoding: EncodingOption = None,
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
@@ -40,6 +50,8 @@ def translate(
         raise UserError(f"There is no file {script}.")
     if out.exists() and (out.is_dir() or out.samefile(script)):
         raise UserError(f"{out} is {'a folder' if out.is_dir() else 'the script itself'}. Give -o a new file's name.")
+    if out.exists() and not overwrite:  # a script has no place for a mark, and txst's may have been corrected since
+        raise UserError(f"{out} exists, and may be somebody's work. Choose another -o, or add --overwrite.")
     with model_folder(model or champion_uri("dubbing", "txst-dubbing")) as folder:
         from txst.dubbing.model.card import Card
 

@@ -2,11 +2,13 @@
 
 import html
 import json
+import re
 import shutil
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from txst.errors import UserError
 from txst.ops.workspace.yaml_files import read_yaml
@@ -15,6 +17,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RESULTS_FORMAT = 1
+# Data Docs load their scripts, styles and logo from other sites. Without those, they are plain pages of tables.
+_OUTSIDE_FILE = re.compile(
+    r"""<script\b.*?</script>|<(?:link|img)\b[^>]*["']https?://[^>]*>|@import url\([^)]*\);?""", re.DOTALL
+)
+_SELF_CONTAINED = """
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<style>
+  body { max-width: 70rem; margin: 1rem auto; font: 15px/1.4 system-ui, sans-serif }
+  table { border-collapse: collapse } td, th { padding: .3rem .6rem; border: 1px solid #ddd; text-align: left }
+  nav, button, input, .modal, .btn, .btn-group, .ge-modal, .navbar { display: none }
+</style>
+"""
 
 
 def broken_expectations(
@@ -79,7 +93,19 @@ def _write_data_docs(context: Any, out: Path) -> None:
         site = {"class_name": "SiteBuilder", "store_backend": store, "show_how_to_buttons": False}
         context.add_data_docs_site("txst", site | {"site_index_builder": {"class_name": "DefaultSiteIndexBuilder"}})
         context.build_data_docs(["txst"])
+        _write_index(Path(folder))
+        for page in Path(folder).rglob("*.html"):
+            text = _OUTSIDE_FILE.sub("", page.read_text(encoding="utf-8"))
+            page.write_text(text.replace("<head>", f"<head>{_SELF_CONTAINED}", 1), encoding="utf-8")
         shutil.copytree(folder, out, dirs_exist_ok=True)
+
+
+def _write_index(site: Path) -> None:
+    """Great Expectations' own is drawn by a script."""
+    paths = sorted(page.relative_to(site) for page in site.glob("validations/**/*.html"))
+    links = "".join(f'<li><a href="{quote(path.as_posix())}">{html.escape(path.parts[1])}</a>' for path in paths)
+    head = '<!doctype html><head><meta charset="utf-8"><title>Validation</title></head>'
+    (site / "index.html").write_text(f"{head}<h1>Validation</h1><ul>{links}</ul>", encoding="utf-8")
 
 
 def _escaped(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from txst.console import console, counted
+from txst.console import OverwriteFlag, console, counted
 from txst.errors import UserError
 from txst.style.inference.weights import split_weight
 
@@ -31,6 +31,7 @@ def stylize(
         typer.Option(min=0.5, max=64, help="The strokes' size; 1 paints every pixel. By default, set by the photo."),
     ] = None,
     engine: Annotated[Literal["auto", "tuned", "plain"], typer.Option(help="tuned is int8; plain is torch.")] = "auto",
+    overwrite: OverwriteFlag = False,
 ) -> None:
     """Restyle photos with a trained model."""
     from rich.progress import track
@@ -42,7 +43,7 @@ def stylize(
     if not style and not style_image:
         raise UserError('Give a prompt, such as --style "Van Gogh" or --style-image FILE.')
     prompt_files = [(Path(path), weight) for path, weight in map(split_weight, style_image or ())]
-    jobs = plan_outputs(inputs, out, [path for path, _ in prompt_files])
+    jobs = plan_outputs(inputs, out, [path for path, _ in prompt_files], overwrite=overwrite)
     paintings = [(read_image(path, short_side=1024), weight) for path, weight in prompt_files]
 
     from txst.style.inference.stylizer import Stylizer

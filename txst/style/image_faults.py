@@ -3,7 +3,6 @@
 import io
 import re
 import struct
-import warnings
 from pathlib import Path
 from typing import IO, Any
 
@@ -93,11 +92,10 @@ def unended_jpeg(file: IO[bytes], size: tuple[int, int] | None) -> Image.Image |
 
 def _tiff_tags(file: IO[bytes], head: bytes) -> dict[int, Any]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tags = TiffImagePlugin.ImageFileDirectory_v2(head[: 16 if head[2] == 43 else 8])
-            file.seek(tags.next or 0)
-            tags.load(file)
-            return dict(tags)
+        tags = TiffImagePlugin.ImageFileDirectory_v2(head[: 16 if head[2] == 43 else 8])
+        file.seek(tags.next or 0)
+        tags.load(file)
+        return dict(tags)
     except (OSError, ValueError, SyntaxError, OverflowError, struct.error):
         return {}
 

@@ -4,7 +4,7 @@ import io
 import struct
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -23,6 +23,7 @@ MAX_PIXELS = 300_000_000
 MAX_PIXELS_OF = dict.fromkeys(("WEBP", "AVIF", "HEIF", "JPEG2000"), 80_000_000)  # their decoders hold several copies
 STRIP_PIXELS = 16_000_000
 JPEG_QUALITY = 92
+SOFTWARE = "txst"
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -48,8 +49,9 @@ class ImageError(UserError):
 
 
 def allow_large_images() -> None:
-    """Raises Pillow's process-wide limit to txst's. Only txst's own commands and stages call this."""
+    """Raises Pillow's limit to txst's, and quietens it, for the whole process. Only commands and stages call this."""
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def looks_like_image(head: bytes) -> bool:
@@ -62,8 +64,7 @@ def open_image(source: Path | IO[bytes], *, max_pixels: int = MAX_PIXELS) -> Ima
     """Read the header only, and refuse what would be too large to decode."""
     too_large = "too large: the limit is {:g} megapixels"
     try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(source, formats=FORMATS)
+        image = Image.open(source, formats=FORMATS)
     except Image.DecompressionBombError as error:
         pillows_limit = 2 * int(Image.MAX_IMAGE_PIXELS or 0)  # up to twice its limit, Pillow only warns
         raise ImageError(too_large.format(min(max_pixels, pillows_limit // 10**6 * 10**6) / 10**6)) from error
@@ -144,8 +145,16 @@ def write_image(image: Image.Image, path: Path) -> None:
         raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
     if image.mode == "RGBA" and kind in ("JPEG", "MPO"):
         image = as_viewed(image)
+    (exif := Image.Exif())[ExifTags.Base.Software] = SOFTWARE
     with replacing(path) as partial:
-        image.save(partial, kind, **({} if kind == "TIFF" else {"quality": 95}))
+        image.save(partial, kind, exif=exif.tobytes(), **({} if kind == "TIFF" else {"quality": 95}))
+
+
+def was_written_by_txst(path: Path) -> bool:
+    """False also for a format that has no EXIF, such as BMP."""
+    with suppress(ImageError, *_DECODER_FAULTS), open_image(path) as image:
+        return image.getexif().get(ExifTags.Base.Software) == SOFTWARE
+    return False
 
 
 def scaled_size(size: tuple[int, int], short_side: int) -> tuple[int, int]:

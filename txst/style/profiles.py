@@ -103,10 +103,12 @@ OPEN_SAMPLE: dict[str, Any] = {
     "evaluate.paintings": 4,
     "evaluate.prompt_photos": 3,
 }
+PAPER_SAMPLE = {key: value for key, value in SAMPLE.items() if not key.startswith("stage2.losses.")}
+SAMPLES = {"open": OPEN_SAMPLE, "compact": SAMPLE, "paper": PAPER_SAMPLE}
 
 
 def settings_of(profile: str, *, sample: bool) -> dict[str, Any]:
     """The values that differ from params.yaml as shipped."""
     if profile not in PROFILES:
         raise UserError(f'There is no profile "{profile}". The profiles are: {", ".join(PROFILES)}.')
-    return PROFILES[profile] | ({} if not sample else OPEN_SAMPLE if profile == "open" else SAMPLE)
+    return PROFILES[profile] | (SAMPLES[profile] if sample else {})

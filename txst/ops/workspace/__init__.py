@@ -15,6 +15,7 @@ from txst.ops.processes import CORES_VARIABLE
 
 # These libraries send telemetry, or print notices, unless told not to.
 QUIET = {
+    "DISABLE_SAFETENSORS_CONVERSION": "1",  # else transformers asks an outside service to convert .bin weights
     "DVC_NO_ANALYTICS": "true",
     "GX_ANALYTICS_ENABLED": "false",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",

@@ -42,14 +42,11 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def assign(tree: dict[str, Any], key: str, value: Any) -> None:
-    """Replace the setting at a dotted key, which must exist."""
-    known = flatten(tree)
-    if key not in known:
-        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(key, known, n=1))
-        raise UserError(f'There is no setting "{key}".{hint} See params.yaml for all of them.')
+    """Set the setting at a dotted key. Whether there is such a setting is for the schema to say."""
     *sections, name = key.split(".")
     for section in sections:
-        tree = tree[section]
+        if not isinstance(tree := tree.setdefault(section, {}), dict):
+            raise UserError(f'There is no setting "{key}": {section} is not a section.')
     tree[name] = value
 
 
@@ -59,12 +56,25 @@ def check(schema: type[Checked], content: dict[str, Any], origin: str) -> Checke
     except ValidationError as error:
         faults = [
             f"  {'.'.join(map(str, fault['loc'])) or 'settings'}: "
-            + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "))
+            + (
+                _unknown(schema, fault["loc"])
+                if fault["type"] == "extra_forbidden"
+                else fault["msg"].removeprefix("Value error, ")
+            )
             for fault in error.errors()
         ]
         if any(fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1 for fault in error.errors()):
             faults += ["A section of your own must be named by a stage of dvc.yaml."] * origin.startswith("params.yaml")
         raise UserError("\n".join([f"Correct these in {origin}:", *faults])) from error
+
+
+def _unknown(schema: Any, place: Sequence[str | int]) -> str:
+    *sections, name = map(str, place)
+    for section in sections:
+        field = getattr(schema, "model_fields", {}).get(section)
+        schema = field and field.annotation
+    near = get_close_matches(name, getattr(schema, "model_fields", ()), n=1)
+    return "unknown key" + "".join(f". Did you mean {'.'.join([*sections, own])}?" for own in near)
 
 
 def load(schema: type[Checked], path: Path, overrides: Sequence[str] = ()) -> Checked:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from txst.errors import PromptRemark, UserError
-from txst.ops.mlflow.locating import locate
+from txst.ops.mlflow.locating import champion_uri, locate
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
 from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, PromptTowers
@@ -44,11 +44,14 @@ class Stylizer:
         self._free_text = FreeText(self.info, engine.towers) if engine.towers else None
 
     @classmethod
-    def load(cls, model: str | Path = CHAMPION, engine: EngineName = "auto") -> Self:
-        """From an MLflow URI such as `models:/txst@champion`, a model's folder or an export's."""
+    def load(cls, model: str | Path | None = None, engine: EngineName = "auto") -> Self:
+        """From an MLflow URI such as `models:/txst@champion`, a model's folder or an export's.
+
+        By default it is the champion, in a workspace that of its `registry.model`.
+        """
         if engine not in get_args(EngineName):
             raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
-        with locate(str(model)) as stored:
+        with locate(champion_uri("retrain", "txst") if model is None else str(model)) as stored:
             stylizer = cls.of_folder(stored.folder, stored.version, engine)
         stylizer.withdrawal = stored.warning
         return stylizer
