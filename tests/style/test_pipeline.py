@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import sys
+import zlib
 
 import pytest
 import requests
@@ -15,6 +16,7 @@ from tests.support import ROOT, TINY, Shell, params, picture, write_pictures
 from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.editing import edit_settings
+from txst.style.data.dataset import read_photos
 
 pytestmark = pytest.mark.usefixtures("warm")
 
@@ -81,6 +83,11 @@ def test_mlflow_holds_the_curves_the_grid_and_the_validations(sh):
     assert {"grid.jpg", "report.html", "verdict.json", "model", "validation"} <= {
         file.path for file in client.list_artifacts(run)
     }
+
+
+def test_the_manifest_has_each_pictures_checksum(sh):
+    samples = read_photos(sh.folder / "build").train
+    assert [sample.crc32 for sample in samples] == [zlib.crc32(sample.jpeg()) for sample in samples] != []
 
 
 def test_the_report_shows_names_as_text(sh, open_page):

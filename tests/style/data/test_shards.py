@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import zlib
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_one_flipped_bit_in_a_streamed_shard_is_an_error(dataset, place):
     sample = dataset.photos.train[0]
     content = bytearray(sample.shard.read_bytes())
     content[sample.offset + int(place * sample.size)] ^= 1
-    damaged = dataclasses.replace(sample, open_shard=lambda _: io.BytesIO(content))
+    damaged = dataclasses.replace(sample, crc32=zlib.crc32(sample.jpeg()), open_shard=lambda _: io.BytesIO(content))
     for read in (damaged.image, lambda: map_batches([[damaged]], len)):
         with pytest.raises(UserError, match=r"\.tar is damaged"):
             read()

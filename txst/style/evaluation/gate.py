@@ -100,7 +100,8 @@ def decide(
         added = [style for style in challenger.sample if style not in champion.sample]
         new = [style for style in added if style in judged]
         faults += _weak_new_styles(challenger, new, rules)
-        faults += _never_recognised(challenger, [style for style in added if style not in judged])
+        if rules.min_new_style_deception:
+            faults += _never_recognised(challenger, [style for style in added if style not in judged])
         faults += drops(challenger.sample, champion.sample, "the champion", rules, textures)
         merits += [
             f"The new style {style} scores {per_class[style]['challenger']:.2f} in deception "
