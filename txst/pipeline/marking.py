@@ -6,14 +6,9 @@ from pathlib import PurePosixPath
 
 from txst.errors import without_credentials
 from txst.ops.dvc import marks, versioning
-from txst.ops.dvc.objects import hashes_in
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
-
-
-def results_of(registry: Registry, version: Version) -> set[str]:
-    """The hashes in its run's dvc.lock."""
-    return hashes_in(registry.read_text(version, "dvc.lock") or "")
+from txst.pipeline.cleanup.registry_holdings import results_of
 
 
 def mark_versions(registry: Registry, versions: Iterable[Version]) -> None:

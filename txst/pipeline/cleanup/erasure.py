@@ -28,8 +28,8 @@ from txst.pipeline.cleanup.dvc_holdings import DvcHoldings, ObjectStore
 from txst.pipeline.cleanup.erased_data import ANY_CLASS, ErasedData
 from txst.pipeline.cleanup.garbage import checkpoint_stores
 from txst.pipeline.cleanup.ownership import UNSHARED, Ownership
+from txst.pipeline.cleanup.registry_holdings import results_of
 from txst.pipeline.erasures import Receipt
-from txst.pipeline.marking import results_of
 from txst.pipeline.product import Product
 
 OUT_OF_REACH = (

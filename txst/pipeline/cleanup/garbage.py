@@ -26,8 +26,8 @@ from txst.pipeline.cleanup import registry_holdings
 from txst.pipeline.cleanup.deletions import Deletion, in_store
 from txst.pipeline.cleanup.dvc_holdings import DvcHoldings, ObjectStore
 from txst.pipeline.cleanup.ownership import Ownership
+from txst.pipeline.cleanup.registry_holdings import results_of
 from txst.pipeline.gate import Verdict
-from txst.pipeline.marking import results_of
 from txst.pipeline.product import Product
 
 # A folder's listing is deleted before its files. If the command is killed between the two, only this names them.

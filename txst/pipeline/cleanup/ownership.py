@@ -12,7 +12,7 @@ from txst.ops.workspace import git
 from txst.pipeline import erasures
 from txst.pipeline.cleanup.deletions import Deletion, in_store
 from txst.pipeline.cleanup.dvc_holdings import DvcHoldings, ObjectStore
-from txst.pipeline.marking import results_of
+from txst.pipeline.cleanup.registry_holdings import results_of
 from txst.pipeline.product import Product
 from txst.pipeline.template import workspace_id
 

@@ -8,6 +8,7 @@ from mlflow.entities import Run, ViewType
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from txst.ops.dvc.objects import hashes_in
 from txst.ops.dvc.storage import PARALLEL_REQUESTS
 from txst.ops.mlflow.lineage import DELETED_TAG, Version
 from txst.ops.mlflow.registry import Registry
@@ -15,6 +16,11 @@ from txst.pipeline import cards, descriptions, verdicts
 from txst.pipeline.cleanup.deletions import Deletion
 
 KEPT = frozenset({"dvc.lock", "metrics.json", verdicts.VERDICT, cards.JSON, cards.MARKDOWN})  # small, and only text
+
+
+def results_of(registry: Registry, version: Version) -> set[str]:
+    """The hashes in its run's dvc.lock."""
+    return hashes_in(registry.read_text(version, "dvc.lock") or "")
 
 
 def version_files(registry: Registry, version: Version, why: str) -> Iterator[Deletion]:
