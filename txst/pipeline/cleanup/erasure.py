@@ -159,7 +159,7 @@ class Erasure:
         lines = []
         for store in self.holdings.stores:
             held = self._held(store)
-            if shared := self.erased & held.keys() & store.objects.keys():
+            if shared := self.objects & held.keys() & store.objects.keys():
                 lines.append(
                     f"{counted(len(shared), 'file')} in {store.title}, which others need too: "
                     f"{some(sorted({held[md5] for md5 in shared}), 3)}. Erase it there as well, and repeat this "
