@@ -86,7 +86,7 @@ stage2: # learns the styles
   critic_learning_rate: 0.001
   temperature: 0.02 # of the contrastive loss
   texture_scale: 0.75 # times crops.painting_side for a texture, so that a crop shows its pattern
-  texture_outline: 0.6 # times the losses that keep the subject, for a texture
+  texture_outline: 0.72 # times the losses that keep the subject, for a texture
   losses:
     # The paper's five.
     directional: 14.0

@@ -12,23 +12,16 @@ from urllib.parse import quote
 
 from txst.errors import UserError
 from txst.ops.workspace.yaml_files import read_yaml
+from txst.pages import render
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RESULTS_FORMAT = 1
-# Data Docs load their scripts, styles and logo from other sites. Without those, they are plain pages of tables.
+# Data Docs load their scripts, CSS and logo from other sites. Without those, they are plain pages of tables.
 _OUTSIDE_FILE = re.compile(
     r"""<script\b.*?</script>|<(?:link|img)\b[^>]*["']https?://[^>]*>|@import url\([^)]*\);?""", re.DOTALL
 )
-_SELF_CONTAINED = """
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<style>
-  body { max-width: 70rem; margin: 1rem auto; font: 15px/1.4 system-ui, sans-serif }
-  table { border-collapse: collapse } td, th { padding: .3rem .6rem; border: 1px solid #ddd; text-align: left }
-  nav, button, input, .modal, .btn, .btn-group, .ge-modal, .navbar { display: none }
-</style>
-"""
 
 
 def broken_expectations(
@@ -94,9 +87,10 @@ def _write_data_docs(context: Any, out: Path) -> None:
         context.add_data_docs_site("txst", site | {"site_index_builder": {"class_name": "DefaultSiteIndexBuilder"}})
         context.build_data_docs(["txst"])
         _write_index(Path(folder))
+        head = render("templates/data_docs_head.html")
         for page in Path(folder).rglob("*.html"):
             text = _OUTSIDE_FILE.sub("", page.read_text(encoding="utf-8"))
-            page.write_text(text.replace("<head>", f"<head>{_SELF_CONTAINED}", 1), encoding="utf-8")
+            page.write_text(text.replace("<head>", f"<head>{head}", 1), encoding="utf-8")
         shutil.copytree(folder, out, dirs_exist_ok=True)
 
 
