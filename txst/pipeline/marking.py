@@ -8,7 +8,7 @@ from txst.errors import without_credentials
 from txst.ops.dvc import marks, versioning
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
-from txst.pipeline.cleanup.registry_holdings import results_of
+from txst.pipeline.version_outputs import output_hashes
 
 
 def mark_versions(registry: Registry, versions: Iterable[Version]) -> None:
@@ -27,5 +27,5 @@ def mark_versions(registry: Registry, versions: Iterable[Version]) -> None:
         for version, lineage in present:
             if version.run_id not in marked:
                 title = f"version {version.number} of {registry.name} at {where}"
-                hashes = sorted({lineage.data["data"], *results_of(registry, version)})
+                hashes = sorted({lineage.data["data"], *output_hashes(registry, version).values()})
                 marks.Mark(registry=own, run_id=version.run_id, title=title, hashes=hashes).write(store)
