@@ -52,15 +52,13 @@ class ObjectStore:
     def records(self) -> dict[StoredFile, StageRecord]:
         files = [file for folder in STAGE_RECORDS for file in self.store.files(folder)]
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            texts = ((content or b"").decode(errors="replace") for content in pool.map(self._read, files))
-            return dict(zip(files, map(StageRecord.parse, texts), strict=True))
+            contents = pool.map(self.store.read, [file.name for file in files])
+        texts = ((content or b"").decode(errors="replace") for content in contents)
+        return dict(zip(files, map(StageRecord.parse, texts), strict=True))
 
     @cached_property
     def marks(self) -> dict[StoredFile, marks.Mark]:
         return marks.read(self.store)
-
-    def _read(self, file: StoredFile) -> bytes | None:
-        return self.store.read(file.name)
 
     def upload(self, md5: str, source: Path) -> None:
         self.store.upload(source, f"{OBJECTS}/{md5[:2]}/{md5[2:]}")
@@ -104,7 +102,7 @@ class DvcHoldings:
         for md5 in [md5 for md5 in found if md5.endswith(".dir") and self.holds(md5)]:
             if md5 not in self._listings:
                 self._listings[md5] = self._files_in(md5)
-            found |= self._listings.get(md5, set())
+            found |= self._listings[md5]
         return found
 
     def _files_in(self, md5: str) -> frozenset[str]:

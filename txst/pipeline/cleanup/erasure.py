@@ -149,10 +149,7 @@ class Erasure:
             found += registry_holdings.version_files(registry, version, why)
         if self.is_new:
             found += self._shared_leftovers()
-        what = "the files, and results that no remaining version needs"
-        for store in holdings.stores:
-            found += store.deletions(what, self.objects - self._held(store).keys())
-        return [*found, *self.ownership.stale_marks(self._remaining_versions())]
+        return [*found, *self._stored_objects(), *self.ownership.stale_marks(self._remaining_versions())]
 
     def held_by_others(self) -> list[str]:
         """The copies that stay because they are not this workspace's alone. While there are any, it is unfinished."""
@@ -282,12 +279,15 @@ class Erasure:
             if not self.ownership.strangers[registry]:  # else a run with no version may be theirs
                 yield from registry_holdings.unregistered_runs(registry, versions, time.time())
 
+    def _stored_objects(self) -> Iterator[Deletion]:
+        what = "the files, and results that no remaining version needs"
+        for store in self.holdings.stores:
+            yield from store.deletions(what, self.objects - self._held(store).keys())
+
     def _still_stored(self) -> list[str]:
         """Lists the stores and the versions' files again, because a store may accept a deletion and keep the file."""
         self.holdings.forget_contents()
-        found = [
-            s for store in self.holdings.stores for s in store.deletions("", self.objects - self._held(store).keys())
-        ]
+        found = list(self._stored_objects())
         for registry, version in self.exposed:
             found += registry_holdings.version_files(registry, registry.version(version.number), "")
         return [f"{step.place} still has {counted(len(step.sizes), 'file')} that it should not." for step in found]
