@@ -36,8 +36,8 @@ LONG_COLUMN = json.dumps({"inputs": {"style": [0] * 10_000_000}}).encode()
 Load = Callable[[str], int | None]
 
 
-def stylize(url: str, photo: bytes = SMALL) -> int:
-    return requests.post(f"{url}/v1/stylize", {"style": "Van Gogh"}, files={"image": photo}).status_code
+def stylize(url: str, photo: bytes = SMALL, **options: float) -> int:
+    return requests.post(f"{url}/v1/stylize", {"style": "Van Gogh"} | options, files={"image": photo}).status_code
 
 
 def posting(path: str, body: bytes | str, headers: dict[str, str]) -> Load:
@@ -60,6 +60,7 @@ LOADS: dict[str, Load] = {
     "a column of 10 million values": posting("/invocations", LONG_COLUMN, {}),
     "300,000 empty inputs": posting("/v2/models/txst/infer", EMPTY_INPUTS, {}),
     "49-megapixel photos": lambda url: stylize(url, LARGE),
+    "the smallest brush": lambda url: stylize(url, brush=0.5),
     "stalled uploads": stall,
 }
 

@@ -114,6 +114,17 @@ def apart(one, other):
     return np.abs(np.asarray(one, int) - np.asarray(other, int)).mean()
 
 
+def test_a_cameras_canvas_gets_a_graph_of_its_own_size_which_paints_the_same(engines, monkeypatch):
+    _, general, folder = engines
+    monkeypatch.setattr("txst.style.inference.tuned.LEAST_FIXED_CANVAS", 0)
+    fixed, side = TunedEngine(folder), general.info.canvas
+    photo, embedding = np.asarray(picture(5, (side * 4 // 3, side))), general.info.embedding(1)
+    assert apart(*(tiling.paint(engine, photo, embedding, 0) for engine in (general, fixed))) < 0.2
+    assert [request.get_compiled_model().input(0).partial_shape.is_static for request in fixed._requests.values()] == [
+        True
+    ]
+
+
 def test_marks_run_on_across_tiles_in_both_engines(learnt, engines):
     plain, tuned, _ = engines
     photo, embedding = np.asarray(picture(5, (420, 300))), plain.info.embedding(0)

@@ -15,15 +15,17 @@ from txst.cancelling import stop_if_cancelled
 from txst.style.inference.engine import MARGIN, Engine
 
 TILE = 1024
+CANVAS_TILE = 512  # a network with strokes takes four times the memory for each pixel
 HALO = 64
 FINISHED_TILE, FINISHED_HALO = 2048, 8  # in pixels of the picture, and of the canvas
 RIM = 8  # the overlap when moments are measured, so that an edge between two tiles still counts
 
 
-def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, tile: int = TILE) -> np.ndarray:
+def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, tile: int | None = None) -> np.ndarray:
     """uint8 [H, W, 3] in and out."""
     (height, width), stride = photo.shape[:2], engine.info.stride
-    rows, columns = _padded(height, stride), _padded(width, stride)
+    tile = tile or (CANVAS_TILE if engine.info.canvas else TILE)
+    rows, columns = padded(height, stride), padded(width, stride)
     noise = (_kept_noise if height * width <= TILE**2 else _noise)(seed, height, width)
 
     def window(down: slice, across: slice, moments: np.ndarray | None) -> np.ndarray:
@@ -76,7 +78,7 @@ def _noise(seed: int, height: int, width: int) -> np.ndarray:
 _kept_noise = lru_cache(maxsize=2)(_noise)  # a folder's photos are mostly of one size
 
 
-def _padded(side: int, stride: int) -> range:
+def padded(side: int, stride: int) -> range:
     """The places along the padded photo, counted from the photo's own first one."""
     return range(-MARGIN, side + MARGIN + -(side + 2 * MARGIN) % stride)
 

@@ -3,7 +3,6 @@
 import threading
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,12 @@ from txst.errors import UserError
 from txst.style.inference.engine import ModelInfo, PromptTowers
 from txst.style.inference.exported_towers import ExportedTowers
 from txst.style.inference.runtime import CONFIGURATION, CORE, damaged, infer_request, ov
+from txst.style.inference.tiling import padded
+
+# A graph that is compiled for one size runs in two thirds of the time, but compiling takes seconds. So only the
+# canvases of cameras' photos get one. The choice follows from the size alone, because the two graphs round differently.
+CAMERA_ASPECTS = (1, 4 / 3, 3 / 2, 16 / 9)
+LEAST_FIXED_CANVAS = 256  # a smaller one is painted too quickly to repay the compiling
 
 
 class TunedEngine:
@@ -29,7 +34,8 @@ class TunedEngine:
         self._no_moments = np.zeros(tile.input("given").shape, np.float32)
         self._has_motifs = any("origin" in port.names for port in tile.inputs)
         self.is_frugal = False  # whether to free the activations after each picture, which costs time
-        self._requests: dict[str, Any] = {}
+        self._fixed_sizes = _camera_sizes(self.info)
+        self._requests: dict[tuple[str, tuple[int, ...] | None], ov.InferRequest] = {}
         self._streams: dict[str, SimpleQueue[ov.InferRequest]] = {}
 
     def share_cores(self, workers: int) -> None:
@@ -41,7 +47,7 @@ class TunedEngine:
                 streams.put(compiled.create_infer_request())
             with self._lock:
                 self._streams[name] = streams
-                self._requests.pop(name, None)
+                self._requests = {key: request for key, request in self._requests.items() if key[0] != name}
 
     def paint(
         self,
@@ -84,12 +90,26 @@ class TunedEngine:
                 return request.infer(inputs, share_inputs=True)[0]
             finally:
                 streams.put(request)
+        size = inputs[0].shape[1:3]
+        key = name, size if name == "tile" and size in self._fixed_sizes else None
         with self._lock:
-            if name not in self._requests:
+            if key not in self._requests:
+                graph = self._models[name]
+                if key[1]:
+                    graph = graph.clone()
+                    graph.reshape({place: list(array.shape) for place, array in enumerate(inputs)})
                 # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.
                 settings = {"SNIPPETS_MODE": "DISABLE"} if name == "prompt" else {}
-                self._requests[name] = infer_request(CORE, self._models[name], **settings)
-            output = self._requests[name].infer(inputs, share_inputs=True)[0]
+                self._requests[key] = infer_request(CORE, graph, **settings)
+            output = self._requests[key].infer(inputs, share_inputs=True)[0]
             if self.is_frugal:
-                self._requests[name].get_compiled_model().release_memory()
+                self._requests[key].get_compiled_model().release_memory()
             return output
+
+
+def _camera_sizes(info: ModelInfo) -> set[tuple[int, ...]]:
+    """The heights and widths of their canvases with the margins, in landscape and portrait."""
+    if not info.canvas or info.canvas < LEAST_FIXED_CANVAS:
+        return set()
+    short, *_ = sides = [len(padded(round(info.canvas * aspect), info.stride)) for aspect in CAMERA_ASPECTS]
+    return {(short, side) for side in sides} | {(side, short) for side in sides}
