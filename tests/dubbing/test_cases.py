@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from tests.support import ROOT
 from txst.cli import app
-from txst.dubbing.data.corpus import read_corpus, require_pairs
+from txst.dubbing.data.corpus import lines_of_kind, read_corpus, require_pairs
 from txst.dubbing.data.curation import curate, read_lines
 from txst.dubbing.evaluation import scoring
 from txst.dubbing.formats import read_script
@@ -87,10 +87,21 @@ def test_substation_and_timed_ttml_pair_and_a_translation_keeps_its_styling(tmp_
 @pytest.mark.parametrize(("language", "encoding"), [("ro", "cp1250"), ("ru", "cp1251")])
 def test_an_old_encoding_is_read_and_named(language, encoding):
     twin, old = (CASES / f"srt-legacy-encoding/in/{language}.{own}.srt" for own in ("utf8", encoding))
-    result = dub("score", "--source", twin, "--reference", twin, "--output", old)
-    assert (
-        json.loads(result.stdout)["chrf"] == 100 and f"as {encoding}" in result.stderr and "--encoding" in result.stderr
-    )
+    result = dub("score", "--source", twin, "--reference", twin, "--output", old, "--encoding", encoding)
+    assert json.loads(result.stdout)["chrf"] == 100 and f"as {encoding}" in result.stderr
+
+
+def test_only_a_text_that_settles_its_encoding_is_read_without_one():
+    said = "Мы должны уйти отсюда до того, как они вернутся, потому что другой возможности не будет."
+    assert read_script("a.txt", f"{said}\n".encode("cp1251") * 3, EN_ES).lines[0].source == said
+    with pytest.raises(UserError, match=r"several ways.*--encoding"):
+        read_script("ro.srt", (CASES / "srt-legacy-encoding/in/ro.cp1250.srt").read_bytes(), EN_ES)
+
+
+def test_a_corpus_whose_encoding_an_earlier_release_guessed_reads_as_it_did(tmp_path):
+    (tmp_path / "film").mkdir()
+    (tmp_path / "film" / "a.txt").write_bytes("Mr Munoz.\tSeñor Muñoz.\n".encode("cp1252"))
+    assert [line.target for line in lines_of_kind(tmp_path, EN_ES)] == ["Señor Muñoz."]
 
 
 def test_a_given_encoding_holds_in_the_pipeline_and_spares_the_unicode_files(tmp_path):

@@ -53,7 +53,7 @@ def workbook(*rows):
         (
             "a.CSV",
             "Reel 1;;\r\n\r\nScreen;Source ;TARGET\r\noff-screen;Well, yes.;Pues sí.\r\n;;\r\n;No.;No.\r\n".encode(
-                "cp1252"
+                "utf-8-sig"
             ),
         ),
         ("a.tsv", "English\tSpanish\n<off>Well,  yes.</off>\tPues si\u0301.\nNo.\tNo.".encode("utf-16")),

@@ -43,7 +43,8 @@ def translate(
     encoding: EncodingOption = None,
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
-    from txst.dubbing.formats import decoder_for, open_script, write_script
+    from txst.dubbing.formats import open_script, write_script
+    from txst.ingest.text import Decoder
     from txst.ops.mlflow.locating import champion_uri, model_folder
 
     if not script.is_file():
@@ -56,7 +57,7 @@ def translate(
         from txst.dubbing.model.card import Card
 
         card = Card.read(folder)
-        decoder = decoder_for(card.languages, encoding)
+        decoder = Decoder(encoding)
         document, fit = open_script(script, out, card.languages, decoder), card.fit(fit_by, ratio)
         _remark(decoder.remarks.values())
         from txst.dubbing.inference.systems import Dubber
@@ -111,12 +112,13 @@ def analyze(
     """Describe a corpus, with no model. Gives length ratios by class, how well text tells the class, and Cohen's κ."""
     from txst.dubbing.data.corpus import lines_in, read_corpus, require_pairs
     from txst.dubbing.evaluation import analysis
+    from txst.ingest.text import Decoder
 
     pair = _languages(languages)
-    read = read_corpus(corpus, pair, "", encoding)
+    read = read_corpus(corpus, pair, "", Decoder(encoding))
     lines = require_pairs(read, str(corpus), pair)
     _remark(read.remarks)
-    second = lines_in(second_labels, pair, encoding) if second_labels else None
+    second = lines_in(second_labels, pair, Decoder(encoding)) if second_labels else None
     kappa = None if second is None else analysis.agreement(read.lines, second, str(second_labels))
     left_out = {"incomplete": len(read.lines) - len(lines), "unpaired": len(read.unpaired), "unused_files": read.unused}
     found = analysis.analyse(lines, pair) | {"kappa": kappa, **left_out}

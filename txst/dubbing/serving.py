@@ -11,10 +11,11 @@ from fastapi import APIRouter, Body, Depends, FastAPI, Form, Request, Response, 
 from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
-from txst.dubbing.formats import decoder_for, read_script
+from txst.dubbing.formats import read_script
 from txst.dubbing.inference import rows
 from txst.dubbing.lines import Line, parse_line
 from txst.errors import TooLarge, UserError
+from txst.ingest.text import Decoder
 from txst.rows import Row
 from txst.serving.forms import only_its_own_fields
 from txst.serving.service import Limits, Role, Service
@@ -36,6 +37,10 @@ class DubbingService(Service):
     @staticmethod
     def check(given: Sequence[Row], limits: Limits) -> list[Line]:
         return rows.lines_of(given)
+
+    @property
+    def example(self) -> Row:
+        return {"source": "I need to leave.", "screen": "ON"}
 
     def answer(self, checked: Sequence[Line]) -> list[Row]:
         return self.shared.translated_rows(checked)
@@ -67,7 +72,7 @@ async def translate_file(
 ) -> Response:
     """Any format of `txst dub translate`, such as subtitles. `X-Txst-Misfits` counts lines that do not fit."""
     service, name = cast(DubbingService, (await version_for(request, role)).service), PurePath(script.filename or "")
-    decoder = decoder_for(languages := service.shared.dubber.card.languages, encoding)
+    languages, decoder = service.shared.dubber.card.languages, Decoder(encoding)
     document = await run_in_threadpool(read_script, name.name, await script.read(), languages, decoder)
     if not document.lines:
         raise UserError(f"{name.name} has no line to translate.")

@@ -1,4 +1,4 @@
-"""From bytes to text. chardet names the encoding, and the user is told of any but UTF-8."""
+"""From bytes to text. chardet names the encoding, and a file that leaves it in doubt is refused."""
 
 import codecs
 import io
@@ -10,16 +10,13 @@ import chardet
 
 from txst.errors import UserError
 
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-WESTERN = ("cp1252",)
-# With all that chardet knows, it takes a short Western text for Thai or Baltic too often.
-COMMON = (*WESTERN, "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "cp932", "gb18030", "cp949")
+LEAST_CONFIDENCE = 0.2  # chardet's own threshold; its wrong guesses on tables of names were all under 0.05
 
 
 @dataclass
 class Decoder:
     encoding: str | None = None  # --encoding, for the files that are not Unicode
-    likely: Sequence[str] = COMMON  # without that
+    assumed: Sequence[str] = ()  # for stored files, which cannot be refused any more: the encodings to choose among
     remarks: dict[str, str] = field(default_factory=dict)  # by file
 
     def text(self, name: str, content: bytes) -> str:
@@ -28,24 +25,37 @@ class Decoder:
 
     def opener(self, name: str, content: bytes) -> "Opener":
         """For reading a large file several times, without holding it as text."""
-        old_mac = () if b"\n" in content else ("mac-roman",)
-        candidates = (*UNICODE, *([self.encoding] if self.encoding else [*self.likely, *old_mac]))
-        try:
-            found = chardet.detect(
-                content, max_bytes=len(content) + 1, include_encodings=candidates, no_match_encoding="utf-8"
-            )
-        except ValueError as error:
-            raise UserError(f'"{self.encoding}" is no known encoding. Give one such as cp1252 or cp1251.') from error
-        encoding = codecs.lookup(found["encoding"] or self.encoding or "utf-8").name
+        encoding = self._encoding_of(name, content)
         is_utf8 = encoding in ("ascii", "utf-8", "utf-8-sig")
         opener = Opener(content, "utf-8-sig" if is_utf8 else encoding)
         _require_decodable(name, content, opener.encoding)
         if not is_utf8:
-            if not self.encoding and not encoding.startswith("utf"):
-                _refuse_mixed(name, content)
-            hint = "" if self.encoding or encoding.startswith("utf") else " If its letters are wrong, give --encoding."
-            self.remarks[name] = f"Read {name} as {encoding}.{hint}"
+            self.remarks[name] = f"Read {name} as {encoding}."
         return opener
+
+    def _encoding_of(self, name: str, content: bytes) -> str:
+        found = chardet.detect(content, max_bytes=len(content) + 1, prefer_superset=True, exclude_encodings=["utf-7"])
+        guess = codecs.lookup(found["encoding"] or "utf-8").name
+        try:
+            given = codecs.lookup(self.encoding).name if self.encoding else None
+            b"?".decode(given or "utf-8", "ignore")  # which refuses codecs such as zlib, that are not for text
+        except (LookupError, ValueError) as error:
+            raise UserError(f'"{self.encoding}" is no known encoding. Give one such as cp1252 or cp1251.') from error
+        if not found["encoding"] or guess.startswith(("ascii", "utf")):
+            return guess if found["encoding"] else given or guess
+        if given:
+            return given
+        _refuse_mixed(name, content)
+        if found["confidence"] >= LEAST_CONFIDENCE:
+            return guess
+        if self.assumed:
+            candidates = [*self.assumed, *([] if b"\n" in content else ["mac-roman"])]  # old Macs end lines in CR
+            found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=candidates)
+            return codecs.lookup(found["encoding"] or guess).name
+        raise UserError(
+            f"{name} is not Unicode, and its letters could be read in several ways. Save it as UTF-8, or give "
+            "--encoding: cp1252 for Western Windows, cp1250 for Central European, cp1251 for Cyrillic, or mac-roman."
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import openpyxl
 import pytest
 
 from txst.errors import UserError
-from txst.style.data.labels import read_labels
+from txst.ingest.text import Decoder
+from txst.style.data.labels import LabelOptions, read_label_file, read_labels
 
 FILES = ["train/1.jpg", "train/2.jpg", "train/Étude, no 3.png"]
 ROWS = [("1.jpg", "Paul Cézanne"), ("2.jpg", "Joaquín Sorolla"), ("Étude, no 3.png", "Paul Cézanne")]
@@ -24,7 +25,7 @@ def read(content, name="labels.csv", files=FILES, beside=None):
     "content",
     [
         table(),
-        table(";", end="\r\n").encode("cp1252"),
+        table(";", end="\r\n"),
         table("\t").encode("utf-16"),
         table().encode("utf-8-sig"),
         table(end="\r"),
@@ -44,9 +45,25 @@ def test_each_way_of_saving_gives_the_same_labels(content):
     assert (labels.styles, labels.rows_without_file) == (EXPECTED, ())
 
 
-@pytest.mark.parametrize("artist", ["Albrecht Dürer", "Peder Krøyer", "Muñoz"])
-def test_excels_western_csv_keeps_its_letters(artist):
-    assert read(f"file;artist\r\nétude,\xa0no 3.png;{artist}".encode("cp1252")).styles == {FILES[2]: artist}
+@pytest.mark.parametrize(
+    ("artist", "encoding"),
+    [
+        ("Muñoz", "cp1252"),
+        ("Josef Čapek", "cp1250"),
+        ("Cézanne", "mac-roman"),
+        ("葛飾北斎", "cp932"),
+        ("Dürer", "cp850"),
+    ],
+)
+def test_a_table_that_is_not_unicode_gets_its_names_right_or_asks_for_its_encoding(artist, encoding):
+    files = [f"{number}.jpg" for number in range(40)]
+    content = "".join(["file;artist\r\n", *(f"{file};{artist}\r\n" for file in files)]).encode(encoding)
+    given = read_label_file("labels.csv", content, files, {}.get, LabelOptions(decoder=Decoder(encoding))).labels
+    assert set(given.styles.values()) == {artist}
+    try:
+        assert read(content, files=files).styles == given.styles
+    except UserError as error:
+        assert "--encoding" in str(error)
 
 
 def test_a_workbook_with_a_cover_sheet_and_numbers_for_names():

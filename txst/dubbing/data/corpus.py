@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 
 from txst.console import some
 from txst.dubbing.data import pairing
-from txst.dubbing.formats import decoder_for, is_script, read_script, require_small
+from txst.dubbing.formats import is_script, read_script, require_small, stored_decoder
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import SCREENS, Line, require_short
 from txst.errors import UserError
@@ -45,9 +46,9 @@ class Corpus:
         return [*self.encodings[:10], *more, *counts]
 
 
-def read_corpus(path: Path, languages: Languages, prefix: str = "", encoding: str | None = None) -> Corpus:
+def read_corpus(path: Path, languages: Languages, prefix: str = "", decoder: Decoder | None = None) -> Corpus:
     """Each file has both languages, or a twin named for the other, as film.en.srt and film.es-MX.vtt."""
-    corpus, scripts, decoder = Corpus(), {}, decoder_for(languages, encoding)
+    corpus, scripts, decoder = Corpus(), {}, decoder or Decoder()
     for name, lines in scripts_in(path, languages, prefix, decoder):
         if lines is None:
             corpus.unused.append(name)
@@ -108,23 +109,23 @@ def scripts_in(
                     raise UserError(f"{path.name} has over {MAX_LINES:,} lines. Add a part of it.")
 
 
-def lines_in(path: Path, languages: Languages, encoding: str | None = None) -> list[Line]:
-    scripts = scripts_in(path, languages, "", decoder_for(languages, encoding))
+def lines_in(path: Path, languages: Languages, decoder: Decoder) -> list[Line]:
+    scripts = scripts_in(path, languages, "", decoder)
     return [line for _, lines in scripts for line in lines or ()]
 
 
-def collections_of(kind_folder: Path) -> list[tuple[Path, str | None]]:
-    """Each collection's folder, and the encoding that it was added with."""
+def collections_of(kind_folder: Path, languages: Languages) -> list[tuple[Path, Decoder]]:
+    """Each collection's folder, and a decoder with the encoding that it was added with."""
     index = Index.read(kind_folder)
     encodings = {entry.name: entry.encoding for entry in index.collections}
-    return [(folder, encodings.get(folder.name)) for folder in index.folders(kind_folder)]
+    return [(folder, stored_decoder(languages, encodings.get(folder.name))) for folder in index.folders(kind_folder)]
 
 
 def lines_of_kind(kind_folder: Path, languages: Languages) -> list[Line]:
     return [
         line
-        for folder, encoding in sorted(collections_of(kind_folder))
-        for line in lines_in(folder, languages, encoding)
+        for folder, decoder in sorted(collections_of(kind_folder, languages), key=itemgetter(0))
+        for line in lines_in(folder, languages, decoder)
     ]
 
 

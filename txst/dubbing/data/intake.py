@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from txst.dubbing.data.corpus import class_counts, read_corpus, require_pairs, scripts_in
-from txst.dubbing.formats import decoder_for
 from txst.dubbing.languages import Languages
 from txst.errors import UserError
 from txst.ingest.index import IndexEntry
+from txst.ingest.text import Decoder
 from txst.ingest.transfer import ImportRequest, copy_source
 
 
@@ -16,15 +16,15 @@ def import_collection(request: ImportRequest, folder: Path, languages: Languages
         raise UserError("--style, --labels and their columns are for images. A script carries its own screen labels.")
     remarks = copy_source(request.source, folder)[1]
     given: dict[str, Any] = {"license": request.license, "encoding": request.encoding}
+    decoder = Decoder(request.encoding)
     if request.kind != "corpus":
-        decoder = decoder_for(languages, request.encoding)
         scripts = [lines for _, lines in scripts_in(folder, languages, "", decoder) if lines]
         remarks += list(decoder.remarks.values())[:10]
         if not scripts:
             raise UserError(f"{request.source} holds no script or text. Plain text is a .txt file.")
         layout = f"{sum(map(len, scripts)):,} lines"
         return IndexEntry(name=folder.name, layout=layout, files=len(scripts), **given), remarks
-    corpus = read_corpus(folder, languages, "", request.encoding)
+    corpus = read_corpus(folder, languages, "", decoder)
     pairs = require_pairs(corpus, request.source, languages)
     classes = ", ".join(f"{count:,} {screen}" for screen, count in class_counts(pairs).items())
     if unlabelled := sum(not line.labelled for line in pairs):

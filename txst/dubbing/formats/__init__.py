@@ -9,7 +9,7 @@ from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
 from txst.files import replacing
-from txst.ingest.text import COMMON, WESTERN, Decoder
+from txst.ingest.text import Decoder
 
 MAX_BYTES = 100 * 2**20
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ass", ".ssa", ".ttml", ".dfxp", ".xml", ".dapt", ".txt")
@@ -29,9 +29,11 @@ def is_script(name: str, languages: Languages) -> bool:
     return suffix in SUFFIXES or suffix[1:] in spellings(languages.source) | spellings(languages.target)
 
 
-def decoder_for(languages: Languages, encoding: str | None = None) -> Decoder:
-    """A short file gives chardet little to go on, so it is told what the languages rule out."""
-    return Decoder(encoding, WESTERN if {languages.source, languages.target} <= WESTERN_LANGUAGES else COMMON)
+def stored_decoder(languages: Languages, encoding: str | None) -> Decoder:
+    """Releases 0.1 and 0.2 took in files whose encoding they had guessed, and those must read as they did."""
+    others = ("cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "cp932", "gb18030", "cp949")
+    is_western = {languages.source, languages.target} <= WESTERN_LANGUAGES
+    return Decoder(encoding, ("cp1252",) if is_western else ("cp1252", *others))
 
 
 def require_small(name: str, size: int) -> None:
@@ -66,7 +68,7 @@ def read_script(name: str, content: bytes, languages: Languages, decoder: Decode
         return tables.Workbook(name, content, languages)
     if suffix in (".ttml", ".dfxp", ".xml", ".dapt"):
         return dapt.Dapt(name, content, languages)
-    text = (decoder or decoder_for(languages)).text(name, content)
+    text = (decoder or Decoder()).text(name, content)
     if suffix in SUBTITLE_SUFFIXES:
         return read_subtitles(name, text)
     if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.has_header(text, languages)):
