@@ -15,7 +15,7 @@ from txst.style.review.ranking import Picture
 from txst.style.review.suspects import style_signs
 
 
-def test_four_bad_files_in_a_delivery_of_eighteen_come_first(workspace, tmp_path, monkeypatch):
+def test_five_bad_files_in_a_delivery_of_nineteen_come_first(workspace, tmp_path, monkeypatch):
     gallery, delivery = real_data("gallery"), tmp_path / "delivery"
     for artist, folder in (("Katsushika_Hokusai", tmp_path / "earlier"), ("Claude_Monet", delivery)):
         folder.mkdir()
@@ -25,13 +25,14 @@ def test_four_bad_files_in_a_delivery_of_eighteen_come_first(workspace, tmp_path
     shutil.copy(min((real_data("coco") / "images").rglob("*.jpg")), delivery / "photograph.jpg")
     Image.open(paths[3]).convert("RGB").resize((200, 200)).save(delivery / "duplicate.png")
     ImageOps.expand(Image.open(paths[20]).convert("RGB"), 30, (120, 85, 30)).save(delivery / "frame.jpg")
+    shutil.copy(sorted((gallery / "Piet_Mondrian").iterdir())[3], delivery / "stranger.jpg")
     monkeypatch.chdir(workspace.root)
     for folder, style in ((tmp_path / "earlier", "Hokusai"), (delivery, "Monet")):
         CliRunner().invoke(app, ["data", "add", "artists", str(folder), "--style", style], catch_exceptions=False)
     ranked = json.loads(CliRunner().invoke(app, ["data", "review", "--json"], catch_exceptions=False).stdout)
     new = {picture["file"].rpartition("/")[2]: picture for picture in ranked if picture["is_new"]}
-    assert (len(ranked), len(new)) == (32, 18)
-    assert set(list(new)[:4]) == {"misfiled.jpg", "photograph.jpg", "duplicate.png", "frame.jpg"}
+    assert (len(ranked), len(new)) == (33, 19)
+    assert set(list(new)[:5]) == {"stranger.jpg", "misfiled.jpg", "photograph.jpg", "duplicate.png", "frame.jpg"}
     assert "more like Hokusai" in new["misfiled.jpg"]["reasons"]
     for name in ("photograph.jpg", "duplicate.png", "frame.jpg"):
         assert name.partition(".")[0] in new[name]["signs"]
@@ -43,6 +44,15 @@ def test_swapped_labels_rank_first_and_a_tiny_style_blames_nobody():
     labels[[0, 40, 80]] = 4
     other, _ = style_signs(features, [f"style {label}" for label in labels], np.ones(len(labels), bool))
     assert np.flatnonzero(other.scores >= 1).tolist() == [0, 40, 80] and other.reason(40) == "more like style 1"
+
+
+def test_a_work_by_an_artist_whom_the_collection_lacks_is_a_suspect_though_its_style_is_varied():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(6), 14)
+    centres = rng.normal(size=(6, 512))
+    features = centres[labels] + 2 * rng.normal(size=(len(labels), 512))
+    features[0] = centres.mean(0) + 1.8 * rng.normal(size=512) - 0.05 * centres[0]
+    _, unlike = style_signs(features, [f"style {label}" for label in labels], np.ones(len(labels), bool))
+    assert np.flatnonzero(unlike.scores >= 1).tolist() == [0]
 
 
 def test_the_page_builds_only_what_is_in_view_and_its_command_keeps_names_as_text(browser, tmp_path):
@@ -58,6 +68,9 @@ def test_the_page_builds_only_what_is_in_view_and_its_command_keeps_names_as_tex
     page.select_option("#style", "<i>1")
     assert page.locator(".card").count() == 20
     page.locator(".card").first.click()
+    page.select_option("#action", "relabel")
+    assert page.input_value("#command") == "" and page.is_disabled("#copy")
+    page.reload()
     page.select_option("#action", "relabel")
     page.fill("#value", "O'Keeffe")
     command = ["txst", "data", "relabel", odd, "artists/a/9000.jpg", "--style", "O'Keeffe"]

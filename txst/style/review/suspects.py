@@ -27,6 +27,9 @@ MIN_STYLE = 4  # pictures; a smaller style has no usual look to compare with
 MIN_SHRINKAGE = 0.3
 CLOSER_BY = 0.08  # another style is this much nearer than its own, as a share of the usual squared distance
 OUTLIER_DEVIATIONS = 3.5
+# A work by an artist whom the collection lacks is near no style, and often no outlier. But seen from the middle of all
+# styles, it does not lie in the direction of its own. These are of that cosine.
+LEAST_AFFINITY, AFFINITY_SPREAD = 0.05, 0.2
 FRAME_STEP = 12.0  # in grey levels
 FRAME_SIDE = 96
 
@@ -64,9 +67,12 @@ def style_signs(features: np.ndarray, styles: Sequence[str], counted: np.ndarray
     for label in np.flatnonzero(known):
         spread[labels == label] -= np.median(spread[labels == label])
     deviation = 1.4826 * np.median(np.abs(spread[known[labels]])) + 1e-3  # the MAD, scaled as a standard deviation
-    scores = (
-        np.where(known[labels], value, 0) for value in (gain / CLOSER_BY, spread / deviation / OUTLIER_DEVIATIONS)
-    )
+    unlike = spread / deviation / OUTLIER_DEVIATIONS
+    if known.sum() > 1:
+        centre = means[known].mean(0)
+        others = counts[labels, None] * (means[labels] - centre) - counted[:, None] * (features - centre)
+        unlike = np.maximum(unlike, 1 + (LEAST_AFFINITY - _cosines(features - centre, others)) / AFFINITY_SPREAD)
+    scores = (np.where(known[labels], value, 0) for value in (gain / CLOSER_BY, unlike))
     return [
         Sign("other style", next(scores), lambda place: f"more like {names[nearest[place]]}"),
         Sign("outlier", next(scores), lambda place: f"unlike the rest of {styles[place]}"),
@@ -107,6 +113,10 @@ def frame_step(picture: Image.Image) -> float:
         across = np.abs(band[2:] - band[:-2]).mean(2)
         steps.append((np.quantile(across, 0.15, axis=1) - np.median(across) / 2).max())
     return float(min(steps))
+
+
+def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first * second).sum(1) / (np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1) + 1e-12)
 
 
 def _whitening(residuals: np.ndarray) -> np.ndarray:
