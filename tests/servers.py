@@ -110,7 +110,7 @@ class TxstServer:
 @contextmanager
 def txst_serve(folder, *options, python=BIN / "python", environment=()):
     command = [python, "-m", "txst", "serve", "--port", port := free_port(), *options]
-    with running(command, folder, env=os.environ | dict(environment)) as process:
+    with running(command, folder, env=os.environ | {"TXST_SERVE_CACHE": str(folder)} | dict(environment)) as process:
         server = TxstServer(f"http://127.0.0.1:{port}", process, folder / "python.log")
         wait_until(lambda: process.poll() is not None or answers(f"{server.url}/health"))
         assert process.poll() is None, server.log.read_text()

@@ -317,7 +317,40 @@ def test_the_page(server, registry, browser, tmp_path):
     assert all(address.removeprefix("blob:").startswith((server.url, "data:")) for address in addresses)
 
 
+def test_try_it_out_works_with_its_own_defaults(server, browser, tmp_path):
+    page, paths = browser.new_context(extra_http_headers=TOKEN).new_page(), requests.get(f"{server.url}/openapi.json")
+    (tmp_path / "photo.jpg").write_bytes(PHOTO)
+    page.goto(f"{server.url}/docs")
+    for path in ("/v1/stylize", "/invocations", "/v2/models/{name}/infer"):
+        (route := page.locator(f'.opblock:has([data-path="{path}"])')).locator("[data-path]").click()
+        route.get_by_role("button", name="Try it out").click()
+        if path == "/v1/stylize":
+            route.locator("input[type=file]").first.set_input_files(tmp_path / "photo.jpg")
+        page.wait_for_timeout(1000)  # Swagger UI takes in a field's value after a pause
+        with page.expect_response(lambda reply: reply.request.method == "POST") as sent:
+            route.get_by_role("button", name="Execute").click()
+        assert sent.value.status == 200, sent.value.text()
+        assert paths.json()["paths"][path]["post"]["responses"].keys() == {"200", "4XX"}
+
+
+def test_a_server_starts_in_an_outage_with_its_last_version_unless_that_was_withdrawn(registry, slim, tmp_path):
+    with started(registry, slim, tmp_path):
+        pass
+    registry.cable.unplug()
+    try:
+        with started(registry, slim, tmp_path) as server:
+            assert pixels(stylize(server).content) == registry.pixels(1) and server.metric("txst_registry_up") == 0
+            registry.client.set_model_version_tag("txst", "1", "withdrawn", "trained on Red")
+            registry.cable.plugged_in = True
+            wait_until(lambda: not list(tmp_path.glob("*/listing.json")))
+    finally:
+        registry.cable.plugged_in = True
+        registry.client.delete_model_version_tag("txst", "1", "withdrawn")
+    assert not list(tmp_path.rglob("*.onnx"))
+
+
 def test_eight_clients_lose_no_request_through_promotions_an_outage_and_a_damaged_version(server, registry):
+    wait_until(lambda: stylize(server).ok)
     expected, seen, stopped = {str(n): registry.pixels(n) for n in (1, 2)}, [], threading.Event()
 
     def client():

@@ -1,5 +1,6 @@
 """`txst serve`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,6 +41,9 @@ def serve(
         int | None, typer.Option(min=1, help="Of those, worked on. By default the cores, up to 4.")
     ] = None,
     poll_seconds: Annotated[float, typer.Option(min=0.1, help="Between looks at the registry.")] = 3,
+    cache: Annotated[
+        Path, typer.Option(envvar="TXST_SERVE_CACHE", help="Keeps the version in service, for a start in an outage.")
+    ] = Path("~/.cache/txst/serve"),
 ) -> None:
     """Serve a model over HTTP, with a page to try it. A promotion or a rollback is served by itself."""
     from txst.ops.mlflow.locating import champion_uri
@@ -61,6 +65,7 @@ def serve(
         name=name,
         access=Access(token, approver_token, no_token),
         poll_seconds=poll_seconds,
+        cache=Path(os.path.expanduser(cache)),  # unlike Path's own, it takes a user with no home
         offers_challenger=challenger,
     )
 

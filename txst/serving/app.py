@@ -24,12 +24,14 @@ from starlette.requests import ClientDisconnect
 from txst.cancelling import Cancelled
 from txst.console import printable
 from txst.errors import TooLarge, UserError
+from txst.ops.mlflow.locating import IMPATIENT
 from txst.rows import faults_of
 from txst.serving import invocations, open_inference
 from txst.serving.access import Access, is_loopback
 from txst.serving.budget import Budget
+from txst.serving.examples import show_examples
 from txst.serving.follower import Follower, log
-from txst.serving.guard import CLIENT_GONE, Guard, error_reply
+from txst.serving.guard import CLIENT_GONE, ErrorReply, Guard, error_reply
 from txst.serving.metrics import Metrics
 from txst.serving.service import Limits, Service
 from txst.serving.source import Source
@@ -37,12 +39,6 @@ from txst.serving.work import sees_challenger
 from txst.version import VERSION
 
 DRAIN_SECONDS = 60
-# MLflow's client would retry for minutes, during which no change of the alias is seen.
-IMPATIENT = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-}
 # Below OpenVINO, oneDNN compiles about 25 kernels for each size of photo, and by default keeps 1,024 of them.
 FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256"}
 
@@ -87,7 +83,10 @@ def create_app(
 ) -> FastAPI:
     # The dependency only gives the docs their field for a token. `Guard` checks it, before any body is read.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []
-    app = FastAPIOffline(title="txst", version=VERSION, redoc_url=None, dependencies=bearer, static_url="/docs-files")
+    errors = {"4XX": {"model": ErrorReply, "description": "The request was refused."}}
+    app = FastAPIOffline(
+        title="txst", version=VERSION, redoc_url=None, dependencies=bearer, responses=errors, static_url="/docs-files"
+    )
     state = app.state
     state.follower, state.metrics, state.limits, state.name = follower, metrics, limits, name
     state.workers, state.offers_challenger = ThreadPoolExecutor(limits.workers), offers_challenger
@@ -95,6 +94,7 @@ def create_app(
     follower.champion.service.add_routes(app)
     for own in (router, invocations.router, open_inference.router):
         app.include_router(own)
+    show_examples(app, follower.champion.service.example)
     for kind in (UserError, HTTPException, RequestValidationError, Cancelled, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _explained)
     app.add_middleware(Guard, limits=limits, access=access, metrics=metrics)
@@ -110,6 +110,7 @@ def serve(
     name: str | None,
     access: Access,
     poll_seconds: float,
+    cache: Path,
     offers_challenger: bool,
 ) -> None:
     """Until SIGTERM or Ctrl-C. It then takes no more requests, and answers those that it has."""
@@ -120,7 +121,7 @@ def serve(
     log.setLevel(logging.INFO)
     log.propagate = False
     faulthandler.enable()  # a crash in the engine would else leave nothing in the log
-    listener, source, metrics, kinds = _bound(*address), Source(uri), Metrics(), set()
+    listener, source, metrics, kinds = _bound(*address), Source(uri, cache), Metrics(), set()
     if access.is_private and not is_loopback(listener.getsockname()[0]):
         raise UserError(
             f"Other machines can reach {address[0]}, so the server needs a token: set TXST_SERVE_TOKEN. "

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from txst.errors import UserError, without_credentials
@@ -30,6 +30,7 @@ class Loaded:
     service: Service
     version: int | None
     files: str
+    folder: Path  # which lasts as long as the service
 
 
 class Follower:
@@ -39,12 +40,23 @@ class Follower:
         self._challenger_lock, self._failures = threading.Lock(), dict[str, tuple[float, float]]()
         self._replaced: list[weakref.ref[Service]] = []
         self._is_registry_up = True
-        self.listing, self.challenger_listing = source.look_up()
+        self._on_disk: Listing | None = None
+        self.challenger_listing: Listing | None = None
+        try:
+            self.listing, self.challenger_listing = source.look_up()
+        except UserError as error:
+            if not (kept := source.listing_in_outage(error)):
+                raise
+            log.warning("The registry is away, so this starts with version %s, which was served last.", kept.number)
+            self.listing, self._is_registry_up = kept, False
         if self.listing.refusal:
+            self._keep_on_disk(None)
             raise UserError(self.listing.refusal)
         self._refused: str | None = None  # the last refusal that was logged
-        self.champion = self._load(self.listing)
+        self.champion = self._load(self.listing, in_outage=not self._is_registry_up)
         self.champion.service.scale_up()
+        if self._is_registry_up:
+            self._keep_on_disk(self.champion)
         release_freed_memory()
         self._publish()
 
@@ -84,6 +96,7 @@ class Follower:
             self._is_registry_up = True
             self._note(loaded)
             self._move_to(wanted)
+            self._keep_on_disk(None if self.listing.refusal else self.champion)
             self._metrics.behind.set(wanted.files != self.champion.files)
         self._publish()
         self._free_replaced()
@@ -128,14 +141,29 @@ class Follower:
         self._failures.pop(listing.files, None)
         return loaded
 
-    def _load(self, listing: Listing) -> Loaded:
+    def _load(self, listing: Listing, *, in_outage: bool = False) -> Loaded:
         with ExitStack() as stack:
-            stored = stack.enter_context(self.source.fetched(listing))
+            stored = stack.enter_context(self.source.fetched(listing, in_outage=in_outage))
             service = self._start(stored.folder, stored.version)
             weakref.finalize(service, stack.pop_all().close)  # its files stay as long as it does
         self._warn(service, stored)
         release_freed_memory()  # loading takes several times what stays
-        return Loaded(service, stored.version, listing.files)
+        return Loaded(service, stored.version, listing.files, stored.folder)
+
+    def _keep_on_disk(self, loaded: Loaded | None) -> None:
+        """With None, the copy is deleted, so that a restart during an outage serves no withdrawn version."""
+        if not (disk := self.source.last_served):
+            return
+        if loaded is None:
+            self._on_disk = None
+            disk.forget()
+        if loaded is None or self._on_disk == self.listing:
+            return
+        self._on_disk = self.listing
+        try:
+            disk.keep(asdict(self.listing), loaded.folder)
+        except OSError as error:
+            log.warning("The version is not kept for a restart during an outage: %s. Give another --cache.", error)
 
     def _warn(self, service: Service, stored: StoredModel) -> None:
         if stored.warning:

@@ -1,14 +1,18 @@
-"""FastAPI drops a form's unknown and repeated fields, so a misspelt option would be answered as if it were absent."""
+"""Reading a multipart form as its sender meant it."""
 
 from typing import get_args, get_origin
 
 from fastapi import Request
+from pydantic import BeforeValidator
 
 from txst.errors import UserError
 
+# For a repeated field. A browser sends the fields that were left empty too.
+Filled = BeforeValidator(lambda values: [value for value in values if value != ""])
+
 
 async def only_its_own_fields(request: Request) -> None:
-    """A dependency of each route that takes a form."""
+    """FastAPI drops unknown and repeated fields, so a misspelt option would be answered as if it were absent."""
     form = await request.form()
     kinds = {field.name: field.field_info.annotation for field in request.scope["route"].dependant.body_params}
     for name in form:

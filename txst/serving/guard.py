@@ -3,6 +3,7 @@
 import time
 
 from fastapi import HTTPException
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,6 +16,10 @@ from txst.serving.uploads import Uploads
 
 GUARDED = ("/v1/", "/v2/models/", "/invocations")  # the page, the docs, the metrics and the probes need no token
 CLIENT_GONE = 499  # as nginx logs it
+
+
+class ErrorReply(BaseModel):
+    error: str
 
 
 def error_reply(path: str, status: int, message: str) -> JSONResponse:

@@ -49,6 +49,11 @@ class Service(ABC):
         """How many answering will hold in memory."""
         return 0
 
+    @property
+    @abstractmethod
+    def example(self) -> Row:
+        """A row for the API's docs."""
+
     @abstractmethod
     def answer(self, checked: Any) -> list[Row]: ...
 

@@ -1,6 +1,7 @@
 """Where the served versions come from: a registry's alias, one of its versions, or a folder."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from txst.errors import UserError
 from txst.ops import checksums
 from txst.ops.mlflow import locating, servable
 from txst.ops.mlflow.lineage import lineage_in
+from txst.records import digest
+from txst.serving.last_served import LastServed
 
 CHALLENGER = "challenger"
 
@@ -31,13 +34,25 @@ class Listing:
 
 
 class Source:
-    def __init__(self, uri: str) -> None:
-        self.uri, self.is_registry = uri, uri.startswith("models:/")
+    def __init__(self, uri: str, cache: Path) -> None:
+        self.uri, self.is_registry, self._cache = uri, uri.startswith("models:/"), cache
         self.name, self.alias, self._number = locating.parts_of(uri) if self.is_registry else ("txst", None, None)
 
     @cached_property
     def _tracking_uri(self) -> str | None:
         return locating.registry_for(self.uri) if self.is_registry else locating.tracking_uri()
+
+    @cached_property
+    def last_served(self) -> LastServed | None:
+        """Only a server can be away."""
+        is_remote = self.is_registry and not (self._tracking_uri or "").startswith("sqlite:")
+        return LastServed(self._cache / digest([self._tracking_uri, self.uri])) if is_remote else None
+
+    def listing_in_outage(self, error: UserError) -> Listing | None:
+        """The version that was served last, if `look_up` failed for an outage and not with an answer."""
+        status = getattr(error.__cause__, "get_http_status_code", lambda: 0)()
+        kept = self.last_served.listing() if self.last_served and status >= 500 else None
+        return Listing(**kept) if kept else None
 
     def look_up(self) -> tuple[Listing, Listing | None]:
         """The version to serve, and the challenger if that is another."""
@@ -70,12 +85,15 @@ class Source:
         return replace(_listing(servable.original_of(client, version)), number=int(number), refusal=refusal)
 
     @contextmanager
-    def fetched(self, listing: Listing) -> Iterator[locating.StoredModel]:
+    def fetched(self, listing: Listing, *, in_outage: bool = False) -> Iterator[locating.StoredModel]:
         """Its files match their checksums, and those match what the registry recorded."""
         if listing.deleted:
             raise UserError(f"The files of version {listing.number} were deleted ({listing.deleted}).")
         with TemporaryDirectory(prefix="txst-serve-") as download:
-            folder = locating.folder_of(listing.files, self._tracking_uri, Path(download))
+            if in_outage and self.last_served:
+                folder = shutil.copytree(self.last_served.files(listing.files), Path(download) / "model")
+            else:
+                folder = locating.folder_of(listing.files, self._tracking_uri, Path(download))
             recorded = listing.checksums
             if (recorded or (folder / checksums.FILE).exists()) and (names := checksums.damaged(folder, recorded)):
                 raise UserError(

@@ -22,6 +22,13 @@ from txst.ops.workspace import Workspace, quieten_libraries
 from txst.records import digest
 from txst.version import VERSION
 
+# Without these, MLflow's client retries an absent server for minutes.
+IMPATIENT = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+}
+
 
 @dataclass(frozen=True)
 class StoredModel:

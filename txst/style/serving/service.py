@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
-from fastapi import APIRouter, Depends, FastAPI, Form, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.concurrency import run_in_threadpool
@@ -16,7 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from txst.errors import UserError
 from txst.ops.processes import release_large_blocks_when_freed
 from txst.rows import Row
-from txst.serving.forms import only_its_own_fields
+from txst.serving.forms import Filled, only_its_own_fields
 from txst.serving.service import Limits, Role, Service
 from txst.serving.work import version_for, worked
 from txst.style.images import jpeg_bytes, read_image
@@ -69,6 +69,10 @@ class StyleService(Service):
     def pixels(checked: Sequence[rows.Job]) -> int:
         return round(sum(job.pixels for job in checked))
 
+    @property
+    def example(self) -> Row:
+        return {"image": jpeg_bytes(self.sample.resize((32, 32))), "style": self.stylizer.styles[0]}
+
     def answer(self, checked: Sequence[rows.Job]) -> list[Row]:
         return rows.painted_rows(self.stylizer, checked)
 
@@ -94,12 +98,12 @@ class StyleService(Service):
 async def stylize(
     request: Request,
     image: UploadFile,
-    style: Annotated[list[str] | None, Form(description="TEXT or TEXT:WEIGHT. Repeat it to blend.")] = None,
+    style: Annotated[list[str] | None, Filled, Form(description="TEXT or TEXT:WEIGHT. Repeat it to blend.")] = None,
     style_weight: Annotated[
-        list[float] | None, Form(description="One for each style, whose text is then taken as it is.")
+        list[float] | None, Filled, Form(description="One for each style, whose text is then taken as it is.")
     ] = None,
-    style_image: list[UploadFile] | None = None,
-    style_image_weight: Annotated[list[float] | None, Form(description="One for each style_image.")] = None,
+    style_image: Annotated[list[UploadFile] | None, Filled, File()] = None,
+    style_image_weight: Annotated[list[float] | None, Filled, Form(description="One for each style_image.")] = None,
     strength: Annotated[float, Form(ge=0, le=1)] = 1.0,
     seed: Annotated[int, Form(ge=0)] = 0,
     brush: Annotated[float | None, Form(ge=0.5, le=64)] = None,
@@ -110,7 +114,7 @@ async def stylize(
     limit, files = request.app.state.limits.max_pixels, [file for file in style_image or () if file.size]
     if len(weights := style_image_weight or [1.0] * len(files)) != len(files):
         raise UserError("Give one style_image_weight for each style_image, or none.")
-    texts = [text for text in style or () if text]  # a form sends its empty fields too
+    texts = style or []
     if style_weight and len(style_weight) != len(texts):
         raise UserError("Give one style_weight for each style, or none.")
     weighted = dict.fromkeys(texts, 0.0)
