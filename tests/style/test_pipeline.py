@@ -94,7 +94,8 @@ def test_the_report_shows_names_as_text(sh, open_page):
     page = open_page(sh.folder / "reports" / "report.html")
     assert page.locator("#grid th").all_inner_texts() == ["Photo", ODD_NAME, "Vincent van Gogh", "Banded"]
     assert page.locator("#grid img.detail").count() == page.locator("#grid tr + tr img").count() / 2 > 0
-    assert "clears the floors" in page.locator("#verdict").inner_text()
+    assert all(text in page.locator("#verdict").inner_text() for text in ("clears the floors", "Deception is how"))
+    assert "It paints in int8, which changes" in sh("txst", "models", "card", "1")
     assert page.locator("svg polyline").count() >= 8
     assert "broken.jpg" in open_page(sh.folder / "reports" / "artists.html").inner_text("body")
 

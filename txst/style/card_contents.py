@@ -10,6 +10,7 @@ from txst.console import some
 from txst.ops.workspace import Workspace
 from txst.pipeline.card_contents import Backbone, CardContents, CollectionFacts
 from txst.style.config import KINDS, Params
+from txst.style.inference.engine import MAX_INT8_ERROR, ModelInfo
 from txst.trainer.licences import licence_of
 
 SCORES = ("deception", "content", "judge_recall")
@@ -22,7 +23,7 @@ def card_contents(workspace: Workspace, params: Params) -> CardContents:
         backbones=[Backbone(role=role, name=name, licence=licence_of(name)) for role, name in _backbones(params)],
         class_noun="style",
         per_class={row["style"]: {name: row.get(name) for name in SCORES} for row in metrics["styles"]},
-        limits=list(_limits(metrics, params)),
+        limits=[*_limits(metrics, params), *_precision(ModelInfo.read(workspace.build / "export"))],
     )
 
 
@@ -46,6 +47,17 @@ def _backbones(params: Params) -> Iterator[tuple[str, str]]:
         yield "takes the CLIP scores; only for scoring", " ".join(params.evaluate.clip)
     if params.clip.pretrained and params.evaluate.prompts and params.evaluate.text_judge:
         yield "judges the free prompts; only for scoring", " ".join(params.evaluate.text_judge)
+
+
+def _precision(info: ModelInfo) -> Iterator[str]:
+    if (error := info.int8_error) is not None:
+        change = f"its pictures by {error:.1f} levels of 255"
+        is_rounded = error <= MAX_INT8_ERROR
+        yield (
+            f"It paints in int8, which changes {change}."
+            if is_rounded
+            else (f"It paints in fp32, which is slower, because int8 would change {change}.")
+        )
 
 
 def _limits(metrics: dict[str, Any], params: Params) -> Iterator[str]:

@@ -135,7 +135,7 @@ def test_a_released_workspace_keeps_its_scores_and_none_is_called_clip(trained, 
     assert " CLIP " not in page and ">CLIP" not in page
 
 
-def test_the_report_shows_free_prompts_as_text_with_their_scores(trained, dataset, evaluator):
+def test_the_report_shows_free_prompts_as_text_with_their_scores(trained, dataset, evaluator, open_page, tmp_path):
     _, summary, html = evaluate(trained, dataset, evaluator, **paint_sets(Tinter(dataset), evaluator))
     assert [summary[key]["recognised"] for key in ("free_prompts", "unseen_paintings")] == [1, 1]
     assert [prompt["prompt"] for prompt in summary["free_prompts"]["prompts"]] == PROMPTS
@@ -144,6 +144,9 @@ def test_the_report_shows_free_prompts_as_text_with_their_scores(trained, datase
     assert f"<th>{escape(MARKUP)}<br>" in texts
     assert MARKUP not in html
     assert (texts.count("<img"), paintings.count("<img")) == (1 + 2 * 3, 1 + 2 + 2 * 2)
+    (tmp_path / "report.html").write_text(html, encoding="utf-8")
+    (page := open_page(tmp_path / "report.html")).set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("[...document.querySelectorAll('.grid th')].every(th => th.scrollWidth <= th.clientWidth)")
 
 
 def test_every_other_photo_is_painted_large_and_a_tint_is_no_brushwork(dataset, judge):

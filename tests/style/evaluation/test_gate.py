@@ -222,3 +222,10 @@ def test_a_score_that_equals_its_floor_clears_it(rng, floor):
         RULES.model_copy(update={"min_content": floor}),
     )
     assert decide(*score_candidates(challenger, None, names(8), PHOTOS, BUDGET), names(8), rules).passed
+
+
+def test_scoring_reports_its_progress():
+    rng, seen = np.random.default_rng(0), []
+    ours, theirs = (model(dict.fromkeys(names(20), 0.7), rng) for _ in range(2))
+    score_candidates(ours, theirs, names(20), PHOTOS, BUDGET, progress=lambda *report: seen.append(report))
+    assert seen[:40] == [(done, 64) for done in range(1, 41)]

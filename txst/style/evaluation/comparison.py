@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from txst.console import some
 from txst.errors import UserError
 from txst.ingest.names import fold
+from txst.ops.events import progress_reporter
 from txst.ops.mlflow.lineage import Version
 from txst.pages import render, with_verdict
 from txst.pipeline.gate import Verdict
@@ -80,7 +81,8 @@ class Comparison:
         theirs = self.evaluator.candidate(self.load(champion)) if champion else None
         judged = self.evaluator.judge.card.judged(self.params.gate.min_judge_recall)
         photos, rotation = len(self.evaluator.photos), Rotation(challenger.number, last_checked or {})
-        scores = gate.score_candidates(ours, theirs, judged, photos, self.params.evaluate.max_pictures, rotation)
+        budget = self.params.evaluate.max_pictures
+        scores = gate.score_candidates(ours, theirs, judged, photos, budget, rotation, progress_reporter())
         textures = {style.name for style in self.evaluator.judge.card.styles if style.kind == "textures"}
         styles = gate.decide(*scores, judged, self.params.gate, textures)
         # The champion's pictures matter only where the challenger has some to compare them with.
@@ -93,7 +95,7 @@ class Comparison:
             title = f"its from-scratch ancestor, version {baseline.number},"
             decision = _with_faults(decision, gate.drops(scores[0].sample, earlier, title, self.params.gate, textures))
         checked = f"Checked {len(decision.per_class):,} of its {len(ours.styles):,} styles, with {photos} photos."
-        return replace(decision, reasons=[*decision.reasons, checked])
+        return replace(decision, reasons=[*decision.reasons, checked, gate.LEGEND])
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         if verdict.champion is None:

@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom
 
 from txst.pipeline.gate import Decision, paired_change
+from txst.progress import Progress, no_progress
 from txst.style.config import GateRules
 from txst.style.evaluation.sampling import FIRST_ROTATION, Plan, Rotation, gate_plan
 
@@ -16,6 +18,10 @@ MAX_RECHECKS = 12  # old styles that look worst, and as many new ones, are score
 NEVER_LUCK = 0.01  # a new style's score that is this unlikely at the floor fails, however many styles are new
 LISTED = 8
 ON_LARGE_PHOTOS = ("deception", "content", "brushwork")
+LEGEND = (
+    "Deception is how often a judge names the prompted style, and brushwork is the same in grey. The prompt effect is "
+    "how much the prompt raises that. Content is likeness to the photo. All are at most 1."
+)
 
 
 class Judgement(NamedTuple):
@@ -54,23 +60,29 @@ def score_candidates(
     items: int,
     budget: int,
     rotation: Rotation = FIRST_ROTATION,
+    progress: Progress = no_progress,
 ) -> tuple[GateScores, GateScores | None]:
     """Score both on the same items. An unjudged style has no floor, but it can still fall below the champion's."""
     styles = list(challenger.styles) if champion else _with_floors(challenger.styles, judged)
     new = {style for style in styles if champion and style not in champion.styles}
     plan = gate_plan(styles, new, items, budget, rotation)
-    ours = GateScores(challenger.styles, _judgements(challenger, plan))
+    turns, total = count(1), 2 * (len(plan) + min(len(plan), MAX_RECHECKS)) if champion else len(plan)
+
+    def judged_on(candidate: Candidate, wanted: Plan) -> Judgements:
+        return _judgements(candidate, wanted, lambda: progress(min(next(turns), total), total))
+
+    ours = GateScores(challenger.styles, judged_on(challenger, plan))
     if champion is None:
         return ours, None
-    theirs = GateScores(champion.styles, _judgements(champion, plan))
+    theirs = GateScores(champion.styles, judged_on(champion, plan))
     shortfall = {style: _mean(theirs.hits(style)) - _mean(ours.hits(style)) for style in theirs.sample}
     fallen = sorted((style for style in shortfall if shortfall[style] > 0), key=lambda style: -shortfall[style])
     weakest = sorted((style for style in plan if style in new), key=lambda style: _mean(ours.hits(style)))
     rechecked = fallen[: max(MAX_RECHECKS, len(shortfall) // 20)] + weakest[: max(MAX_RECHECKS, len(new) // 5)]
     rest = {style: [item for item in range(items) if item not in plan[style]] for style in rechecked}
     return (
-        GateScores(ours.styles, ours.sample, _judgements(challenger, rest)),
-        GateScores(theirs.styles, theirs.sample, _judgements(champion, rest)),
+        GateScores(ours.styles, ours.sample, judged_on(challenger, rest)),
+        GateScores(theirs.styles, theirs.sample, judged_on(champion, rest)),
     )
 
 
@@ -182,9 +194,13 @@ def _never_recognised(challenger: GateScores, unjudged: Sequence[str]) -> list[s
     ]
 
 
-def _judgements(candidate: Candidate, plan: Plan) -> Judgements:
-    known = {style: items for style, items in plan.items() if style in candidate.styles and items}
-    return {style: dict(zip(items, candidate.score(style, items), strict=True)) for style, items in known.items()}
+def _judgements(candidate: Candidate, plan: Plan, after_each: Callable[[], None] = lambda: None) -> Judgements:
+    found = {}
+    for style, items in plan.items():
+        if style in candidate.styles and items:
+            found[style] = dict(zip(items, candidate.score(style, items), strict=True))
+            after_each()
+    return found
 
 
 def _mean(hits: dict[int, float]) -> float:

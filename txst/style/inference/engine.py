@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # An export has the lowest format that describes it. A txst that knows only lower ones would paint it wrongly.
 EXPORT_FORMAT, OPEN_EXPORT_FORMAT, CANVAS_EXPORT_FORMAT = 1, 2, 3
 LONGEST_CANVAS = 2048  # a thin strip is enlarged no further than this to reach the canvas's short side
+MAX_INT8_ERROR = 6.0  # mean difference from the fp32 picture, in levels of 255
 MARGIN = 16  # mirrored pixels around the photo, which absorb the artefacts of zero padding and are cropped off
 
 
@@ -32,6 +33,7 @@ class ModelInfo(BaseModel):
     open: bool = False  # whether only a prompt that is nothing but names gives trained styles
     wordings: tuple[str, ...] = ()  # the templates that an open model puts a free text into
     canvas: int | None = None  # the short side at which a network with strokes paints, before `Engine.finish`
+    int8_error: float | None = None  # in levels of 255; the tile stays in fp32 if this is over MAX_INT8_ERROR
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from txst.style.inference import quantizing
+from txst.style.inference.engine import MAX_INT8_ERROR
 from txst.style.inference.graphs import Finish, Prompt, Tile, Whole, WholeOnCanvas
 from txst.style.inference.plain import model_info
 from txst.style.inference.rewrites import rewritten
@@ -51,7 +52,8 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
     tile.painter.network = rewritten(painter.network)
     free_prompts = _export_towers(painter, out) if info.open else []
     if photos:
-        tile = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))
+        rounded, info.int8_error = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))
+        tile = rounded if info.int8_error <= MAX_INT8_ERROR else tile
     pixels, share = torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.zeros(1)
     place = {"origin": torch.zeros(2, dtype=torch.long)} if painter.network.has_motifs else {}
     _write(

@@ -60,8 +60,8 @@ class FreeText:
             remarks.append(f"{_quoted(prompt)} was painted from its text. For a painting, give it as the style image.")
         elif LIKE_A_WEIGHT.search(prompt):
             remarks.append(
-                f"{_quoted(prompt)} was painted from its text, number included. For a weight, leave out the space, "
-                'as in "pop art:2, Monet:1".'
+                f"{_quoted(prompt)} was painted from its text, number included. To weight it, use the page's slider or "
+                'style_weight, or in a command leave out the space, as in "pop art:2, Monet:1".'
             )
         elif meant := self._names.near_misses(prompt, tokenizer.is_word):
             names = " or ".join(f'"{style.name}"' for style in meant[:MOST_SUGGESTIONS])

@@ -15,7 +15,6 @@ from txst.style.model.towers import Towers
 
 WEIGHT_LEVELS = 63  # 7 bits: without VNNI, the processor adds pairs of products in 16 bits, where 8 would overflow
 CLIPPED_SHARE = 1e-5  # of a layer's inputs, at each end
-MAX_ERROR = 6.0  # mean difference from the fp32 picture, in levels of 255
 
 
 class Int8Conv(nn.Module):
@@ -34,8 +33,8 @@ class Int8Conv(nn.Module):
         return F.conv2d(x, weight, conv.bias, conv.stride, conv.padding, conv.dilation, conv.groups)
 
 
-def in_int8(tile: Tile, examples: Sequence[tuple[Tensor, ...]]) -> Tile:
-    """A rounded copy; or `tile` itself, if rounding would visibly change its pictures."""
+def in_int8(tile: Tile, examples: Sequence[tuple[Tensor, ...]]) -> tuple[Tile, float]:
+    """A rounded copy, and the mean difference of its pictures in levels of 255."""
     ranges: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     def note(name: str, x: Tensor) -> None:
@@ -55,9 +54,7 @@ def in_int8(tile: Tile, examples: Sequence[tuple[Tensor, ...]]) -> Tile:
         lows, highs = zip(*seen, strict=True)
         rounded.set_submodule(name, Int8Conv(convolutions[name], min(0, *lows), max(0, *highs)))
     errors = [(rounded(*examples[n])[0].float() - exact[n]).abs().mean() for n in range(0, len(examples), 4)]
-    error = float(torch.stack(errors).mean())
-    print(f"int8 differs from fp32 by {error:.1f} levels; above {MAX_ERROR:g} the tile stays in fp32")
-    return rounded if error <= MAX_ERROR else tile
+    return rounded, round(float(torch.stack(errors).mean()), 2)
 
 
 class Int8Weights(nn.Module):
