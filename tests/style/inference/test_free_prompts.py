@@ -282,5 +282,7 @@ def test_the_served_model_is_small_needs_no_torch_and_returns_remarks(model, tun
     assert list(reply) == ["image", "version", "remarks"]
     assert list(reply["remarks"]) == ["", *tuned.remarks("Van Gohg")]
     expected = tuned.stylize(Image.open(io.BytesIO(rows["image"][0])), "pop art")
+    script = "import sys, mlflow; mlflow.pyfunc.load_model(sys.argv[1]); import txst; print(txst.__file__)"
+    assert Shell(tmp_path)(sys.executable, "-c", script, out).strip() == str(ROOT / "txst" / "__init__.py")
     assert Image.open(io.BytesIO(reply["image"][0])).tobytes() == expected.tobytes()
     shutil.rmtree(out)

@@ -18,11 +18,14 @@ def save_with_code(out: Path, model: Path, script: str, needs: Sequence[str], si
     # MLflow advises type hints and an input example, which the signature makes needless.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=UserWarning):
         unneeded = shutil.ignore_patterns("__pycache__", "workspace_files")
+        code = shutil.copytree(PACKAGE, Path(folder) / "txst", ignore=unneeded)
+        with (code / "__init__.py").open("a", encoding="utf-8") as file:
+            file.write("\n\nfrom txst.ops.mlflow.bundled import step_aside\n\nstep_aside()\n")
         mlflow.pyfunc.save_model(
             str(out),
             python_model=str(PACKAGE / script),
             artifacts={"model": str(model)},
-            code_paths=[str(shutil.copytree(PACKAGE, Path(folder) / "txst", ignore=unneeded))],
+            code_paths=[str(code)],
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
             signature=signature,
         )
