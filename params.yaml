@@ -185,7 +185,7 @@ cluster: # for `txst compile`, `txst run --on kubeflow` and `txst schedule`
   secret_keys: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AZURE_STORAGE_CONNECTION_STRING, GIT_USERNAME, GIT_TOKEN, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD, MLFLOW_TRACKING_TOKEN, HF_TOKEN, TXST_WEBHOOK]
   webhook: false # an exit task posts the outcome to the address in TXST_WEBHOOK
   training_runtime: TrainingRuntime/txst # of a TrainJob; this one is in deploy/, and a name alone is a ClusterTrainingRuntime
-  retry_policy: null # null retries a failed task in its own pod; Always leaves that to Kubeflow, and needs KFP 2.18
+  retry_policy: null # Always also retries a killed container, and needs KFP 2.18; null takes it where the server does
   patience_seconds: 300 # how long a task retries storage that cannot be reached
   default: # for each task, and each node of a TrainJob
     cpu: 2

@@ -37,7 +37,7 @@ from txst.ops.processes import GPUS_VARIABLE, quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
-from txst.pipeline import pinned, planning
+from txst.pipeline import pinned, planning, unfinished
 from txst.pipeline.checks import SHOWN_CHARACTERS, Checks
 from txst.pipeline.product import Product
 from txst.products import product_of
@@ -211,7 +211,12 @@ def _task(run: str, name: str) -> Iterator[Product]:
         if GPUS_VARIABLE in os.environ and subprocess.call([sys.executable, "-m", "txst.trainer.gpus"]):
             raise Stopped(1)
         with checkout.cloned(request := RunRequest.current()) as workspace:
-            yield product_of(workspace, request.overrides)
+            product = product_of(workspace, request.overrides)
+            try:
+                yield product
+            except Stopped:
+                unfinished.end_tracked_run(product, "KILLED")
+                raise
 
 
 def _stop(number: int, frame: object) -> None:

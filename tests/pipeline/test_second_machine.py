@@ -1,17 +1,39 @@
 """A colleague's clone, and registries that txst did not set up, by the real commands on the toy product."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from mlflow import MlflowClient
+from mlflow.store.artifact.http_artifact_repo import HttpArtifactRepository
 
 from tests.pipeline.team import Clone, start_team
 from tests.pipeline.toy.product import Toy
-from tests.support import params
+from tests.servers import wait_until
+from tests.support import BIN, params
+from txst.cli.run import run
 from txst.errors import UserError
-from txst.ops.workspace import git
+from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.editing import edit_settings
+from txst.pipeline.cleanup.registry_holdings import version_files
 from txst.pipeline.scaffold import init
+from txst.products import product_of
 
 pytestmark = pytest.mark.usefixtures("warm")
+
+# A training stage that has logged to MLflow, and then takes its time.
+WAIT = """
+import pathlib, time
+from txst.ops.mlflow.tracking import TrackedRun
+from txst.pipeline.pinned import pinned_identity
+from txst.products import product_of
+
+product = product_of(pinned=True)
+run = TrackedRun(product.registry, pinned_identity(product.workspace).fingerprint)
+pathlib.Path("run-id").write_text(run.id)
+time.sleep(300)
+"""
 
 
 @pytest.fixture
@@ -36,6 +58,58 @@ def test_a_clone_finds_the_registry_and_gets_a_run_once_it_is_pushed(a):
     elsewhere = Clone(b.root, b.environment | {"MLFLOW_TRACKING_URI": f"sqlite:///{b.root}/mlflow.db"})
     assert "registry.uri" in elsewhere("models", "list")
     assert "MLFLOW_TRACKING_URI" in b("run", "--set", "registry.uri=http://127.0.0.1:1", fails=True)
+
+
+def test_a_fresh_clone_fetches_what_a_colleague_has_trained_and_pushed(a):
+    a.commit("dvc.lock")
+    a.shell("dvc", "push")
+    git.git(a.root, "push", "-q")
+    (b := a.clone("b"))("run")
+    assert (b.root / "build" / "model" / "mean.json").read_text() == "2.0"
+    assert not list((b.root / ".dvc" / "cache" / "runs").rglob("*/*/*")), "DVC records each stage that it runs"
+
+
+def test_a_terminated_run_says_so_and_ends_its_mlflow_run_which_the_next_resumes(a, server):
+    a.add("second", [3])
+    (a.root / "wait.py").write_text(WAIT)
+    graph = (a.root / "dvc.yaml").read_text()
+    (a.root / "dvc.yaml").write_text(graph.replace("txst stage train", "python wait.py"))
+    process = subprocess.Popen(
+        [BIN / "txst", "run"], cwd=a.root, env=os.environ | a.environment, stderr=subprocess.PIPE, text=True
+    )
+    wait_until((a.root / "run-id").exists)
+    process.terminate()
+    assert "Stopped. The next `txst run` goes on" in process.communicate()[1] and process.returncode == 143
+    client, run_id = MlflowClient(server, server), (a.root / "run-id").read_text()
+    assert client.get_run(run_id).info.status == "KILLED"
+    (a.root / "dvc.yaml").write_text(graph)
+    a("run")
+    assert (client.get_run(run_id).info.run_name, client.get_run(run_id).info.status) == ("version 2", "FINISHED")
+
+
+def test_a_registry_or_a_system_that_cannot_work_is_refused_before_any_training(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.root)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks://team")
+    with pytest.raises(UserError, match="Databricks cannot be the registry"):
+        _ = product_of().registry
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(UserError, match="WSL"):
+        run()
+    monkeypatch.undo()
+    arn = "arn:aws:sagemaker:eu-west-1:1:mlflow-tracking-server/team"
+    assert params(registry__uri=arn).registry.uri == arn
+
+
+def test_a_version_stays_in_use_if_its_store_refuses_to_delete(a, monkeypatch):
+    def refuse(*_):
+        raise PermissionError("403")
+
+    monkeypatch.setattr(HttpArtifactRepository, "delete_artifacts", refuse)
+    registry = Toy(Workspace(a.root)).registry
+    (deletion,) = version_files(registry, registry.version(1), "freed")
+    with pytest.raises(UserError, match="Cannot delete from"):
+        deletion.run()
+    assert registry.version(1).deleted is None
 
 
 def test_push_shares_a_new_remote_but_not_its_credentials(tmp_path, code, server):

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,7 +50,10 @@ def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> N
     workspace, params = product.workspace, product.params
     commit = checkout.require_pushed(workspace).commit or ""
     arguments = {"revision": commit, "overrides": list(request.overrides), "from_scratch": request.from_scratch}
-    with client.connected(params) as kubeflow, compiled(workspace, params, request.until) as pipeline:
+    with (
+        client.connected(params) as kubeflow,
+        compiled(workspace, kubeflow.with_retry_policy(params), request.until) as pipeline,
+    ):
         run_id = kubeflow.submit(pipeline, f"{params.registry.model} {commit[:8]}", arguments)
         console.print(f"Started {kubeflow.link(run_id)}")
         if not wait:
@@ -81,7 +85,7 @@ def add(
 
     (workspace, params), line = _open(), client.with_seconds(cron)
     checkout.require_pushed(workspace)
-    with client.connected(params) as kubeflow, compiled(workspace, params) as pipeline:
+    with client.connected(params) as kubeflow, compiled(workspace, kubeflow.with_retry_policy(params)) as pipeline:
         kubeflow.add_schedule(name, line, pipeline)
     console.print(f'Scheduled "{name}": {params.registry.branch} runs at {cron} (UTC).')
 
@@ -93,7 +97,7 @@ def list_schedules(as_json: JsonFlag = False) -> None:
     from txst.ops.kubeflow import client
     from txst.ops.kubeflow.outcome import RunOutcome
 
-    (workspace, params), rows = _open(), []
+    (workspace, params), rows, lines = _open(), [], []
     with client.connected(params) as kubeflow:
         for schedule in kubeflow.schedules():
             run = kubeflow.last_run(schedule)
@@ -104,24 +108,20 @@ def list_schedules(as_json: JsonFlag = False) -> None:
                 "last_outcome": found.outcome if found else state,
                 "version": found.version if found else None,
             }
-            rows.append(asdict(schedule) | last)
+            due = schedule.next_run(datetime.now(UTC))
+            rows.append(asdict(schedule) | {"next_run": due and due.isoformat(timespec="minutes")} | last)
+            lines.append(
+                (
+                    schedule.name,
+                    schedule.as_typed,
+                    "paused" if schedule.paused else rows[-1]["next_run"],
+                    *last.values(),
+                )
+            )
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(
-            ("name", "cron, from seconds", "state", "last run", "outcome", "version"),
-            (
-                (
-                    r["name"],
-                    r["cron"],
-                    "paused" if r["paused"] else "active",
-                    r["last_run"],
-                    r["last_outcome"],
-                    r["version"],
-                )
-                for r in rows
-            ),
-        )
+        print_table(("name", "cron, in UTC", "next run", "last run", "outcome", "version"), lines)
     else:
         console.print('No schedules yet. Add one with: txst schedule add NAME --cron "0 3 * * 1"')
 

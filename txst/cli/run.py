@@ -1,6 +1,8 @@
 """`txst run`, and `txst stage`, which DVC calls."""
 
+import sys
 import time
+from contextlib import closing
 from typing import Annotated, Literal
 
 import typer
@@ -26,11 +28,13 @@ def run(
     push: Annotated[bool, typer.Option("--push", help="Then commit dvc.lock, and push to DVC and git.")] = False,
 ) -> None:
     """Run what is stale of the pipeline. It curates, validates, trains, evaluates, registers and promotes."""
+    if sys.platform == "win32":
+        raise UserError("Training needs Linux or macOS. On Windows, install txst in WSL.")
     from txst.cli.run_progress import show_progress
     from txst.ops.dvc.versioning import require_remotes
     from txst.ops.kubeflow.local_run import new_log, run_locally
     from txst.ops.workspace.request import RunRequest
-    from txst.pipeline import collections, inbox, planning, sharing
+    from txst.pipeline import collections, inbox, planning, sharing, unfinished
 
     request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
     product = product_of(overrides=request.overrides)
@@ -59,7 +63,18 @@ def run(
     else:
         _mention_inbox(product)
     log = new_log(workspace)
-    finished = show_progress(run_locally(workspace, request, log))
+    try:
+        with closing(run_locally(workspace, request, log)) as happenings:
+            finished = show_progress(happenings)
+    except (KeyboardInterrupt, SystemExit):
+        print("Stopped. The next `txst run` goes on from the last finished stage or checkpoint.", file=sys.stderr)
+        unfinished.end_tracked_run(product, "KILLED")
+        raise
+    except UserError:
+        unfinished.end_tracked_run(product, "FAILED")
+        raise
+    if "register" not in finished:
+        unfinished.end_tracked_run(product, "FINISHED")
     console.print(f"\nFinished in {duration(time.time() - started)}. Log: {log}")
     for line in product.run_summary(finished):
         console.print(line)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -44,7 +43,7 @@ def run_checks(product: Product, names: Sequence[str]) -> Iterator[Finding]:
                 continue
             yield Finding(name, "ok", without_credentials(CHECKS[name](product)))
         except UserError as error:
-            is_optional = isinstance(error, NotSetUp) and not product.params.cluster.host
+            is_optional = isinstance(error, NotSetUp) and not (names or product.params.cluster.host)
             yield Finding(name, "not set up" if is_optional else "failed", without_credentials(str(error)))
 
 
@@ -174,9 +173,9 @@ def _kubeflow(product: Product) -> str:
     if not params.cluster.host:
         raise NotSetUp("To run on a cluster, set cluster.host in params.yaml.")
     with client.connected(params) as kubeflow:
-        release = kubeflow.release()
+        release, is_too_old = kubeflow.release(), kubeflow.is_older_than(OLDEST_KFP)
         kubeflow.client.list_recurring_runs(page_size=1, namespace=params.cluster.namespace)
-    if (numbers := re.match(r"v?(\d+)\.(\d+)", release)) and tuple(map(int, numbers.groups())) < OLDEST_KFP:
+    if is_too_old:
         raise UserError(
             f"Kubeflow Pipelines is at {release}, and txst needs {'.'.join(map(str, OLDEST_KFP))} or newer."
         )

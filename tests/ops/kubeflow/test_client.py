@@ -1,6 +1,7 @@
 """Compiling, submitting and scheduling, through kfp's own client against a stand-in for its REST API, over TLS."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from kfp import dsl
@@ -84,6 +85,9 @@ def test_a_schedule_through_its_life(api, workspace):
         txst("schedule", action, "weekly")
         (row,) = json.loads(txst("schedule", "list", "--json"))
         assert (row["paused"], row["last_outcome"]) == (paused, "rejected")
+    due = datetime.fromisoformat(row["next_run"])
+    assert (due.weekday(), due.hour) == (0, 3) and timedelta(0) < due - datetime.now(UTC) <= timedelta(7)
+    assert "weekly  0 3 * * 1 " in txst("schedule", "list")
     txst("schedule", "remove", "weekly")
     assert json.loads(txst("schedule", "list", "--json")) == []
 
@@ -151,6 +155,31 @@ def test_compiling_warns_until_the_tasks_have_a_tracking_server(api, workspace, 
     assert "MLFLOW_TRACKING_URI" in CliRunner().invoke(app, command, catch_exceptions=False).stderr
     edit_settings(workspace.params, {"cluster.environment": {"MLFLOW_TRACKING_URI": "http://mlflow:5000"}})
     assert "MLFLOW_TRACKING_URI" not in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+
+
+def test_compiling_warns_of_a_repository_and_an_image_that_no_pod_can_reach(api, workspace, tmp_path):
+    command = ["compile", "-o", str(tmp_path / "pipeline.yaml")]
+    warnings = CliRunner().invoke(app, command, catch_exceptions=False).stderr
+    assert "a folder on this machine" in warnings and '"txst:latest" is in no registry' in warnings
+    places = {"cluster.repository": "https://git.invalid/art.git", "cluster.image": "registry.invalid/txst:1"}
+    edit_settings(workspace.params, places | {"registry.uri": "https://mlflow.invalid"})
+    assert CliRunner().invoke(app, command, catch_exceptions=False).stderr == ""
+
+
+@pytest.mark.parametrize(("release", "policy"), [("2.17.0", None), ("unknown", None), ("2.18.1", "POLICY_ALWAYS")])
+def test_a_killed_task_is_retried_where_the_server_can_and_a_broken_contract_never(api, workspace, release, policy):
+    push(workspace)
+    api.release = release
+    txst("run", "--on", "kubeflow", "--no-wait")
+    (run,) = api.known["runs"].values()
+    tasks = run["pipeline_spec"]["pipeline_spec"]["root"]["dag"]["tasks"]
+    assert [tasks[name]["retryPolicy"].get("policy") for name in ("stage2", "validate-photos")] == [policy, None]
+
+
+def test_a_check_that_was_asked_for_and_is_not_set_up_fails(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.root)
+    result = CliRunner().invoke(app, ["doctor", "remote"], catch_exceptions=False)
+    assert result.exit_code == 1 and "dvc remote add" in result.stdout
 
 
 def test_a_stages_settings_reach_its_task_alone(api, workspace, tmp_path):

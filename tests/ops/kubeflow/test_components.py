@@ -6,12 +6,14 @@ import time
 import pytest
 
 from components.tasks import component
+from tests.ops.kubeflow.team import set_remote
 from tests.servers import wait_until
 from txst.errors import UserError
 from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import heartbeat
 from txst.ops.kubeflow.artifacts import StageCard, read_cards
 from txst.ops.kubeflow.retrying import PAUSES_VARIABLE, Stopped, retried
+from txst.ops.kubeflow.stage import RemoteStage
 from txst.ops.kubeflow.stage_components import stage_component
 
 
@@ -57,3 +59,11 @@ def test_a_node_stops_only_once_its_task_has_gone_silent(tmp_path, monkeypatch):
             time.sleep(1.5)
             assert signals == []
         assert wait_until(lambda: signals) == [signal.SIGTERM]
+
+
+@pytest.mark.parametrize(("stage", "ending"), [("validate", Stopped), ("train", UserError)])
+def test_only_a_broken_contract_ends_a_task_for_good(workspace, tmp_path, stage, ending):
+    set_remote(workspace, str(tmp_path / "storage"))
+    (workspace.root / "dvc.yaml").write_text(f"stages: {{{stage}: {{cmd: 'false'}}}}")
+    with pytest.raises(ending, match="failed to"):
+        RemoteStage(workspace, stage, {}, 0).run()

@@ -1,13 +1,14 @@
 """DVC's graph of stages: reading it, running one stage, and telling what is stale."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
 from txst.ops.dvc.objects import Objects, matches
-from txst.ops.dvc.versioning import dvc
+from txst.ops.dvc.versioning import dvc, pull
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import flatten, read_yaml
 
@@ -49,11 +50,23 @@ def direct_needs(graph: Graph) -> Graph:
 
 def reproduce(workspace: Workspace, stage: str) -> bool:
     """Says whether the stage was stale. If DVC restores damaged outputs from its cache, the stage runs again."""
+    _pull_unchanged(workspace, stage)
     with dvc(workspace) as repo:
         stale = repo.reproduce([stage], single_item=True)
         if stale and not _has_intact_outputs(Objects(repo), stale[0]):
             repo.reproduce([stage], single_item=True, force=True, run_cache=False)
     return bool(stale)
+
+
+def _pull_unchanged(workspace: Workspace, name: str) -> None:
+    """Fetches the results that dvc.lock has for these same inputs. If nobody has pushed them, the stage runs."""
+    with dvc(workspace) as repo, repo.lock:
+        stage = next(stage for stage in repo.index.stages if stage.addressing == name)
+        missing = [Path(out.fs_path) for out in stage.outs if out.use_cache and out.hash_info and not out.exists]
+        if not (missing and repo.config["core"].get("remote")) or stage.changed_stage() or stage.changed_deps():
+            return
+    with suppress(UserError):
+        pull(workspace, *missing)
 
 
 def _has_intact_outputs(objects: Objects, stage: Any) -> bool:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from txst.errors import UserError
 from txst.ops.workspace.config import Cluster, PipelineParams
 
 POLL_SECONDS = 5.0
+TAKES_RETRY_POLICY = (2, 18)
 ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 _CRON_FIELD = re.compile(r"[\w*?/,-]+")
 
@@ -27,6 +29,18 @@ class Schedule:
     name: str
     cron: str
     paused: bool
+
+    @property
+    def as_typed(self) -> str:
+        """Without the field for the seconds, if that is the one that `with_seconds` adds."""
+        return self.cron.removeprefix("0 ")
+
+    def next_run(self, now: datetime) -> datetime | None:
+        from croniter import croniter
+
+        if self.paused or not croniter.is_valid(self.cron, second_at_beginning=True):
+            return None
+        return croniter(self.cron, now, second_at_beginning=True).get_next(datetime)
 
 
 class Kubeflow:
@@ -47,6 +61,17 @@ class Kubeflow:
         except (ValueError, LookupError, TypeError):
             raise self._not_kubeflow() from None
         return health.get("tag_name", "unknown")
+
+    def is_older_than(self, release: tuple[int, int]) -> bool | None:
+        """None if the server does not know its release."""
+        numbers = re.match(r"v?(\d+)\.(\d+)", self.release())
+        return tuple(map(int, numbers.groups())) < release if numbers else None
+
+    def with_retry_policy(self, params: PipelineParams) -> PipelineParams:
+        """Only Argo can retry a container that was killed, and it does so only if the pipeline has that policy."""
+        if self.is_older_than(TAKES_RETRY_POLICY) is not False:
+            return params
+        return params.model_copy(update={"cluster": params.cluster.model_copy(update={"retry_policy": "Always"})})
 
     def link(self, run_id: str) -> str:
         return f"{self.host.rstrip('/')}/#/runs/details/{run_id}"

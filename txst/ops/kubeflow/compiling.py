@@ -35,6 +35,18 @@ class Target:
         repository = repository_of(workspace, params.cluster)
         return cls(repository, params, read_cards(workspace), git.folder_in_repository(workspace.root))
 
+    def faults(self) -> Iterator[str]:
+        """What would make the tasks fail on an ordinary cluster."""
+        cluster = self.params.for_pods
+        if fault := ssh_fault(self.repository, cluster):
+            yield fault
+        if self.repository.startswith("file:") or ":" not in self.repository:
+            yield f"Tasks cannot clone {self.repository}, a folder on this machine. Set cluster.repository."
+        if "/" not in cluster.image:
+            yield f'The image "{cluster.image}" is in no registry. Push it, and put its whole name in cluster.image.'
+        if not cluster.names_tracking_server:
+            yield "Tasks need an MLflow server. Set registry.uri, or MLFLOW_TRACKING_URI in cluster.environment."
+
     def uses_train_job(self, stage: str) -> bool:
         training = self.params.training(stage)
         return bool(training and training.nodes > 1)
@@ -59,13 +71,8 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
         stages = graph.until(stages, until or "")
     sys.path.insert(0, str(workspace.root))  # the pipeline and its components are the workspace's own files
     target = Target.of(workspace, params)
-    if fault := ssh_fault(target.repository, params.cluster):
+    for fault in target.faults():  # no error, because the image or the cluster may make up for it
         print(f"Warning: {fault}", file=sys.stderr)
-    if not params.for_pods.names_tracking_server:  # no error, because the image or the cluster may set it
-        print(
-            "Warning: tasks need an MLflow server. Set registry.uri, or MLFLOW_TRACKING_URI in cluster.environment.",
-            file=sys.stderr,
-        )
     # kfp looks up the source of the whole call stack for each setting of each task, and a new thread's is short.
     with ThreadPoolExecutor(1) as pool:
         build = import_module(f"pipelines.{workspace.pipeline}").build

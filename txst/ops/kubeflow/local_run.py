@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ def new_log(workspace: Workspace) -> Path:
     return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
 
 
-def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Iterator[dict[str, Any]]:
+def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Generator[dict[str, Any], None, None]:
     """Yields the run's events as they happen, and raises the first error among them at the end."""
     errors: list[dict[str, Any]] = []
     with tempfile.NamedTemporaryFile(dir=workspace.scratch, suffix=".events") as channel, log.open("wb") as output:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from txst.ops.kubeflow.checkout import SCRATCH_VARIABLE
-from txst.ops.kubeflow.retrying import PAUSES_VARIABLE
+from txst.ops.kubeflow.retrying import FINAL_STAGE, PAUSES_VARIABLE
 from txst.ops.processes import CORES_VARIABLE, GPUS_VARIABLE
 from txst.ops.workspace.config import Cluster, Pod
 
@@ -23,8 +23,9 @@ def configure(task: Any, cluster: Cluster, stage: str, *, only_watches: bool = F
     own = cluster.pod(stage)
     pod = cluster.default.model_copy(update={"gpus": 0}) if only_watches else own
     task.set_container_image(cluster.image)
-    task.set_retry(own.retries, f"{own.backoff_seconds}s", 2, RETRY_WINDOW, cluster.retry_policy)
-    if own.retries and not cluster.retry_policy:
+    policy = None if stage.partition("@")[0] == FINAL_STAGE else cluster.retry_policy
+    task.set_retry(own.retries, f"{own.backoff_seconds}s", 2, RETRY_WINDOW, policy)
+    if own.retries and not policy:
         task.set_env_variable(PAUSES_VARIABLE, " ".join(str(own.backoff_seconds * 2**n) for n in range(own.retries)))
     kubernetes.set_security_context(task, run_as_non_root=True)  # KFP sets the rest of the `restricted` standard
     task.set_cpu_request(pod.cpu).set_cpu_limit(pod.cpu).set_memory_request(pod.memory).set_memory_limit(pod.memory)

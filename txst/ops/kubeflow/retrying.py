@@ -10,6 +10,8 @@ from typing import ParamSpec, TypeVar
 
 PAUSES_VARIABLE = "TXST_RETRY_AFTER"  # the seconds before each retry, such as "30 60"
 
+FINAL_STAGE = "validate"  # data that breaks its contract breaks it at each try
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 

@@ -17,6 +17,7 @@ from txst.ops import usage
 from txst.ops.dvc import versioning
 from txst.ops.dvc.remote_folder import RemoteFolder
 from txst.ops.dvc.storage import Store, with_retries
+from txst.ops.kubeflow.retrying import FINAL_STAGE, Stopped
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import read_yaml, write_yaml
 from txst.records import digest
@@ -88,8 +89,13 @@ class RemoteStage:
 
     def run(self) -> LockEntry:
         self._fetch()
-        with versioning.dvc(self.workspace) as repo:
-            repo.reproduce([self.name], single_item=True, force=True, run_cache=False)
+        try:
+            with versioning.dvc(self.workspace) as repo:
+                repo.reproduce([self.name], single_item=True, force=True, run_cache=False)
+        except UserError as error:
+            if self.name.partition("@")[0] == FINAL_STAGE:
+                raise Stopped(f"Error: {error}") from error
+            raise
         entry = read_locks([self._lock_file])[self.name]
         for place, dep in enumerate(entry.get("deps", ())):
             if dep["md5"] != self._hash(dep["path"]):  # DVC hashed only the files that were fetched

@@ -47,6 +47,11 @@ class Registry:
         """`uri` and `label` are a promotion target's. See `target`."""
         self.workspace, self.settings, self.name = workspace, settings, settings.model
         self.uri, self.label = uri or workspace.tracking_uri, label
+        if self.uri.startswith("databricks"):
+            raise UserError(
+                "Databricks cannot be the registry: Unity Catalog refuses the tags that hold a version's lineage, and "
+                "its workspace registry has no aliases. Set registry.uri or MLFLOW_TRACKING_URI to an MLflow server."
+            )
 
     @cached_property
     def client(self) -> MlflowClient:
@@ -57,6 +62,11 @@ class Registry:
     @property
     def is_shared(self) -> bool:
         return not self.uri.startswith("sqlite:")
+
+    @property
+    def exists(self) -> bool:
+        """False for a workspace's own before its first use. Asking MLflow would create the database."""
+        return self.uri != self.workspace.local_tracking_uri or (self.workspace.root / "mlflow.db").exists()
 
     @property
     def flag(self) -> str:
@@ -97,8 +107,8 @@ class Registry:
         return experiment.experiment_id
 
     def model(self) -> RegisteredModel | None:
-        if self.uri == self.workspace.local_tracking_uri and not (self.workspace.root / "mlflow.db").exists():
-            return None  # asking MLflow would create the database
+        if not self.exists:
+            return None
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
             return self.client.get_registered_model(self.name)
         return None
@@ -197,6 +207,9 @@ class Registry:
 
     def tag(self, number: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(number), key, value)
+
+    def untag(self, number: int, key: str) -> None:
+        self.client.delete_model_version_tag(self.name, str(number), key)
 
     def set_alias(self, alias: str, number: int) -> None:
         self.client.set_registered_model_alias(self.name, alias, str(number))

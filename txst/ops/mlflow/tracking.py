@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunInfo
 from mlflow.exceptions import MlflowException
 
 from txst.errors import without_credentials
@@ -29,7 +29,10 @@ class TrackedRun:
     def __init__(self, registry: Registry, fingerprint: str) -> None:
         """The run with this fingerprint that has no version yet, or a new one."""
         self.client, self._registry, self._fingerprint = registry.client, registry, fingerprint
-        self.id: str = next(iter(_open_runs(registry, fingerprint)), None) or self._new_run()
+        earlier = next(iter(_open_runs(registry, fingerprint)), None)
+        self.id: str = earlier.run_id if earlier else self._new_run()
+        if earlier and earlier.status != "RUNNING":
+            self.client.update_run(self.id, "RUNNING")
 
     def claimed(self) -> Self:
         """Takes the run for one upload of a model. Two clones that trained the same model must not mix their files.
@@ -47,11 +50,19 @@ class TrackedRun:
     @staticmethod
     def close(registry: Registry, version: Version, fingerprint: str) -> None:
         """End the version's run, and any that only trained the same model again."""
-        for run_id in _open_runs(registry, fingerprint):
+        for run_id in (run.run_id for run in _open_runs(registry, fingerprint)):
             if run_id == version.run_id:
                 registry.client.update_run(run_id, name=f"version {version.number}")
             registry.client.set_terminated(run_id)
             registry.client.set_tag(run_id, "txst.open", "no")
+
+    @staticmethod
+    def end_running(registry: Registry, fingerprint: str, status: str) -> None:
+        """Unlike `close`, this leaves them for a later try to find."""
+        if registry.client.get_experiment_by_name(registry.settings.experiment):
+            for run in _open_runs(registry, fingerprint):
+                if run.status == "RUNNING":
+                    registry.client.set_terminated(run.run_id, status)
 
     def log_point(self, stage: str, step: int, losses: dict[str, float]) -> None:
         """Training goes on if the server is down, and `log_curves` fills the gap later."""
@@ -124,6 +135,6 @@ def _origin(root: Path, request: RunRequest) -> dict[str, str]:
     return {key: value for key, value in tags.items() if value}
 
 
-def _open_runs(registry: Registry, fingerprint: str) -> list[str]:
+def _open_runs(registry: Registry, fingerprint: str) -> list[RunInfo]:
     query = " and ".join(f"tags.`{key}` = '{value}'" for key, value in _tags(registry, fingerprint).items())
-    return [run.info.run_id for run in registry.client.search_runs([registry.experiment_id()], query)]
+    return [run.info for run in registry.client.search_runs([registry.experiment_id()], query)]

@@ -19,7 +19,7 @@ Bytes = Annotated[str, Field(pattern=r"^\d+(Ki|Mi|Gi|Ti|M|G|T)$")]
 
 
 def _server(address: str) -> str:
-    if not re.match(r"https?://[^/\s]+\S*$|databricks", address):
+    if not re.match(r"https?://[^/\s]+\S*$|databricks|arn:aws[\w-]*:sagemaker:", address):
         raise ValueError("must be an MLflow server's address, such as https://mlflow.example.com")
     return address
 

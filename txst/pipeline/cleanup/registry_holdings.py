@@ -8,6 +8,7 @@ from mlflow.entities import Run, ViewType
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from txst.errors import UserError, without_credentials
 from txst.ops.dvc.objects import hashes_in
 from txst.ops.dvc.storage import PARALLEL_REQUESTS
 from txst.ops.mlflow.lineage import DELETED_TAG, Version
@@ -29,8 +30,14 @@ def version_files(registry: Registry, version: Version, why: str) -> Iterator[De
     def delete() -> None:
         if not version.deleted:
             registry.tag(version.number, DELETED_TAG, why)
-        descriptions.describe(registry, version.number)
-        _delete(registry, version.run_id)
+        try:
+            _delete(registry, version.run_id)
+        except UserError:
+            if not version.deleted and _sizes(registry, version.run_id) == sizes:  # it is still whole
+                registry.untag(version.number, DELETED_TAG)
+            raise
+        finally:
+            descriptions.describe(registry, version.number)
 
     if (sizes := _sizes(registry, version.run_id)) or not version.deleted:
         yield Deletion(_title(registry), f"version {version.number}", sizes, delete)
@@ -78,7 +85,11 @@ def _delete(registry: Registry, run_id: str) -> None:
     repository = _artifacts(registry, run_id)
     for entry in repository.list_artifacts():
         if entry.path not in KEPT:
-            repository.delete_artifacts(entry.path)
+            try:
+                repository.delete_artifacts(entry.path)
+            except Exception as error:  # the storage libraries share no base class
+                place, cause = (without_credentials(str(own))[:300] for own in (repository.artifact_uri, error))
+                raise UserError(f"Cannot delete from {place}: {cause}\nGet the right to, and repeat this.") from error
 
 
 def _title(registry: Registry) -> str:
