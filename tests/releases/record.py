@@ -132,7 +132,9 @@ def finish(sh, *training_stage):
     commit_all(sh, "Record the run")
     sh("git", "remote", "add", "origin", "../origin.git")
     sh("txst", "compile", "-o", f"../{sh.folder.name}.yaml")
-    printed = {" ".join(command): sh.json(*command) for command in JSON_COMMANDS[sh.folder.name]}
+    # The status is ignored, because `doctor` exits with 1 for a check that is not set up.
+    lines = map(" ".join, JSON_COMMANDS[sh.folder.name])
+    printed = {line: json.loads(sh("sh", "-c", f"txst {line} --json; true")) for line in lines}
     assert [version["aliases"] for version in printed["models list"]] == [[], ["challenger", "champion"]]
     sh("txst", "stage", *training_stage)  # outside a run, nothing deletes the checkpoint afterwards
     sh("git", "gc", "-q")

@@ -162,7 +162,7 @@ def doctor(
             console.print(f"{finding.check:<11} {finding.status:<11} " + finding.detail.replace("\n", "\n" + " " * 24))
     if as_json:
         print_json([asdict(finding) for finding in findings])
-    if any(finding.status == "failed" for finding in findings):
+    if any(finding.status == "failed" or (checks and finding.status != "ok") for finding in findings):
         raise typer.Exit(1)
 
 

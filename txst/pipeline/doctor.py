@@ -43,7 +43,7 @@ def run_checks(product: Product, names: Sequence[str]) -> Iterator[Finding]:
                 continue
             yield Finding(name, "ok", without_credentials(CHECKS[name](product)))
         except UserError as error:
-            is_optional = isinstance(error, NotSetUp) and not (names or product.params.cluster.host)
+            is_optional = isinstance(error, NotSetUp) and not product.params.cluster.host
             yield Finding(name, "not set up" if is_optional else "failed", without_credentials(str(error)))
 
 
