@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from txst import compat
 from txst.errors import PromptRemark, UserError, WithdrawnModel
+from txst.migrations import release_0_1
 from txst.version import VERSION
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["PromptRemark", "Stylizer", "UserError", "WithdrawnModel"]
 __version__ = VERSION
 
-compat.install()
+release_0_1.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,7 @@
-"""A program written against each release: its commands, flags, JSON fields and names."""
+"""A program written against each release: its commands, flags, JSON fields and library."""
 
 import json
 from contextlib import chdir
-from importlib import import_module
 
 import pytest
 from PIL import Image
@@ -13,16 +12,11 @@ import txst
 from tests.ops.kubeflow.api import kubeflow_api
 from tests.releases.interface import flags_by_command
 from tests.releases.stored import JSON_COMMANDS, add_remotes
-from tests.support import ROOT, Shell, write_pictures
+from tests.support import Shell, write_pictures
 from txst.cli import app
-from txst.compat.moves import MOVED_MODULES
 
 pytestmark = [pytest.mark.releases, pytest.mark.usefixtures("warm")]
 
-# The joint between a product and the platform was never for other programs, and `Product` has replaced it.
-INTERNAL_MODULES = {"txst.delivery", "txst.dubbing.delivery", "txst.ops.code", "txst.products"}
-# Scripts that MLflow runs, and that cannot be imported. test_workspaces.py loads the released ones.
-SCRIPTS = ("mlflow_model",)
 # Only DVC and a TrainJob call these. test_workspaces.py runs `stage`, and the cluster tests run `node`.
 HIDDEN_COMMANDS = {"stage", "node"}
 # The program below uses every flag of this release. Later flags must still exist, and their features' tests use them.
@@ -41,7 +35,7 @@ class Program:
             return Shell(self.folder)("txst", *words)
         with chdir(self.folder):
             result = CliRunner().invoke(app, words, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
+        assert result.exit_code == (words[0] == "doctor"), result.output  # these workspaces have no MLflow server
         return result.stdout
 
 
@@ -116,53 +110,31 @@ def test_every_command_flag_and_json_field(release, commit, monkeypatch):
     for name, commands in JSON_COMMANDS.items():
         for line in map(" ".join, commands):
             assert_holds(json.loads(programs[name](f"{line} --json")), release.facts["json"][name][line], line)
+    today = flags_by_command(get_command(app))
+    for command, flags in release.facts["commands"].items():
+        assert set(flags) <= set(today[command]), command
+    if commit != PROGRAMS_RELEASE:
+        return
+
     programs[""]("init new --pipeline dubbing --profile compact --sample")
     use_dubbing_commands(programs["dubbing"], folder)
     with kubeflow_api(folder / "style" / "params.yaml", folder, monkeypatch) as api:
         add_remotes(release.shell("style"))
         use_cluster_commands(programs["style"], api)
     use_style_commands(programs["style"], folder)
-
-    today = flags_by_command(get_command(app))
     for command, flags in release.facts["commands"].items():
-        assert set(flags) <= set(today[command]), command
-        if commit == PROGRAMS_RELEASE:
-            uses = [words for words in lines if words[: len(command.split())] == command.split()]
-            assert uses or command in HIDDEN_COMMANDS, command
-            assert set(flags) <= {word for words in uses for word in words}, command
-
-
-def test_every_name_can_be_imported(release):
-    modules = release.facts["names"]
-    importable = [module for module in modules.keys() - INTERNAL_MODULES if not module.endswith(SCRIPTS)]
-    assert [(m, name) for m in importable for name in modules[m] if not hasattr(import_module(m), name)] == []
-
-
-def test_no_module_hides_behind_a_released_name():
-    assert not [name for name in MOVED_MODULES if (ROOT / f"{name.replace('.', '/')}.py").exists()]
+        uses = [words for words in lines if words[: len(command.split())] == command.split()]
+        assert uses or command in HIDDEN_COMMANDS, command
+        assert set(flags) <= {word for words in uses for word in words}, command
 
 
 def test_the_library(release, monkeypatch):
     monkeypatch.chdir(release.folder / "style")
     stylizer, photo = txst.Stylizer.load(model="models:/txst@champion", engine="auto"), Image.open("../photo.png")
-    assert (stylizer.version, stylizer.styles) == (2, [style.name for style in stylizer.repertoire.styles])
+    assert (stylizer.version, stylizer.styles) == (2, ["Claude Monet", "Vincent van Gogh", "Banded"])
     prompts, options = {"style": {"Monet": 2}, "style_image": [(photo, 1)]}, {"strength": 0.8, "seed": 1, "brush": 2}
     painted = stylizer.stylize(image=photo, **prompts, **options)
     assert painted == stylizer.paint(image=photo, embedding=stylizer.embed(**prompts), **options)
     assert stylizer.crops_of(painting=photo).shape == (9, 48, 48, 3)
     with pytest.raises(txst.UserError):
         stylizer.stylize(photo, "Picasso")
-
-
-def test_functions_that_took_a_workspace_still_do(tmp_path):
-    from txst.data.intake import Request
-
-    from txst import catalogue, planning
-
-    workspace = catalogue.init(tmp_path / "ws", "compact", sample=False)
-    request = Request("artists", str(write_pictures(tmp_path / "art", range(2))), style="Degas")
-    assert catalogue.add(workspace, request, None)[0].styles == {"Degas": 2}
-    assert planning.read_params(workspace, ["seed=7"]).seed == 7
-    planning.pin_settings(workspace)
-    assert planning.registry_of(workspace, planning.pinned_params(workspace)).versions() == []
-    assert catalogue.remove(workspace, "art").held == ("Degas",)

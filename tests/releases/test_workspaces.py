@@ -13,7 +13,7 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from tests.ops.kubeflow.backend import Run
-from tests.releases.stored import LARGE, add_remotes
+from tests.releases.stored import LARGE, RELEASES, add_remotes
 from tests.servers import served_here
 from tests.support import write_pictures
 from txst import Stylizer, __version__
@@ -37,7 +37,9 @@ def pixels(source):
     return np.asarray(Image.open(source), int)
 
 
-@pytest.mark.parametrize("upgraded", [False, True])
+@pytest.mark.parametrize(
+    ("commit", "upgraded"), [*((commit, False) for commit in RELEASES), (RELEASES[-1], True)], indirect=["commit"]
+)
 def test_a_workspace_lists_paints_serves_rolls_back_and_continues_from_its_champion(release, upgraded, tmp_path):
     sh, photo = release.shell("style"), release.folder / "photo.png"
     if upgraded:

@@ -62,11 +62,6 @@ class Stylizer:
         return cls(_start(folder, engine), version)
 
     @property
-    def repertoire(self) -> ModelInfo:
-        """Release 0.1's name for `info`."""
-        return self.info
-
-    @property
     def styles(self) -> list[str]:
         return [style.name for style in self.info.styles]
 

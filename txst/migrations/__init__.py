@@ -1,0 +1,1 @@
+"""What is here only to open the data that an earlier release stored."""
