@@ -15,6 +15,7 @@ from txst.ingest.names import fold
 from txst.ops.dvc.storage import Store
 from txst.style.data.dataset import Dataset, Split
 from txst.style.inference import tiling
+from txst.style.inference.enlarging import enlarged
 from txst.style.inference.export import export
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.tuned import TunedEngine
@@ -137,9 +138,23 @@ def test_marks_run_on_across_tiles_in_both_engines(learnt, engines):
 def test_the_fine_pass_is_the_same_in_tiles_and_in_both_engines(engines):
     plain, tuned, _ = engines
     canvas = np.asarray(Image.fromarray(data.astronaut()).resize((120, 90)))
-    whole = tiling.finish(plain, canvas, (700, 525), 0)
+    whole = tiling.finish(plain, canvas, (700, 525), 6, 0)
     for engine in (plain, tuned):
-        assert apart(whole, tiling.finish(engine, canvas, (700, 525), 0, tile=256)) < 0.1
+        assert apart(whole, tiling.finish(engine, canvas, (700, 525), 6, 0, tile=256)) < 0.1
+
+
+def test_enlarging_hides_the_decoders_grid_and_changes_the_whole_less_than_the_fine_pass_alone(engines):
+    clean = np.asarray(Image.fromarray(data.astronaut()).resize((128, 128))) // 2 + 60
+    gridded = clean + np.uint8(8) * (np.arange(128, dtype=np.uint8) % 2)[:, None]
+    corrected, alone = (
+        np.asarray(Image.fromarray(large).resize((128, 128), Image.Resampling.LANCZOS), float)
+        for large in (
+            enlarged(engines[1], gridded, (768, 768), 0),
+            tiling.finish(engines[1], clean + 4, (768, 768), 6, 0),
+        )
+    )
+    assert abs((corrected - clean)[:, 1::2].mean() - (corrected - clean)[:, ::2].mean()) < 0.5
+    assert apart(corrected, clean + 4) < apart(alone, clean + 4)
 
 
 def test_a_picture_seen_whole_is_the_same_at_any_size(engines):

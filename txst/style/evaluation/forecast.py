@@ -24,7 +24,7 @@ PICTURES = 64  # of artists, and half as many of textures
 MAX_STYLES = 64
 FEW_WORKS, FEW_TESTED = 16, 4  # of each style, for a smaller judge where the whole one would take too long
 RISING = ("deception", "prompt_effect", "brushwork")  # these grow with training
-FADING = 0.6  # as strokes are learnt, content falls by this share of its floor over a whole training
+FADING = 0.45  # as strokes are learnt, content falls by this share of its floor over a whole training
 
 
 class Forecast:

@@ -16,6 +16,7 @@ from txst.ops.mlflow.locating import champion_uri, locate
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
 from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, PromptTowers
+from txst.style.inference.enlarging import enlarged
 from txst.style.inference.free_text import FreeText
 from txst.style.inference.weights import weighted_parts
 from txst.style.prompts import StyleFinder, UnknownStyle
@@ -144,7 +145,7 @@ class Stylizer:
         pixels = tiling.paint(self.engine, np.asarray(_resized(photo, _shrunk(photo.size, brush))), embedding, seed)
         if self.info.canvas and brush > 1:
             size = _shrunk(photo.size, max(1, min(2, brush / 2, min(photo.size) / FINISHED_SIDE)))
-            pixels = tiling.finish(self.engine, pixels, size, seed)
+            pixels = enlarged(self.engine, pixels, size, seed)
         painted = _resized(Image.fromarray(pixels), photo.size)
         result = painted if strength == 1 else Image.blend(photo, painted, strength)
         if alpha:

@@ -49,10 +49,10 @@ def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, t
 
 
 def finish(
-    engine: Engine, canvas: np.ndarray, size: tuple[int, int], seed: int, tile: int = FINISHED_TILE
+    engine: Engine, canvas: np.ndarray, size: tuple[int, int], scale: float, seed: int, tile: int = FINISHED_TILE
 ) -> np.ndarray:
-    """A painted canvas, uint8 [h, w, 3], enlarged to `size`, which is a width and a height."""
-    (height, width), scale = canvas.shape[:2], max(size) / max(canvas.shape[:2])
+    """A painted canvas, uint8 [h, w, 3], at `size`, a width and a height. `scale` sets how sharp."""
+    height, width = canvas.shape[:2]
     noise = (_kept_noise if 4 * height * width <= TILE**2 else _noise)(seed + 1, 2 * height, 2 * width)
 
     def parts(pixels: int, side: int) -> Iterator[tuple[slice, slice, np.ndarray]]:

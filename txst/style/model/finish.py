@@ -13,7 +13,7 @@ from txst.style.model.cells import blurred, doubled_angle, gradients, halved_ang
 from txst.style.model.pixels import luminance
 
 # Lengths are in pixels of the canvas.
-PULL = 0.4  # how far from an edge a pixel looks for its colour
+PULL = 0.5  # how far from an edge a pixel looks for its colour
 SMEAR = (-0.8, -0.27, 0.27, 0.8)  # where along a stroke the noise is averaged
 FRAYING, BRISTLE_SHADE = 0.06, 0.015
 SHARPENING = 0.7  # undoes the blur of interpolating twice
