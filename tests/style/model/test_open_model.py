@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage import data
 
 from tests.support import TINY_OPEN, params, picture, real_data
@@ -154,7 +155,8 @@ def test_enlarging_hides_the_decoders_grid_and_changes_the_whole_less_than_the_f
         )
     )
     assert abs((corrected - clean)[:, 1::2].mean() - (corrected - clean)[:, ::2].mean()) < 0.5
-    assert apart(corrected, clean + 4) < apart(alone, clean + 4)
+    errors = [np.abs(gaussian_filter(own - clean - 4, (1, 1, 0))).mean() for own in (corrected, alone)]
+    assert errors[0] < errors[1]
 
 
 def test_a_picture_seen_whole_is_the_same_at_any_size(engines):

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from txst.style.inference.engine import LONGEST_CANVAS, MARGIN
+from txst.style.inference.enlarging import GAIN, NOTCH, TRIAL_SCALE
 from txst.style.inference.rewrites import BlockLevel, from_blocks
+from txst.style.model.cells import filtered
 from txst.style.model.encoder import moments, statistics
 from txst.style.model.finish import finish
 from txst.style.model.painter import Painter
@@ -54,7 +57,22 @@ class WholeOnCanvas(Whole):
             (torch.arange(photo.shape[2 + axis]) + 0.5) * (side / sides[axis])
             for axis, side in enumerate((height, width))
         )
-        return finish(255 * canvas, F.interpolate(noise, (2 * height, 2 * width)), rows, columns, brush[None]) / 255
+        canvas, noise = 255 * canvas, F.interpolate(noise, (2 * height, 2 * width))
+        canvas = torch.where(brush > TRIAL_SCALE, _corrected(canvas, noise, brush[None]), canvas)
+        return finish(canvas, noise, rows, columns, brush[None]) / 255
+
+
+def _corrected(canvas: Tensor, noise: Tensor, scale: Tensor) -> Tensor:
+    """What `enlarging.enlarged` does to a canvas before the fine pass."""
+
+    def smoothed(images: Tensor, taps: np.ndarray) -> Tensor:
+        return filtered(filtered(images, taps.tolist(), 2), taps.tolist(), 3)
+
+    wanted, places = smoothed(canvas, NOTCH), np.arange(-2.75, 3, 0.5)
+    rows, columns = ((torch.arange(2 * side) + 0.5) / 2 for side in canvas.shape[2:])
+    lanczos = np.sinc(places) * np.sinc(places / 3)
+    seen = smoothed(finish(wanted, noise, rows, columns, scale), lanczos / lanczos.sum())[:, :, 1::2, 1::2]
+    return (wanted + GAIN * smoothed(wanted - seen, NOTCH)).clamp(0, 255)
 
 
 class Finish(nn.Module):
