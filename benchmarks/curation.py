@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from txst.style.data.manifest import Summary
+from txst.style.curation.manifest import Summary
 
 TXST = [sys.executable, "-m", "txst"]
 

@@ -21,12 +21,12 @@ from txst.errors import UserError, exiting_with_the_cause
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.ops.workspace.editing import edit_settings
-from txst.pipeline.scaffold import init
+from txst.workspace.scaffold import init
 from txst.products import product_of
 from txst.style import profiles
 from txst.style.config import KINDS, Params
-from txst.style.data.dataset import read_dataset
-from txst.style.data.sample import SHOWCASE
+from txst.style.curation.dataset import read_dataset
+from txst.style.intake.sample import SHOWCASE
 from txst.style.inference.plain import PlainEngine
 from txst.style.model.painter import Painter
 from txst.style.product import StyleTransfer

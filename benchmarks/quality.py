@@ -33,7 +33,7 @@ from PIL import Image, ImageOps
 
 from txst import Stylizer, UserError
 from txst.ops.workspace.config import Runtime
-from txst.style.data.sample import SHOWCASE, source_photo
+from txst.style.intake.sample import SHOWCASE, source_photo
 from txst.style.evaluation.judge import PHOTO, Judge, JudgeBackbone, JudgeCard, fit_probe
 from txst.style.evaluation.recognition import Pictures, PromptSet, Recogniser
 from txst.style.evaluation.report import Grid

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from txst.pages import render
+from txst.support.pages import render
 
 SWAPPED_SHARE, PHOTOS, PAGE_PICTURES = 0.05, 30, 10_000
 

@@ -14,7 +14,7 @@ import torch
 
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.products import product_of
-from txst.style.data.dataset import read_dataset
+from txst.style.curation.dataset import read_dataset
 from txst.style.training.stage2 import StyleTraining
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import Callbacks

@@ -10,7 +10,7 @@ from hypothesis import settings
 from tests.servers import program, running, wait_until
 from txst.dubbing.product import Dubbing
 from txst.ops.workspace import Workspace, quieten_libraries
-from txst.pipeline.scaffold import init
+from txst.workspace.scaffold import init
 from txst.style.product import StyleTransfer
 
 pytest_plugins = ["tests.style.models"]

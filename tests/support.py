@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from txst.ops.workspace.yaml_files import load
-from txst.pipeline.template import SHARED
+from txst.workspace.template import SHARED
 from txst.style.config import Params
 from txst.style.product import StyleTransfer
 from txst.style.profiles import PROFILES

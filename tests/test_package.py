@@ -7,12 +7,12 @@ import zipfile
 import pytest
 
 from tests.support import ROOT, Shell, params
-from txst.console import print_table
+from txst.support.console import print_table
 from txst.errors import UserError
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import load
-from txst.pipeline.scaffold import init
+from txst.workspace.scaffold import init
 from txst.style import profiles
 from txst.style.config import Params
 from txst.style.product import StyleTransfer
@@ -30,7 +30,7 @@ def site(tmp_path_factory):
 def test_the_wheel_makes_a_workspace_outside_the_checkout(site, tmp_path):
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"txst"}
     sh = Shell(tmp_path, {"PYTHONPATH": str(site)})
-    assert str(site) in sh(sys.executable, "-c", "from txst.pipeline.template import TOP_LEVEL; print(TOP_LEVEL)")
+    assert str(site) in sh(sys.executable, "-c", "from txst.workspace.template import TOP_LEVEL; print(TOP_LEVEL)")
     sh(sys.executable, "-m", "txst", "init", "ws", "--sample")
     sh.folder = tmp_path / "ws"
     assert sh("git", "status", "--porcelain") == ""

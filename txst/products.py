@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from txst.dubbing.product import Dubbing  # noqa: F401
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
-from txst.pipeline.product import Product
+from txst.product import Product
 from txst.style.product import StyleTransfer
 
 PRODUCTS = {product.name: product for product in Product.__subclasses__()}

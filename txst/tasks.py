@@ -37,9 +37,11 @@ from txst.ops.processes import GPUS_VARIABLE, quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
-from txst.pipeline import pinned, planning, unfinished
-from txst.pipeline.checks import SHOWN_CHARACTERS, Checks
-from txst.pipeline.product import Product
+from txst.ops.dvc import pinned
+from txst.runs import planning
+from txst.runs import unfinished
+from txst.promotion.checks import SHOWN_CHARACTERS, Checks
+from txst.product import Product
 from txst.products import product_of
 
 GOOD_STATES = ("COMPLETE", "SUCCEEDED")  # KFP's driver says the first, and its SDK documents the second
@@ -80,7 +82,7 @@ def join(locks: Sequence[str], lock: str) -> None:
 def register(run: str, lock: str, model: Any = None) -> int:
     """`model` is an artifact of kfp's, which gets the version's address and hashes."""
     with _task(run, "register") as product:
-        from txst.pipeline import registration
+        from txst.versions import registration
 
         entries = read_locks([Path(lock)])
         outputs = [out["path"] for entry in entries.values() for out in entry.get("outs", ())]
@@ -99,12 +101,12 @@ def register(run: str, lock: str, model: Any = None) -> int:
 def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
     """Copies the report to `report`, and returns the headline scores."""
     with _task(run, "promote") as product:
-        from txst.pipeline import release
+        from txst.promotion import gate
 
         workspace, params = product.workspace, product.params
         _pull_inputs(product, lock, ["build/evaluation", "reports/metrics.json"])
         passes = {stage: entry[PASS] for stage, entry in read_locks([Path(lock)]).items() if PASS in entry}
-        was_decided, verdict = release.is_decided(product, version), release.promote(product, version, passes)
+        was_decided, verdict = gate.is_decided(product, version), gate.promote(product, version, passes)
         if run:
             outcome = "nothing new" if was_decided else verdict.outcome
             run_id, store = RunRequest.current().run_id, Store.beside_data(workspace, params.cluster.patience_seconds)
@@ -143,7 +145,7 @@ def notify(repository: str, revision: str, model: str, run_id: str, state: str) 
 
 def doctor(repository: str, revision: str, run_id: str) -> None:
     """`txst doctor pod`. The findings are printed, and left in DVC's remote if that can be reached."""
-    from txst.pipeline.doctor import report_from_a_pod
+    from txst.runs.doctor import report_from_a_pod
 
     with _task(_request(repository, revision, revision, run_id).model_dump_json(), "doctor") as product:
         report_from_a_pod(product, run_id)
@@ -188,7 +190,7 @@ def _request(repository: str, revision: str, release_branch: str, run_id: str) -
 
 
 def _took_in_deliveries(request: RunRequest, branch: str) -> bool:
-    from txst.pipeline import inbox
+    from txst.data import inbox
 
     with _task(request.model_dump_json(), "resolve") as product:
         if not product.params.inbox.url:

@@ -21,9 +21,9 @@ from txst.dubbing.model.card import Card
 from txst.dubbing.model.spelling import Spelling
 from txst.dubbing.product import Dubbing
 from txst.errors import UserError
-from txst.ingest.transfer import ImportRequest
-from txst.pipeline import collections
-from txst.pipeline.scaffold import init
+from txst.data.readers.transfer import ImportRequest
+from txst.data import collections
+from txst.workspace.scaffold import init
 
 CASES, EN_ES = ROOT / "tests" / "cases", Languages(source="en", target="es")
 SPANISH = ["El ferri llega tarde.", "Trae un abrigo."]

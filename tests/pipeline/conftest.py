@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipeline.team import txst_with_toy
+from tests.team import txst_with_toy
 from tests.servers import mlflow_server
 
 

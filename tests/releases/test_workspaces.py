@@ -20,8 +20,8 @@ from txst import Stylizer, __version__
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import flatten, read_yaml
 from txst.products import product_of
-from txst.style.data.dataset import read_dataset
-from txst.style.data.shards import map_images
+from txst.style.curation.dataset import read_dataset
+from txst.style.curation.shards import map_images
 
 pytestmark = [pytest.mark.releases, pytest.mark.usefixtures("warm")]
 

@@ -3,14 +3,14 @@
 import pytest
 
 from tests.support import TINY, params, picture
-from txst.style.data.dataset import Dataset, Split
-from txst.style.data.shards import Sample, image_offsets, write_shard
+from txst.style.curation.dataset import Dataset, Split
+from txst.style.curation.shards import Sample, image_offsets, write_shard
 from txst.style.images import jpeg_bytes
 from txst.style.model.encoder import Encoder
 from txst.style.model.network import Network
 from txst.style.model.painter import Painter
 from txst.style.names import Style
-from txst.style.training.align import align
+from txst.style.methods.compact.align import align
 from txst.style.training.stage2 import StyleTraining
 
 
@@ -51,7 +51,7 @@ def trained(dataset):
 @pytest.fixture(scope="session")
 def exported(trained, dataset, tmp_path_factory):
     """The model's folder, with its export inside."""
-    from txst.style.inference.export import export
+    from txst.style.export.onnx_files import export
 
     trained.save(folder := tmp_path_factory.mktemp("model"))
     export(trained.painter.eval(), folder / "export", [sample.image() for sample in dataset.photos.train])

@@ -16,7 +16,7 @@ from tests.support import ROOT, TINY, Shell, params, picture, write_pictures
 from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.editing import edit_settings
-from txst.style.data.dataset import read_photos
+from txst.style.curation.dataset import read_photos
 
 pytestmark = pytest.mark.usefixtures("warm")
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from txst.errors import UserError
-from txst.ingest.names import display, fold
+from txst.data.names import display, fold
 from txst.style.names import Style
-from txst.style.prompts import NameReader, StyleFinder
+from txst.style.prompts.names import NameReader, StyleFinder
 
 NAMES = [
     "Vincent van Gogh",

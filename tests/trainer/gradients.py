@@ -9,7 +9,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from txst.ops.workspace import Workspace
 from txst.products import product_of
-from txst.style.data.dataset import read_dataset
+from txst.style.curation.dataset import read_dataset
 from txst.style.training.stage1 import learn_reconstruction
 from txst.style.training.stage2 import StyleTraining
 from txst.trainer import ranks

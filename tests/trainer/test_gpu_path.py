@@ -16,9 +16,9 @@ from tests.trainer.pretend_gpu import NAME, pretend_gpu
 from txst.errors import UserError
 from txst.ops.workspace import quieten_libraries
 from txst.ops.workspace.editing import edit_settings
-from txst.pipeline.scaffold import init
+from txst.workspace.scaffold import init
 from txst.style import profiles
-from txst.style.data import streams
+from txst.style.training import crops
 from txst.trainer import loop
 from txst.trainer.gpus import require_given_gpus
 from txst.trainer.hardware import AUTOMATIC, Hardware
@@ -122,11 +122,11 @@ def test_every_profiles_batch_divides_among_eight_gpus(profile):
 def test_a_nodes_ranks_share_one_budget_for_decoded_images(dataset, monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
     monkeypatch.setattr(streams, "CACHE_BYTES", 8 * 100_000)
-    streams._recent.cache_clear()
+    crops._recent.cache_clear()
     for step in range(20):
-        streams.Cropper(96 + step % 3, 48).draw(dataset.photos.train, streams.sample_rng(0, step, 0))
-    assert 0 < streams._recent(8).currsize <= 100_000
-    streams._recent.cache_clear()
+        crops.Cropper(96 + step % 3, 48).draw(dataset.photos.train, crops.sample_rng(0, step, 0))
+    assert 0 < crops._recent(8).currsize <= 100_000
+    crops._recent.cache_clear()
 
 
 if __name__ == "__main__":

@@ -12,11 +12,12 @@ from safetensors.torch import load_file
 from tests.servers import running, wait_until
 from tests.support import BIN, TINY, Shell, write_pictures
 from tests.trainer.gradients import first_gradients
-from txst.ingest.transfer import ImportRequest
+from txst.data.readers.transfer import ImportRequest
 from txst.ops.workspace.editing import edit_settings
-from txst.pipeline import collections, planning
-from txst.pipeline.integrity import weights_hash
-from txst.pipeline.scaffold import init
+from txst.data import collections
+from txst.runs import planning
+from txst.versions.integrity import weights_hash
+from txst.workspace.scaffold import init
 from txst.products import product_of
 from txst.style import stages
 from txst.style.product import StyleTransfer

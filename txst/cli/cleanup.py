@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from txst.console import JsonFlag, console, counted, print_json, print_table, size, some
+from txst.support.console import JsonFlag, console, counted, print_json, print_table, size, some
 from txst.errors import UserError
-from txst.ingest.sources import ARCHIVE_SUFFIX
+from txst.data.readers.sources import ARCHIVE_SUFFIX
 from txst.products import product_of
 
 if TYPE_CHECKING:
-    from txst.pipeline.cleanup.deletions import Deletion
+    from txst.cleanup.deletions import Deletion
 
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only list what would be deleted.")]
 UnsharedFlag = Annotated[
@@ -28,8 +28,8 @@ def gc(
 ) -> None:
     """Free old versions' files, and the data, results and checkpoints that nothing needs."""
     from txst.ops.dvc.versioning import dvc
-    from txst.pipeline.cleanup import garbage
-    from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
+    from txst.cleanup import garbage
+    from txst.cleanup.dvc_stores import DvcHoldings
 
     product = product_of()
     with product.workspace.locked(), dvc(product.workspace) as repo:
@@ -61,10 +61,10 @@ def erase(
 ) -> None:
     """Delete every copy of a style's files, and the weights that saw them. It cannot be undone."""
     from txst.ops.dvc.versioning import dvc
-    from txst.pipeline import sharing
-    from txst.pipeline.cleanup.dvc_holdings import DvcHoldings
-    from txst.pipeline.cleanup.erased_copies import INBOX
-    from txst.pipeline.cleanup.erasure import Erasure
+    from txst.data import sharing
+    from txst.cleanup.dvc_stores import DvcHoldings
+    from txst.cleanup.erased_copies import INBOX
+    from txst.cleanup.erasure import Erasure
 
     if as_json and not dry_run:
         raise UserError("--json is for --dry-run. The erasure itself writes its receipt as JSON.")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from txst.console import JsonFlag, console, print_json, print_table
+from txst.support.console import JsonFlag, console, print_json, print_table
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
-from txst.pipeline.product import Product
+from txst.product import Product
 from txst.products import product_of
 
 if TYPE_CHECKING:
@@ -66,9 +66,9 @@ def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> N
         if not workspace.has_tracking_server or git.state(workspace.root).commit != commit:
             console.print(f"Get its dvc.lock, with registry.uri set: txst models fetch {outcome.version}")
             return
-        from txst.pipeline import release
+        from txst.promotion import gate
 
-        release.fetch_lock(product.registry, product.registry.version(outcome.version))
+        gate.fetch_lock(product.registry, product.registry.version(outcome.version))
         console.print("Wrote the run's dvc.lock. Commit it; `dvc pull` gets the results.")
     elif request.until:
         console.print(f"It stopped after {request.until}. The results are in DVC's remote, for the next run.")
@@ -153,7 +153,7 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the set-up and name each remedy. `txst doctor pod` makes the same checks from a pod on Kubeflow."""
-    from txst.pipeline.doctor import run_checks
+    from txst.runs.doctor import run_checks
 
     findings = []
     for finding in run_checks(product_of(), checks or ()):

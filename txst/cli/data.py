@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from txst.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
+from txst.support.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
 from txst.errors import UserError
 from txst.products import PRODUCTS, product_of
 
@@ -35,9 +35,10 @@ def add(
     encoding: EncodingOption = None,
 ) -> None:
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
-    from txst.ingest.transfer import ImportRequest
+    from txst.data.readers.transfer import ImportRequest
     from txst.ops.dvc import versioning
-    from txst.pipeline import collections, sharing
+    from txst.data import collections
+    from txst.data import sharing
 
     product, kind = product_of(), kind.lower()
     workspace = product.workspace
@@ -65,7 +66,7 @@ def inbox(
     push: PushFlag = False,
 ) -> None:
     """Take in the complete deliveries at inbox.url now, as a scheduled run does."""
-    from txst.pipeline import inbox as deliveries
+    from txst.data import inbox as deliveries
 
     product = product_of()
     if not product.params.inbox.url:
@@ -81,7 +82,7 @@ def inbox(
 @app.command("list")
 def list_collections(as_json: JsonFlag = False) -> None:
     """The collections, oldest first, the removed styles, and how many files curators have corrected."""
-    from txst.pipeline import collections
+    from txst.data import collections
 
     indexes = collections.indexes(product := product_of())
     rows = [
@@ -121,7 +122,8 @@ def remove(
 ) -> None:
     """Take a collection away, or exclude a style for good. Versions that saw the style are withdrawn."""
     from txst.ops.dvc import versioning
-    from txst.pipeline import collections, sharing
+    from txst.data import collections
+    from txst.data import sharing
 
     product = product_of()
     workspace = product.workspace

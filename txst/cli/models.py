@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from txst.console import JsonFlag, console, print_json, print_table, some
+from txst.support.console import JsonFlag, console, print_json, print_table, some
 from txst.errors import UserError
-from txst.pipeline.gate import Verdict
+from txst.promotion.decision import Verdict
 from txst.products import product_of
 
 if TYPE_CHECKING:
@@ -35,7 +35,11 @@ def promote(
     label: RegistryOption = None,
 ) -> None:
     """Make a version the champion, if it passes the gate."""
-    from txst.pipeline import copying, descriptions, on_change, promotion, release
+    from txst.promotion import copying
+    from txst.versions import descriptions
+    from txst.promotion import on_change
+    from txst.promotion import moves
+    from txst.promotion import gate
 
     if force and not reason.strip():
         raise UserError('--force needs --reason "TEXT", which the history keeps.')
@@ -44,26 +48,26 @@ def promote(
     source = product_of().in_registry(label)
     product, found = source.in_registry(to), source.registry.version(version)
     registry = product.registry
-    promotion.refuse_withdrawn(found)
+    moves.refuse_withdrawn(found)
     if to:
         if not force:
             copying.require_passed(source.registry, found)
         with console.status("Copying"):
             original, found = found, copying.copy_version(source, found, registry)
         console.print(f"Version {original.number} is version {found.title}.")
-    if "champion" in found.aliases and promotion.was_champion(registry, found):
-        release.require_working(product, found)
+    if "champion" in found.aliases and moves.was_champion(registry, found):
+        gate.require_working(product, found)
         console.print(f"Version {found.title} is the champion already.")
     elif force:
-        promotion.force(registry, found, reason, partial(release.require_working, product))
+        moves.force(registry, found, reason, partial(gate.require_working, product))
         descriptions.describe(registry, found.number)
         console.print(f"Version {found.title} is the champion.")
     else:
         with console.status("Checking and scoring"):
-            verdict = release.run_gate(product, found, remark=reason)
+            verdict = gate.run_gate(product, found, remark=reason)
         print_verdict(verdict)
         if not verdict.promoted:
-            way = "rollback {}" if promotion.was_champion(registry, found) else "promote {} --force"
+            way = "rollback {}" if moves.was_champion(registry, found) else "promote {} --force"
             way += registry.flag
             raise UserError(
                 "The gate refused it. To make it the champion anyway: "
@@ -79,18 +83,20 @@ def rollback(
     label: RegistryOption = None,
 ) -> None:
     """Make an earlier champion the champion again. The next run does not undo this."""
-    from txst.pipeline import on_change, promotion, release
+    from txst.promotion import on_change
+    from txst.promotion import moves
+    from txst.promotion import gate
 
     product = product_of().in_registry(label)
-    registry, smoke_test = product.registry, partial(release.require_working, product)
+    registry, smoke_test = product.registry, partial(gate.require_working, product)
     target = registry.version(version) if version else None
     # A script may repeat the command.
-    if target and "champion" in target.aliases and promotion.was_champion(registry, target):
-        promotion.refuse_withdrawn(target)
+    if target and "champion" in target.aliases and moves.was_champion(registry, target):
+        moves.refuse_withdrawn(target)
         smoke_test(target)
         console.print(f"Version {target.number} is the champion already.")
     else:
-        restored = promotion.roll_back(registry, target, reason or "no reason given", smoke_test)
+        restored = moves.roll_back(registry, target, reason or "no reason given", smoke_test)
         console.print(f"Version {restored.title} is the champion again.")
     on_change.announce(registry)
 
@@ -99,7 +105,7 @@ def rollback(
 def repair(version: VersionArgument = "champion", label: RegistryOption = None) -> None:
     """Check a version's files against their hashes. Damaged ones are restored from build/ or from DVC."""
     from txst.ops import checksums
-    from txst.pipeline import integrity
+    from txst.versions import integrity
 
     product = product_of().in_registry(label)
     found = product.registry.version(version)
@@ -133,7 +139,7 @@ def reproduce(
     """Train a version again and compare the weights. Uses its recorded data, settings and parent."""
     import tempfile
 
-    from txst.pipeline import reproduction
+    from txst.runs import reproduction
 
     product = product_of()
     found = product.registry.version(version)
@@ -151,12 +157,12 @@ def reproduce(
 @app.command()
 def fetch(version: VersionArgument = "challenger") -> None:
     """Get the dvc.lock of a version trained elsewhere, and with it that run's held-out data and scores."""
-    from txst.pipeline import release
+    from txst.promotion import gate
 
     product = product_of()
     found = product.registry.version(version)
     _warn_if_withdrawn(found)
-    release.fetch_results(product, found)
+    gate.fetch_results(product, found)
     console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
 
 

@@ -9,10 +9,10 @@ import typer
 
 from txst.cli.cluster import run_on_kubeflow
 from txst.cli.models import print_verdict
-from txst.console import console, duration, print_table
+from txst.support.console import console, duration, print_table
 from txst.errors import UserError, without_credentials
-from txst.pipeline.gate import Verdict
-from txst.pipeline.product import Product
+from txst.promotion.decision import Verdict
+from txst.product import Product
 from txst.products import product_of
 
 
@@ -34,7 +34,11 @@ def run(
     from txst.ops.dvc.versioning import require_remotes
     from txst.ops.kubeflow.local_run import new_log, run_locally
     from txst.ops.workspace.request import RunRequest
-    from txst.pipeline import collections, inbox, planning, sharing, unfinished
+    from txst.data import collections
+    from txst.data import inbox
+    from txst.runs import planning
+    from txst.data import sharing
+    from txst.runs import unfinished
 
     request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
     product = product_of(overrides=request.overrides)
@@ -92,7 +96,7 @@ def _first_reasons(reasons: list[str]) -> str:
 
 
 def _mention_inbox(product: Product) -> None:
-    from txst.pipeline import inbox
+    from txst.data import inbox
 
     try:
         if product.params.inbox.url and (lines := inbox.waiting(product)):

@@ -7,7 +7,7 @@ from typing import Any
 from rich.live import Live
 from rich.text import Text
 
-from txst.console import console, duration
+from txst.support.console import console, duration
 
 SECONDS_BETWEEN_LINES = 30  # when the output is not a terminal
 NEVER_CACHED = ("register", "promote")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from txst.cli.models import RegistryOption, VersionArgument
-from txst.console import JsonFlag, console, duration, print_json, print_table, size, some
+from txst.support.console import JsonFlag, console, duration, print_json, print_table, size, some
 from txst.products import product_of
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def list_versions(
 def show(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
     """Trace a version to its commit, settings, data and ancestors."""
     from txst.ops.workspace.yaml_files import flatten
-    from txst.pipeline import cards, verdicts
+    from txst.versions import cards
+    from txst.versions import verdicts
 
     product = product_of().in_registry(label)
     registry, params = product.registry, product.params
@@ -123,7 +124,7 @@ def show(version: VersionArgument = "champion", label: RegistryOption = None, as
 
 def card(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
     """Print a version's model card as Markdown: its data, licences, backbones, scores and limits."""
-    from txst.pipeline import cards
+    from txst.versions import cards
 
     product = product_of().in_registry(label)
     found = product.registry.version(version)
@@ -142,7 +143,7 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """What differs between two versions: data, settings, code, scores, and on a page their outputs."""
-    from txst.pipeline import differences
+    from txst.versions import differences
 
     product = product_of().in_registry(label)
     versions = product.registry.version(first), product.registry.version(second)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from txst.console import console, print_table
+from txst.support.console import console, print_table
 from txst.errors import UserError
 from txst.products import DEFAULT, PRODUCTS, product_named, product_of
 from txst.version import VERSION
@@ -40,7 +40,8 @@ def init(
 ) -> None:
     """Make a workspace, with git and DVC set up. Inside a git repository, it becomes a folder of that."""
     from txst.ops.workspace import Workspace, git
-    from txst.pipeline import scaffold, workflow
+    from txst.workspace import scaffold
+    from txst.workspace import workflow
 
     if ci and (existing := Workspace.around(folder.resolve())) == Workspace(folder.resolve()):
         console.print(workflow.ADDED.format(workflow.add(existing)))
@@ -59,7 +60,7 @@ def init(
 
 def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False) -> None:
     """Refresh the workspace's copied files and add new settings. Your edits are kept."""
-    from txst.pipeline.upgrade import CONFLICT_SUFFIX, apply_upgrade, plan_upgrade
+    from txst.workspace.upgrade import CONFLICT_SUFFIX, apply_upgrade, plan_upgrade
 
     product = product_of()
     with product.workspace.locked():

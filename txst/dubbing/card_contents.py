@@ -6,7 +6,7 @@ import pandas as pd
 
 from txst.dubbing.config import Params
 from txst.ops.workspace import Workspace
-from txst.pipeline.card_contents import Backbone, CardContents, CollectionFacts
+from txst.versions.card_contents import Backbone, CardContents, CollectionFacts
 from txst.trainer.licences import licence_of
 
 SCORES = ("bleu", "chrf", "fit")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from txst.console import (
+from txst.support.console import (
     EncodingOption,
     JsonFlag,
     OverwriteFlag,
@@ -44,7 +44,7 @@ def translate(
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
     from txst.dubbing.formats import open_script, write_script
-    from txst.ingest.text import Decoder
+    from txst.data.readers.text import Decoder
     from txst.ops.mlflow.locating import champion_uri, model_folder
 
     if not script.is_file():
@@ -85,7 +85,7 @@ def score(
 ) -> None:
     """BLEU, chrF and IWSLT's length compliance, each from 0 to 100."""
     from txst.dubbing.evaluation import scoring
-    from txst.ingest.text import Decoder
+    from txst.data.readers.text import Decoder
 
     decoder, remarks = Decoder(encoding), list[str]()
     lines = scoring.aligned_lines(source, reference, output, decoder, remarks)
@@ -112,7 +112,7 @@ def analyze(
     """Describe a corpus, with no model. Gives length ratios by class, how well text tells the class, and Cohen's κ."""
     from txst.dubbing.data.corpus import lines_in, read_corpus, require_pairs
     from txst.dubbing.evaluation import analysis
-    from txst.ingest.text import Decoder
+    from txst.data.readers.text import Decoder
 
     pair = _languages(languages)
     read = read_corpus(corpus, pair, "", Decoder(encoding))

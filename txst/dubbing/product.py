@@ -10,12 +10,12 @@ from txst.dubbing import stages
 from txst.dubbing.config import KINDS, Params
 from txst.dubbing.data import sample as sample_data
 from txst.errors import UserError
-from txst.ingest.index import IndexEntry
-from txst.ingest.transfer import ImportRequest
-from txst.pipeline.card_contents import CardContents
-from txst.pipeline.gate import Verdict
-from txst.pipeline.product import Comparison, Download, Product
-from txst.pipeline.template import TOP_LEVEL
+from txst.data.index import IndexEntry
+from txst.data.readers.transfer import ImportRequest
+from txst.versions.card_contents import CardContents
+from txst.promotion.decision import Verdict
+from txst.product import Comparison, Download, Product
+from txst.workspace.template import TOP_LEVEL
 
 if TYPE_CHECKING:
     from typer import Typer

@@ -15,8 +15,8 @@ from txst.dubbing.formats import read_script
 from txst.dubbing.inference import rows
 from txst.dubbing.lines import Line, parse_line
 from txst.errors import TooLarge, UserError
-from txst.ingest.text import Decoder
-from txst.rows import Row
+from txst.data.readers.text import Decoder
+from txst.support.rows import Row
 from txst.serving.forms import only_its_own_fields
 from txst.serving.service import Limits, Role, Service
 from txst.serving.work import answered_rows, version_for, worked

@@ -24,7 +24,7 @@ def validate(workspace: Workspace, params: Params) -> None:
     import pandas as pd
 
     from txst.ops.contracts import broken_expectations
-    from txst.pipeline.validation import validating
+    from txst.runs.validation import validating
 
     if (manifest := pd.read_parquet(_manifest(workspace))).empty:
         raise UserError("There are no lines to train on. Add some with: txst data add corpus PATH")
@@ -74,7 +74,7 @@ def train(workspace: Workspace, params: Params, system: str) -> None:
     from txst.dubbing.model.translator import Translator
     from txst.dubbing.training import vocabulary
     from txst.dubbing.training.finetuning import development_loss, fine_tune
-    from txst.pipeline.callbacks import training_callbacks
+    from txst.runs.callbacks import training_callbacks
     from txst.trainer.launch import on_every_rank
 
     with on_every_rank(f"train@{system}", params.train, params.runtime) as is_main:

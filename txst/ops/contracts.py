@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from txst.errors import UserError
 from txst.ops.workspace.yaml_files import read_yaml
-from txst.pages import render
+from txst.support.pages import render
 
 if TYPE_CHECKING:
     import pandas as pd

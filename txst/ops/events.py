@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from txst.errors import UserError, without_credentials
-from txst.progress import Progress
+from txst.support.progress import Progress
 
 VARIABLE = "TXST_EVENTS"
 SECONDS_BETWEEN_REPORTS = 0.5

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from txst.files import replacing
+from txst.support.files import replacing
 from txst.ops.workspace import Workspace
-from txst.records import digest
+from txst.support.records import digest
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 

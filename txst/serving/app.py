@@ -21,11 +21,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from txst.cancelling import Cancelled
-from txst.console import printable
+from txst.support.cancelling import Cancelled
+from txst.support.console import printable
 from txst.errors import TooLarge, UserError
 from txst.ops.mlflow.locating import IMPATIENT
-from txst.rows import faults_of
+from txst.support.rows import faults_of
 from txst.serving import invocations, open_inference
 from txst.serving.access import Access, is_loopback
 from txst.serving.budget import Budget

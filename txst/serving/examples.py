@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from txst.rows import Row
+from txst.support.rows import Row
 from txst.serving.invocations import as_json
 
 FORM = "multipart/form-data"

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from txst.files import replacing
-from txst.records import digest
+from txst.support.files import replacing
+from txst.support.records import digest
 
 FORMAT = 1
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from txst.rows import Row
+from txst.support.rows import Row
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

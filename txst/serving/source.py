@@ -14,7 +14,7 @@ from txst.errors import UserError
 from txst.ops import checksums
 from txst.ops.mlflow import locating, servable
 from txst.ops.mlflow.lineage import lineage_in
-from txst.records import digest
+from txst.support.records import digest
 from txst.serving.last_served import LastServed
 
 CHALLENGER = "challenger"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from txst.ingest.names import PARTICLES, fold, repair
+from txst.data.names import PARTICLES, fold, repair
 
 MAX_CHARACTERS = 300  # a longer cell is no name, and is left as it is
 

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from txst.console import OverwriteFlag, console, counted
+from txst.support.console import OverwriteFlag, console, counted
 from txst.errors import UserError
-from txst.style.inference.weights import split_weight
+from txst.style.prompts.weights import split_weight
 
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
@@ -37,7 +37,7 @@ def stylize(
     from rich.progress import track
 
     from txst.style.images import allow_large_images, read_image
-    from txst.style.inference.batch import paint_file, plan_outputs
+    from txst.style.batch import paint_file, plan_outputs
 
     allow_large_images()
     if not style and not style_image:
@@ -74,7 +74,7 @@ def export(
     model: ModelOption = None,
 ) -> None:
     """Write a model as ONNX, with its styles' embeddings."""
-    from txst.style.inference.copying import copy_export
+    from txst.style.export.copying import copy_export
 
     copy_export(model or _champion(), out)
     console.print(f"Wrote {out}: model.onnx takes a photo, noise, and an embedding from styles.json.")

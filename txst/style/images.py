@@ -14,7 +14,7 @@ import pi_heif
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
 from txst.errors import UserError
-from txst.files import replacing
+from txst.support.files import replacing
 from txst.style import image_faults
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000")  # Pillow opens MPO as JPEG

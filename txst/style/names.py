@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from txst.ingest.names import fold
+from txst.data.names import fold
 
 
 class Style(BaseModel):

@@ -8,14 +8,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, final
 
-from txst.console import some
-from txst.ingest.index import Exclusion, Index, IndexEntry
-from txst.ingest.names import fold
-from txst.ingest.transfer import ImportRequest
-from txst.pipeline.card_contents import CardContents
-from txst.pipeline.gate import Verdict
-from txst.pipeline.product import Comparison, DataItem, Download, Label, Product, Removal
-from txst.pipeline.template import TOP_LEVEL
+from txst.support.console import some
+from txst.data.index import Exclusion, Index, IndexEntry
+from txst.data.names import fold
+from txst.data.readers.transfer import ImportRequest
+from txst.versions.card_contents import CardContents
+from txst.promotion.decision import Verdict
+from txst.product import Comparison, DataItem, Download, Label, Product, Removal
+from txst.workspace.template import TOP_LEVEL
 from txst.style import profiles, stages, summaries
 from txst.style.config import KINDS, Params
 
@@ -46,7 +46,7 @@ class StyleTransfer(Product):
         *("align", "stage1", "stage2", "runtime"),
     )
     warm_start_settings = ("warm_start",)
-    non_weight_modules = ("txst.style.config", "txst.style.prompts", "txst.style.data.page", "txst.style.data.remote")
+    non_weight_modules = ("txst.style.config", "txst.style.prompts.names", "txst.style.curation.page", "txst.style.curation.remote")
     advisory_modules = ("txst.style.evaluation.forecast",)
 
     register_inputs = (
@@ -73,7 +73,7 @@ class StyleTransfer(Product):
         return profiles.settings_of(profile or profiles.DEFAULT, sample=sample)
 
     def write_sample(self, folder: Path) -> Mapping[str, ImportRequest]:
-        from txst.style.data import sample
+        from txst.style.intake import sample
 
         sample.source_photo(sample.SHOWCASE).save(self.workspace.root / sample.SHOWCASE)
         sample.write_sample(folder)
@@ -81,7 +81,7 @@ class StyleTransfer(Product):
         return {f"sample-{kind}": ImportRequest(kind, str(folder / kind), license=sample.LICENSE) for kind in kinds}
 
     def import_collection(self, request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
-        from txst.style.data.intake import import_collection
+        from txst.style.intake.importing import import_collection
 
         entry, remarks = import_collection(request, folder)
         earlier, least = Index.read(self.workspace.data / request.kind).collections, self.params.curate.min_per_style
@@ -93,30 +93,30 @@ class StyleTransfer(Product):
         return entry, remarks
 
     def find_class(self, name: str) -> Exclusion:
-        from txst.pipeline import collections
-        from txst.style.data.removal import find_style
-        from txst.style.training.vocabulary import ARTISTS
+        from txst.data import collections
+        from txst.style.intake.removal import find_style
+        from txst.style.methods.open.vocabulary import ARTISTS
 
         return find_style(self.workspace, self.registry, collections.check_out_indexes(self), name, ARTISTS)
 
     def remove_class(self, name: str, indexes: Mapping[str, Index]) -> Removal:
-        from txst.style.data.removal import remove_style
-        from txst.style.training.vocabulary import ARTISTS
+        from txst.style.intake.removal import remove_style
+        from txst.style.methods.open.vocabulary import ARTISTS
 
         return remove_style(self.workspace, self.registry, indexes, name, ARTISTS)
 
     def labels_in(self, snapshot: "Snapshot", sought: Exclusion) -> Mapping[DataItem, Label]:
-        from txst.style.data.stored_labels import labels_in
+        from txst.style.intake.stored_labels import labels_in
 
         return labels_in(snapshot, sought)
 
     def needs_placeholders(self, snapshot: "Snapshot", collection: str, erased: Set[DataItem]) -> bool:
-        from txst.style.data.stored_labels import layout_depends_on
+        from txst.style.intake.stored_labels import layout_depends_on
 
         return layout_depends_on(snapshot, collection, erased)
 
     def package(self, out: Path) -> None:
-        from txst.style.inference.packaging import package
+        from txst.style.export.packaging import package
 
         export = self.workspace.build / "export"
         package(self.workspace.model, export, out, with_open_clip=bool(self.params.clip.pretrained))
@@ -126,12 +126,12 @@ class StyleTransfer(Product):
         return {style["name"]: style["aliases"] for style in card["styles"]}
 
     def match_classes(self, text: str, names: set[str]) -> set[str]:
-        from txst.style.prompts import names_meant
+        from txst.style.prompts.names import names_meant
 
         return names_meant(text, names)
 
     def card_contents(self) -> CardContents:
-        from txst.style.card_contents import card_contents
+        from txst.style.evaluation.card_contents import card_contents
 
         return card_contents(self.workspace, self.params)
 
@@ -141,7 +141,7 @@ class StyleTransfer(Product):
         return comparison.Comparison(test_set / "build", self.params, download).side_by_side(versions)
 
     def write_test_set(self, out: Path) -> None:
-        from txst.style.data.remote import shard_opener
+        from txst.style.curation.remote import shard_opener
         from txst.style.evaluation.held_out import write_test_set
 
         opener = shard_opener(self.workspace, self.params.cluster.patience_seconds)
@@ -174,7 +174,7 @@ class StyleTransfer(Product):
 
     @classmethod
     def add_data_commands(cls, app: "Typer") -> None:
-        from txst.style import curator_commands as commands
+        from txst.style.review import commands
 
         for command in (commands.review, commands.exclude, commands.relabel, commands.restore):
             app.command()(command)

@@ -12,30 +12,30 @@ from txst.ops.workspace import Workspace
 from txst.style.config import Params
 
 if TYPE_CHECKING:
-    from txst.style.data.dataset import Dataset
+    from txst.style.curation.dataset import Dataset
 
 JUDGE_CACHE = "judged.safetensors"
 
 
 def curate(workspace: Workspace, params: Params, kind: str) -> None:
     """From a kind's collections to its manifest, its shards and the curator's page."""
-    from txst.style.data import curation
-    from txst.style.data.page import curation_page
-    from txst.style.data.remote import collection_opener
+    from txst.style.curation import curating
+    from txst.style.curation.page import curation_page
+    from txst.style.curation.remote import collection_opener
     from txst.style.images import allow_large_images
 
     allow_large_images()
     cache, out = workspace.scratch / "cache" / kind, workspace.build / kind
     include = () if kind == "photos" else params.styles.include
     opener = collection_opener(workspace, kind, params.cluster.patience_seconds)
-    curated = curation.curate(workspace.data / kind, out, cache, params.curate, include, progress_reporter(), opener)
+    curated = curating.curate(workspace.data / kind, out, cache, params.curate, include, progress_reporter(), opener)
     _write(workspace.reports / f"{kind}.html", curation_page(curated))
 
 
 def validate(workspace: Workspace, params: Params, kind: str) -> None:
     """Stop the run unless the manifest meets the workspace's contract."""
-    from txst.pipeline.validation import validating
-    from txst.style.data import validation
+    from txst.runs.validation import validating
+    from txst.style.curation import validation
 
     with validating(workspace, params, kind) as reports:
         validation.validate(kind, workspace.build, workspace.root / "contracts" / f"{kind}.yaml", params, reports)
@@ -46,8 +46,8 @@ def align(workspace: Workspace, params: Params) -> None:
     from txst.style.model.clip import ClipSpace
     from txst.style.model.encoder import Encoder
     from txst.style.model.painter import Painter, save_weights
-    from txst.style.training import align as alignment
-    from txst.style.training.open_align import align_open
+    from txst.style.methods.compact import align as alignment
+    from txst.style.methods.open.align import align_open
     from txst.trainer.curves import LossCurves
 
     parent = Painter.load(workspace.parent / "model").space if (workspace.parent / "model").exists() else None
@@ -66,8 +66,8 @@ def align(workspace: Workspace, params: Params) -> None:
 
 def stage1(workspace: Workspace, params: Params) -> None:
     """Train the decoder to reconstruct photos."""
-    from txst.pipeline.callbacks import training_callbacks
-    from txst.style.data.dataset import read_photos
+    from txst.runs.callbacks import training_callbacks
+    from txst.style.curation.dataset import read_photos
     from txst.style.model.encoder import Encoder
     from txst.style.model.painter import save_weights
     from txst.style.training.stage1 import learn_reconstruction
@@ -84,8 +84,8 @@ def stage1(workspace: Workspace, params: Params) -> None:
 
 def stage2(workspace: Workspace, params: Params) -> None:
     """Train the network on every style, starting from stage 1 or from the parent."""
-    from txst.pipeline.callbacks import training_callbacks
-    from txst.style.data.dataset import read_dataset
+    from txst.runs.callbacks import training_callbacks
+    from txst.style.curation.dataset import read_dataset
     from txst.style.evaluation.forecast import Forecast
     from txst.style.training.stage2 import StyleTraining
     from txst.trainer.launch import on_every_rank
@@ -110,9 +110,9 @@ def stage2(workspace: Workspace, params: Params) -> None:
 
 def export(workspace: Workspace, params: Params) -> None:
     """Write the model as ONNX, which is what a served version runs."""
-    from txst.style.data.dataset import read_photos
-    from txst.style.data.remote import shard_opener
-    from txst.style.inference import export as exporting
+    from txst.style.curation.dataset import read_photos
+    from txst.style.curation.remote import shard_opener
+    from txst.style.export import onnx_files as exporting
     from txst.style.model.painter import Painter
 
     samples = read_photos(workspace.build, shard_opener(workspace, params.cluster.patience_seconds)).train
@@ -134,7 +134,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     """Score the trained model on held-out photos, beside the do-nothing baseline."""
     import json
 
-    from txst.style.data.dataset import read_dataset
+    from txst.style.curation.dataset import read_dataset
     from txst.style.evaluation import metrics, report
     from txst.style.evaluation.evaluator import Evaluator
     from txst.style.evaluation.paintings import choose_paintings, write_paintings
@@ -164,8 +164,8 @@ def evaluate(workspace: Workspace, params: Params) -> None:
 
 def _streamed_dataset(workspace: Workspace, params: Params) -> "Dataset":
     """For a stage that reads each image once. On a cluster it streams the shards from DVC's remote."""
-    from txst.style.data.dataset import read_dataset
-    from txst.style.data.remote import shard_opener
+    from txst.style.curation.dataset import read_dataset
+    from txst.style.curation.remote import shard_opener
 
     return read_dataset(workspace.build, shard_opener(workspace, params.cluster.patience_seconds))
 

@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Iterator, Sequence
 
-from txst.console import counted, some
+from txst.support.console import counted, some
 from txst.ops.workspace import Workspace
-from txst.pipeline.gate import Verdict
+from txst.promotion.decision import Verdict
 
 
 def run_summary(workspace: Workspace, finished: Sequence[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from txst.files import replacing
+from txst.support.files import replacing
 
 CHECKSUM = "checksum"
 

@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from txst.errors import UserError
 from txst.ops.processes import keep_freed_memory
-from txst.progress import Progress, no_progress
+from txst.support.progress import Progress, no_progress
 from txst.trainer import feeding, ranks
 from txst.trainer.checkpoints import Checkpoint, Position, TrainingState
 from txst.trainer.curves import LossCurves

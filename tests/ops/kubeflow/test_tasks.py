@@ -22,12 +22,12 @@ from tests.ops.kubeflow.backend import RETRY, Run
 from tests.ops.kubeflow.team import S3_SETTINGS, set_remote, webhook
 from tests.servers import S3_KEYS, Cable, mlflow_server, postgresql, running, seaweedfs, wait_until
 from tests.support import STEADY, Shell, free_port, picture, write_pictures
-from txst.ingest.transfer import ImportRequest
+from txst.data.readers.transfer import ImportRequest
 from txst.ops.dvc import versioning
 from txst.ops.workspace import git
 from txst.ops.workspace.editing import edit_settings
-from txst.pipeline import collections
-from txst.pipeline.scaffold import init
+from txst.data import collections
+from txst.workspace.scaffold import init
 from txst.products import product_of
 from txst.style.product import StyleTransfer
 

@@ -16,10 +16,10 @@ from tests.support import ROOT, params, picture, write_pictures
 from txst import UserError
 from txst.ops.workspace.editing import edit_settings
 from txst.ops.workspace.yaml_files import check, load, read_yaml
-from txst.pipeline.gate import Verdict
-from txst.progress import no_progress
+from txst.promotion.decision import Verdict
+from txst.support.progress import no_progress
 from txst.style.config import Params
-from txst.style.data.dataset import Dataset, Split
+from txst.style.curation.dataset import Dataset, Split
 from txst.style.evaluation import forecast, metrics, report
 from txst.style.evaluation.comparison import Comparison
 from txst.style.evaluation.evaluator import Evaluator

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.gate import CASES, refusals
 from tests.support import params
-from txst.pipeline.gate import Decision
+from txst.promotion.decision import Decision
 from txst.style.config import GateRules
 from txst.style.evaluation import prompt_gate
 from txst.style.evaluation.gate import Candidate, Judgement, decide, score_candidates

@@ -8,18 +8,18 @@ import torch
 from tests.style.models import tiny, training_for
 from tests.support import params, picture
 from txst import UserError
-from txst.style.data.dataset import Dataset
+from txst.style.curation.dataset import Dataset
 from txst.style.evaluation.judge import Judge, JudgeBackbone
 from txst.style.evaluation.metrics import harmonic_mean, interval
-from txst.style.model import losses
+from txst.style.training import losses
 from txst.style.model.clip import FittedClip
 from txst.style.model.encoder import Encoder, moments, statistics
 from txst.style.model.network import Network, _Modulate, _Squash
 from txst.style.model.painter import Painter
 from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
-from txst.style.training.align import align
-from txst.style.training.batches import StyleBatches
+from txst.style.methods.compact.align import align
+from txst.style.methods.paper.batches import StyleBatches
 from txst.style.training.stage2 import StyleTraining
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import train

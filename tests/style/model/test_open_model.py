@@ -12,28 +12,28 @@ from skimage import data
 
 from tests.support import TINY_OPEN, params, picture, real_data
 from txst import Stylizer, UserError
-from txst.ingest.names import fold
+from txst.data.names import fold
 from txst.ops.dvc.storage import Store
-from txst.style.data.dataset import Dataset, Split
+from txst.style.curation.dataset import Dataset, Split
 from txst.style.inference import tiling
 from txst.style.inference.enlarging import enlarged
-from txst.style.inference.export import export
+from txst.style.export.onnx_files import export
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.tuned import TunedEngine
-from txst.style.model import losses
+from txst.style.training import losses
 from txst.style.model.encoder import Encoder
 from txst.style.model.marks import RULED
 from txst.style.model.open_space import LOOK_WIDTH, Components
 from txst.style.model.painter import Painter
-from txst.style.model.patch_clip import PatchClip, warped
+from txst.style.methods.open.patch_clip import PatchClip, warped
 from txst.style.model.pixels import colour_moments, to_tensor
 from txst.style.model.strokes import network_for
 from txst.style.model.towers import Towers
-from txst.style.model.treatments import TREATMENTS
+from txst.style.methods.open.treatments import TREATMENTS
 from txst.style.names import Style
-from txst.style.training import vocabulary
+from txst.style.methods.open import vocabulary
 from txst.style.training.muon import orthogonalised
-from txst.style.training.open_align import align_open
+from txst.style.methods.open.align import align_open
 from txst.style.training.stage2 import StyleTraining
 from txst.trainer.checkpoints import Checkpoint
 from txst.trainer.loop import Callbacks

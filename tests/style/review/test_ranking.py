@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from tests.support import real_data
 from txst.cli import app
-from txst.pages import render
+from txst.support.pages import render
 from txst.style.review.ranking import Picture
 from txst.style.review.suspects import style_signs
 

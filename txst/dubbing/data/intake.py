@@ -6,9 +6,9 @@ from typing import Any
 from txst.dubbing.data.corpus import class_counts, read_corpus, require_pairs, scripts_in
 from txst.dubbing.languages import Languages
 from txst.errors import UserError
-from txst.ingest.index import IndexEntry
-from txst.ingest.text import Decoder
-from txst.ingest.transfer import ImportRequest, copy_source
+from txst.data.index import IndexEntry
+from txst.data.readers.text import Decoder
+from txst.data.readers.transfer import ImportRequest, copy_source
 
 
 def import_collection(request: ImportRequest, folder: Path, languages: Languages) -> tuple[IndexEntry, list[str]]:

@@ -17,8 +17,8 @@ from txst.dubbing.lines import Line, parse_line
 from txst.dubbing.model.card import Card
 from txst.errors import UserError
 from txst.ops.mlflow.lineage import Version
-from txst.pages import render, with_verdict
-from txst.pipeline.gate import Decision, Verdict, paired_change
+from txst.support.pages import render, with_verdict
+from txst.promotion.decision import Decision, Verdict, paired_change
 
 SHOWN_LINES = 30
 

@@ -9,8 +9,8 @@ from txst.dubbing.evaluation.scoring import score
 from txst.dubbing.inference.systems import SYSTEMS, Dubber
 from txst.dubbing.lengths import Fit
 from txst.dubbing.lines import SCREENS, Line
-from txst.pages import polyline, render
-from txst.progress import Progress
+from txst.support.pages import polyline, render
+from txst.support.progress import Progress
 from txst.trainer.curves import Curves
 
 METRICS_FORMAT = 1

@@ -8,8 +8,8 @@ from txst.dubbing.formats import dapt, plain, substation, subtitles, tables
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
-from txst.files import replacing
-from txst.ingest.text import Decoder
+from txst.support.files import replacing
+from txst.data.readers.text import Decoder
 
 MAX_BYTES = 100 * 2**20
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ass", ".ssa", ".ttml", ".dfxp", ".xml", ".dapt", ".txt")

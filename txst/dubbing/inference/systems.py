@@ -13,7 +13,7 @@ from txst.dubbing.model.spelling import Spelling
 from txst.dubbing.model.translator import Translator
 from txst.errors import UserError
 from txst.ops.workspace.config import Runtime
-from txst.progress import Progress, no_progress
+from txst.support.progress import Progress, no_progress
 from txst.trainer.hardware import AUTOMATIC, Hardware
 
 SYSTEMS: tuple[System, ...] = get_args(System)

@@ -12,7 +12,7 @@ from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages, name_of
 from txst.dubbing.lines import plain
 from txst.dubbing.model.tokenizing import decoded, keep_words_whole, language_code, reserve_language_tokens
-from txst.progress import Progress, no_progress
+from txst.support.progress import Progress, no_progress
 from txst.trainer.pretrained import hub_source, loading, transformers_model
 
 MAX_TOKENS = 400

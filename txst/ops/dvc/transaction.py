@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from txst.errors import naming_damage
-from txst.files import replacing
+from txst.support.files import replacing
 from txst.ops.dvc.versioning import track
 from txst.ops.workspace import Workspace, git
 

@@ -9,7 +9,7 @@ from txst.ops.kubeflow.stage import Lock
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import Cluster
 from txst.ops.workspace.request import RunRequest
-from txst.records import digest
+from txst.support.records import digest
 
 FOLDER = "claims"
 

@@ -20,7 +20,7 @@ from txst.ops.dvc.storage import Store, with_retries
 from txst.ops.kubeflow.retrying import FINAL_STAGE, Stopped
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import read_yaml, write_yaml
-from txst.records import digest
+from txst.support.records import digest
 
 LockEntry = dict[str, Any]
 Lock = dict[str, LockEntry]  # dvc.lock's entries, by stage

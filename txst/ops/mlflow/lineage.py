@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from txst.ops.workspace.git import GitState
-from txst.records import Record
+from txst.support.records import Record
 
 HISTORY_TAG = "txst.history_run"  # on the registered model
 VERDICT_TAG = "txst.verdict"

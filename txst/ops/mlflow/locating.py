@@ -19,7 +19,7 @@ from txst.ops import checksums
 from txst.ops.mlflow import servable
 from txst.ops.mlflow.relocating import follow_move
 from txst.ops.workspace import Workspace, quieten_libraries
-from txst.records import digest
+from txst.support.records import digest
 from txst.version import VERSION
 
 # Without these, MLflow's client retries an absent server for minutes.

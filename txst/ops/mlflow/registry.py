@@ -20,7 +20,7 @@ from txst.ops.mlflow.lineage import DELETED_TAG, HISTORY_TAG, VERDICT_TAG, Class
 from txst.ops.mlflow.relocating import follow_move
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import RegistrySettings
-from txst.records import digest
+from txst.support.records import digest
 
 TAG_CHARACTERS = 5000  # the least that any MLflow store takes; longer text goes into several tags
 _REMOVAL_TAG = "txst.removal"

@@ -12,15 +12,15 @@ import numpy as np
 from PIL import Image, ImageOps
 from safetensors import SafetensorError
 
-from txst.console import some
+from txst.support.console import some
 from txst.errors import UserError
-from txst.ingest.names import fold
+from txst.data.names import fold
 from txst.ops.events import progress_reporter
 from txst.ops.mlflow.lineage import Version
-from txst.pages import render, with_verdict
-from txst.pipeline.gate import Verdict
+from txst.support.pages import render, with_verdict
+from txst.promotion.decision import Verdict
 from txst.style.config import Params
-from txst.style.data.dataset import read_photos
+from txst.style.curation.dataset import read_photos
 from txst.style.evaluation import gate, prompt_gate
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.prompt_gate import CAPTIONS, Kind

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageOps
 
-from txst.ingest.names import fold
+from txst.data.names import fold
 from txst.style.config import Evaluate, Params
-from txst.style.data.dataset import read_photos
-from txst.style.data.shards import Sample
+from txst.style.curation.dataset import read_photos
+from txst.style.curation.shards import Sample
 from txst.style.evaluation.gate import Candidate, Judgement
 from txst.style.evaluation.judge import Judge
 from txst.style.evaluation.paintings import read_paintings

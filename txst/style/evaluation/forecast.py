@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from txst.ops import events
-from txst.progress import Progress
+from txst.support.progress import Progress
 from txst.style.config import GateRules, Params
-from txst.style.data.dataset import Dataset, Split
+from txst.style.curation.dataset import Dataset, Split
 from txst.style.evaluation import gate
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.judge import Judge

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from txst.pipeline.gate import Decision, paired_change
-from txst.progress import Progress, no_progress
+from txst.promotion.decision import Decision, paired_change
+from txst.support.progress import Progress, no_progress
 from txst.style.config import GateRules
 from txst.style.evaluation.sampling import FIRST_ROTATION, Plan, Rotation, gate_plan
 

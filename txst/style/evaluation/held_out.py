@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from txst.style.data.dataset import read_photos
-from txst.style.data.manifest import Row, write_manifest
-from txst.style.data.shards import ShardOpener, image_offsets, open_local, write_shard
+from txst.style.curation.dataset import read_photos
+from txst.style.curation.manifest import Row, write_manifest
+from txst.style.curation.shards import ShardOpener, image_offsets, open_local, write_shard
 
 SHARD = "test.tar"
 

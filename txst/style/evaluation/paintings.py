@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from txst.errors import UserError
-from txst.style.data.dataset import Dataset
+from txst.style.curation.dataset import Dataset
 from txst.style.evaluation.recognition import PromptSet
 from txst.style.images import SUFFIXES, read_image, write_image
 from txst.style.inference.stylizer import MAX_PROMPT_ASPECT

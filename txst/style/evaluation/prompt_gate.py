@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.stats import binom
 
-from txst.pipeline.gate import Decision, paired_change
+from txst.promotion.decision import Decision, paired_change
 from txst.style.config import GateRules
 
 Kind = Literal["text", "painting"]

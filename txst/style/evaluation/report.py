@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageOps
 
-from txst.pages import polyline, render
+from txst.support.pages import polyline, render
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.judge import PHOTO
 from txst.style.evaluation.metrics import Scores

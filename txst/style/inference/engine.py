@@ -12,7 +12,7 @@ from txst.style.config import Crops
 from txst.style.names import Style
 
 if TYPE_CHECKING:
-    from txst.style.inference.tokenizing import ClipTokenizer
+    from txst.style.prompts.tokenizing import ClipTokenizer
 
 # An export has the lowest format that describes it. A txst that knows only lower ones would paint it wrongly.
 EXPORT_FORMAT, OPEN_EXPORT_FORMAT, CANVAS_EXPORT_FORMAT = 1, 2, 3

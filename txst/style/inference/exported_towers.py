@@ -14,7 +14,7 @@ from txst.style.inference.runtime import CORE, damaged
 from txst.style.inference.shared_clip import Tower
 
 if TYPE_CHECKING:
-    from txst.style.inference.tokenizing import ClipTokenizer
+    from txst.style.prompts.tokenizing import ClipTokenizer
 
 FILES = ("text.onnx", "prompt.onnx", "tokenizer.json")
 
@@ -32,7 +32,7 @@ class ExportedTowers:
 
     @cached_property
     def tokenizer(self) -> "ClipTokenizer":
-        from txst.style.inference.tokenizing import ClipTokenizer
+        from txst.style.prompts.tokenizing import ClipTokenizer
 
         try:
             return ClipTokenizer(self._read("tokenizer.json").decode())

@@ -10,7 +10,7 @@ import numpy as np
 from txst.errors import UserError
 from txst.style.images import SUFFIXES
 from txst.style.inference.engine import ModelInfo, PromptTowers
-from txst.style.prompts import NameReader
+from txst.style.prompts.names import NameReader
 
 CACHED_TEXTS = 512
 MAX_CHARACTERS = 10_000  # far past what CLIP reads; it bounds the work and the memory that one prompt can take

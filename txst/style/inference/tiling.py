@@ -11,7 +11,7 @@ from itertools import pairwise, product, starmap
 
 import numpy as np
 
-from txst.cancelling import stop_if_cancelled
+from txst.support.cancelling import stop_if_cancelled
 from txst.style.inference.engine import MARGIN, Engine
 
 TILE = 1024

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from txst.style.images import whole_picture
 from txst.style.inference.graphs import as_floats
-from txst.style.inference.tokenizing import ClipTokenizer
+from txst.style.prompts.tokenizing import ClipTokenizer
 from txst.style.model.encoder import statistics
 from txst.style.model.painter import Painter
 from txst.style.model.pixels import colour_moments

@@ -8,19 +8,19 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import cast
 
-from txst.console import counted, some
+from txst.support.console import counted, some
 from txst.errors import UserError
-from txst.ingest.corrections import CORRECTIONS_FILE, Correction, Corrections
-from txst.ingest.names import display, fold
+from txst.data.corrections import CORRECTIONS_FILE, Correction, Corrections
+from txst.data.names import display, fold
 from txst.ops.dvc import transaction, versioning
 from txst.ops.workspace import git
-from txst.pipeline import collections
-from txst.pipeline.product import Product
-from txst.progress import Progress, no_progress
+from txst.data import collections
+from txst.product import Product
+from txst.support.progress import Progress, no_progress
 from txst.style.config import KINDS, Params
-from txst.style.data.curation import Curated, examine
-from txst.style.data.duplicate_groups import Group
-from txst.style.data.manifest import Row
+from txst.style.curation.curating import Curated, examine
+from txst.style.curation.duplicate_groups import Group
+from txst.style.curation.manifest import Row
 from txst.style.images import allow_large_images
 
 

@@ -9,18 +9,18 @@ from typing import cast
 import numpy as np
 from PIL import Image
 
-from txst.files import replacing
+from txst.support.files import replacing
 from txst.ops.dvc.objects import MissingObject, Objects
 from txst.ops.dvc.versioning import data_hash, dvc
-from txst.pages import render
-from txst.pipeline.erasures import surviving_data
-from txst.pipeline.product import Product
-from txst.progress import Progress, no_progress
-from txst.records import digest
+from txst.support.pages import render
+from txst.data.erasures import surviving_data
+from txst.product import Product
+from txst.support.progress import Progress, no_progress
+from txst.support.records import digest
 from txst.style.config import Params
-from txst.style.data.curation import Curated
-from txst.style.data.duplicate_groups import EXCLUDED
-from txst.style.data.manifest import Row
+from txst.style.curation.curating import Curated
+from txst.style.curation.duplicate_groups import EXCLUDED
+from txst.style.curation.manifest import Row
 from txst.style.evaluation.similarity import ImageTextModel
 from txst.style.images import jpeg_bytes
 from txst.style.review import suspects

@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
 from txst.ops.processes import release_large_blocks_when_freed
-from txst.rows import Row
+from txst.support.rows import Row
 from txst.serving.forms import Filled, only_its_own_fields
 from txst.serving.service import Limits, Role, Service
 from txst.serving.work import version_for, worked

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from txst.style.config import Stage2, WarmStart
-from txst.style.model import losses
-from txst.style.model.critic import Critic, CriticOutput
+from txst.style.training import losses
+from txst.style.training.critic import Critic, CriticOutput
 from txst.style.model.encoder import FeatureMaps, statistics
 from txst.style.model.painter import Painter
 from txst.trainer import ranks

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from txst.style.config import Params
-from txst.style.data.shards import Sample
-from txst.style.data.streams import Cropper, sample_rng
-from txst.style.model import losses
+from txst.style.curation.shards import Sample
+from txst.style.training.crops import Cropper, sample_rng
+from txst.style.training import losses
 from txst.style.model.encoder import Encoder
 from txst.style.model.network import Decoder
 from txst.style.model.pixels import to_tensor

@@ -11,17 +11,17 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from txst.style.config import Params
-from txst.style.data.dataset import Dataset
-from txst.style.model.critic import Critic
+from txst.style.curation.dataset import Dataset
+from txst.style.training.critic import Critic
 from txst.style.model.encoder import Encoder, spread_of, statistics
 from txst.style.model.painter import Painter, blank_space, load_weights, save_weights
 from txst.style.model.strokes import network_for
-from txst.style.training.batches import StyleBatches
+from txst.style.methods.paper.batches import StyleBatches
 from txst.style.training.muon import AdamWithMuon
 from txst.style.training.objective import Objective, StyleObjective
-from txst.style.training.open_align import TrainingPrompts
-from txst.style.training.open_batches import OpenBatches
-from txst.style.training.open_objective import OpenObjective
+from txst.style.methods.open.align import TrainingPrompts
+from txst.style.methods.open.batches import OpenBatches
+from txst.style.methods.open.objective import OpenObjective
 from txst.trainer import ranks
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware

@@ -14,7 +14,7 @@ from tests.support import STEADY, Shell, free_port
 from txst.ops.dvc import versioning
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.editing import edit_settings
-from txst.pipeline.scaffold import init
+from txst.workspace.scaffold import init
 from txst.style.product import StyleTransfer
 
 

@@ -1,0 +1,275 @@
+"""Promotion, rollback and history, against a real MLflow server."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import params, write_pictures
+from txst.errors import UserError
+from txst.data.corrections import CORRECTIONS_FILE, Correction, Corrections
+from txst.data.readers.transfer import ImportRequest
+from txst.ops.dvc.transaction import changing_data
+from txst.ops.dvc.versioning import data_hash
+from txst.ops.mlflow import locating
+from txst.ops.mlflow.history import ChampionHistory
+from txst.ops.mlflow.lineage import Lineage
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import git
+from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
+from txst.data import collections
+from txst.promotion import copying
+from txst.promotion import on_change
+from txst.promotion import moves
+from txst.promotion import gate
+from txst.promotion.decision import Decision
+from txst.ops.dvc.identity import Identity, choose_parent
+from txst.runs.warm_start import lost_since
+from txst.products import product_of
+
+
+@pytest.fixture
+def registry(server, workspace, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    return Registry(workspace, params(registry__model=tmp_path.name).registry)
+
+
+def add(registry, data="data", recipe="recipe", parent=None, styles=("Monet",)):
+    lineage = Lineage(
+        fingerprint=data + recipe,
+        recipe=recipe,
+        parent=parent,
+        git=git.state(registry.workspace.root),
+        overrides=(),
+        settings={},
+        data={"data": data},
+        weights="",
+        classes=styles,
+        seen=styles,
+    )
+    return registry.create_version(registry.client.create_run(registry.experiment_id()).info.run_id, lineage)
+
+
+def passing(challenger, champion):
+    return Decision(True, [f"better than {champion and champion.number}"], {}, {}, [])
+
+
+def moves(registry):
+    return [(entry.action, entry.version) for entry in ChampionHistory(registry).entries()]
+
+
+def test_a_thousand_styles_fit_in_a_versions_lineage(registry):
+    styles = tuple(f"Künstler Nummer {number}" for number in range(1119))
+    assert registry.version(add(registry, styles=styles).number).lineage.classes == styles
+
+
+@pytest.mark.parametrize("kind", ["set", "dirty", "branch", "clean"])
+def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, kind):
+    add(registry)
+    root = registry.workspace.root
+    scorer = SimpleNamespace(decide=lambda *given: passing(*given[:2]), added_to=lambda page, _: page, smoke_test=id)
+    monkeypatch.setattr(release, "test_set_of", lambda *_: nullcontext((None, None)))
+    monkeypatch.setattr(type(product_of(registry.workspace)), "comparison", lambda *_: scorer)
+    monkeypatch.setattr(release, "_repair", lambda *_: [])
+    if kind == "set":
+        monkeypatch.setenv(REQUEST_VARIABLE, RunRequest(overrides=("seed=1",)).model_dump_json())
+    elif kind == "dirty":
+        (root / "params.yaml").write_text((root / "params.yaml").read_text() + "# edited\n")
+    elif kind == "branch":
+        git.git(root, "switch", "-c", "idea")
+    verdict = gate.promote(product_of(registry.workspace, [f"registry.model={registry.name}"]), 1)
+    expected = ("promoted", {"champion": 1, "challenger": 1}) if kind == "clean" else ("experiment", {})
+    assert (verdict.outcome, registry.aliases()) == expected
+    assert (registry.version(1).verdict is None) == (kind != "clean")
+
+
+def test_rollback_walks_back_and_refuses_the_withdrawn(registry):
+    for _ in range(4):
+        moves.put_to_gate(registry, add(registry), passing)
+    assert [moves.roll_back(registry, None, "").number for _ in range(2)] == [3, 2]
+    assert moves.standing_verdict(registry, registry.version(4)).outcome == "unchanged"
+    registry.tag(1, "withdrawn", "trained on Monet")
+    with pytest.raises(UserError, match="withdrawn"):
+        moves.roll_back(registry, None, "")
+    assert registry.aliases() == {"champion": 2}
+
+
+def test_a_former_champion_that_is_refused_keeps_its_verdict(registry):
+    for _ in range(2):
+        moves.put_to_gate(registry, add(registry), passing)
+    served_under = registry.version(1).verdict
+    verdict = moves.put_to_gate(registry, registry.version(1), lambda *_: Decision(False, ["worse"], {}, {}, []))
+    assert (verdict.outcome, registry.version(1).verdict) == ("rejected", served_under)
+
+
+def test_a_style_can_be_removed_after_its_collection(registry):
+    workspace = registry.workspace
+    add(Registry(workspace, params().registry), styles=("Edgar Degas",))
+    assert [version.number for version in collections.remove(product_of(workspace), "degas").withdrawn] == [1]
+    assert [style.name for style in collections.indexes(product_of(workspace))["artists"].excluded] == ["Edgar Degas"]
+
+
+def test_a_withdrawn_champion_sets_no_bar_and_approval_waits(registry):
+    moves.put_to_gate(registry, add(registry), passing)
+    registry.tag(1, "withdrawn", "trained on Monet")
+    verdict = moves.put_to_gate(registry, add(registry), passing, wait_for_approval=True)
+    assert (verdict.outcome, verdict.reasons[0], registry.aliases()) == (
+        "awaiting approval",
+        "better than None",
+        {"champion": 1},
+    )
+
+
+@pytest.mark.parametrize("call", ["set_model_version_tag", "log_param", "set_registered_model_alias", "set_tag"])
+def test_a_promotion_killed_at_any_write_leaves_one_entry_after_a_retry(registry, monkeypatch, call):
+    version = add(registry)
+
+    def die(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(registry.client, call, die)
+        moves.put_to_gate(registry, version, passing)
+    version = registry.version(1)
+    assert (moves.standing_verdict(registry, version) or moves.put_to_gate(registry, version, passing)).promoted
+    assert (moves(registry), registry.aliases()) == ([("promote", 1)], {"champion": 1})
+
+
+def test_promotions_at_once_leave_a_champion_and_a_history_that_agree(registry):
+    versions = [add(registry) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda version: moves.put_to_gate(registry, version, passing), versions))
+    champion, entries = registry.aliases()["champion"], ChampionHistory(registry).entries()
+    assert sorted(entry.version for entry in entries) == [1, 2, 3, 4]
+    assert entries[-1].version == champion
+    assert [entry.reason for entry in entries] == [f"better than {entry.previous}" for entry in entries]
+
+
+def test_an_alias_moved_in_mlflow_itself_is_respected_and_noted(registry):
+    moves.put_to_gate(registry, add(registry), passing)
+    registry.set_alias("champion", add(registry).number)
+    history = ChampionHistory(registry)
+    assert [event.action for event in history.timeline()] == ["promote", "outside"]
+    assert len(history._read()[0]) == 1  # showing it wrote nothing
+    assert (moves(registry), registry.aliases()) == ([("promote", 1), ("outside", 2)], {"champion": 2})
+
+
+def test_an_alias_serves_only_a_version_that_passed_or_was_forced(registry):
+    def served(name=registry.name):
+        try:
+            return locating._ask_registry(f"models:/{name}@champion", registry.uri)[0].split("/")[-3]
+        except UserError as error:
+            return str(error)
+
+    good, bad, rivals = add(registry), add(registry), []
+    moves.put_to_gate(registry, good, passing)
+    moves.put_to_gate(registry, bad, lambda *_: Decision(False, ["worse"], {}, {}, []))
+    assert served() == good.run_id
+    registry.set_alias("champion", bad.number)
+    assert "is version 2, which was refused by the gate" in served()
+    assert bad.run_id in locating._ask_registry(f"models:/{registry.name}/2", registry.uri)[0]
+    with pytest.raises(UserError, match="refused by the gate here, so it is not copied"):
+        copying.require_passed(registry, registry.version(2))
+
+    # The version that was put there by hand is no rival, and no target of a rollback.
+    moves.put_to_gate(
+        registry, add(registry), lambda ours, theirs: rivals.append(theirs.number) or passing(ours, theirs)
+    )
+    assert (rivals, moves.roll_back(registry, None, "").number) == ([1], 1)
+    with pytest.raises(UserError, match="never been the champion"):
+        moves.roll_back(registry, bad, "")
+    registry.set_alias("champion", bad.number)
+    moves.force(registry, bad, "the customer asked")
+    assert served() == bad.run_id
+
+    registry.client.copy_model_version(f"models:/{registry.name}/2", live := f"{registry.name}-live")
+    registry.client.set_registered_model_alias(live, "champion", "1")
+    assert served(live) == bad.run_id
+    registry.tag(2, "withdrawn", "trained on Monet")
+    assert "is withdrawn" in served() and "is withdrawn" in served(live)
+
+
+def test_a_warm_start_also_faces_its_from_scratch_ancestor(registry):
+    first, second, third = (add(registry, parent=parent) for parent in (None, 1, 2))
+    pairs = (second, first), (third, second), (add(registry), third)
+    assert [getattr(gate._baseline(registry, *pair), "number", None) for pair in pairs] == [None, 1, None]
+
+
+def test_a_name_that_is_a_collection_and_a_surname_removes_neither(workspace, tmp_path):
+    product = product_of(workspace)
+    collections.add(
+        product, ImportRequest("artists", str(write_pictures(tmp_path / "degas", [1])), "Edgar Degas"), None
+    )
+    with pytest.raises(UserError, match=r"(?s)remove 'Edgar Degas'.*remove artists/degas"):
+        collections.remove(product, "degas")
+    assert collections.remove(product, "artists/degas").collection == "artists/degas"
+
+
+def test_a_champion_that_learnt_from_what_is_now_gone_is_no_parent(workspace, tmp_path):
+    product, folder = product_of(workspace), workspace.data / "artists"
+
+    def deliver(name, numbers):
+        collections.add(product, ImportRequest("artists", str(write_pictures(tmp_path / name, numbers)), name), None)
+
+    def correct(**labels):
+        files = {path: Correction(key="", label=own, reason="", who="", when="") for path, own in labels.items()}
+        with changing_data(workspace, "Correct", [folder / CORRECTIONS_FILE]):
+            (folder / CORRECTIONS_FILE).write_bytes(Corrections(files=files).as_bytes())
+        return lost_since(product, lineage)
+
+    deliver("old", [1, 2])
+    lineage = SimpleNamespace(data={"data": data_hash(workspace)})
+    deliver("new", [2, 3])
+    assert correct(**{"artists/new/3.jpg": None}) is None
+    for path, label in (("artists/old/1.jpg", None), ("artists/old/1.jpg", "Monet"), ("artists/new/2.jpg", None)):
+        assert correct(**{path: label}) == f"data/{path} was excluded or relabelled"
+    assert correct() is None
+    collections.remove(product, "francis bacon")  # whom only the vocabulary has
+    assert lost_since(product, lineage) == "Francis Bacon was removed"
+    collections.remove(product, "artists/old")
+    assert "artists/old/" in lost_since(product, lineage)
+
+
+def test_a_version_withdrawn_while_it_is_scored_is_not_promoted(registry):
+    def withdrawing(challenger, champion):
+        registry.tag(challenger.number, "withdrawn", "trained on Monet")
+        return passing(challenger, champion)
+
+    with pytest.raises(UserError, match="withdrawn"):
+        moves.put_to_gate(registry, add(registry), withdrawing)
+    assert registry.aliases() == {}
+
+
+def test_the_parent_is_the_champion_only_when_the_data_alone_differs(registry):
+    def parent(data, recipe="recipe", from_scratch=False):
+        return choose_parent(Identity(recipe, data + recipe, data), registry.versions(), from_scratch)[0]
+
+    moves.force(registry, add(registry), "first")
+    assert [parent("data"), parent("more"), parent("more", "other"), parent("more", from_scratch=True)] == [
+        None,
+        1,
+        None,
+        None,
+    ]
+    moves.force(registry, add(registry, "more", parent=1), "second")
+    assert [parent("more"), parent("most")] == [1, 2]
+    other_evaluation = Identity("recipe", "another fingerprint", "more")
+    assert choose_parent(other_evaluation, registry.versions(), from_scratch=False)[0] == 1
+    registry.tag(2, "withdrawn", "trained on Monet")
+    assert parent("most") is None
+
+
+def test_on_change_runs_once_for_each_change_and_again_after_it_failed(registry):
+    command = 'test -e ready || { echo not yet; exit 3; }; echo "$TXST_ACTION $TXST_PREVIOUS $TXST_VERSION" >> heard'
+    registry.settings, root = registry.settings.model_copy(update={"on_change": command}), registry.workspace.root
+    for _ in range(2):
+        moves.put_to_gate(registry, add(registry), passing)
+    with pytest.raises(UserError, match=r"Version 2 is the champion, but .* status 3: not yet"):
+        on_change.announce(registry)
+    (root / "ready").touch()
+    on_change.announce(registry)
+    on_change.announce(registry)
+    moves.roll_back(registry, None, "")
+    on_change.announce(registry)
+    assert (root / "heard").read_text().splitlines() == ["promote 1 2", "rollback 2 1"]

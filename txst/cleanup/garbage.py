@@ -1,0 +1,201 @@
+"""`txst gc`: freeing what no version in use, no branch and no unfinished run needs."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from txst.support.console import counted, progress_bar, some
+from txst.support.files import replacing
+from txst.ops.dvc import versioning
+from txst.ops.dvc.objects import MissingObject
+from txst.ops.dvc.snapshots import Snapshot
+from txst.ops.dvc.storage import Store
+from txst.ops.dvc.transaction import JOURNAL
+from txst.ops.kubeflow import claims
+from txst.ops.mlflow.history import ChampionHistory, rollback_target
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import git
+from txst.runs import planning
+from txst.cleanup import run_artifacts
+from txst.cleanup.deletions import Deletion, in_store
+from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
+from txst.cleanup.ownership import Ownership
+from txst.cleanup.run_artifacts import results_of
+from txst.promotion.decision import Verdict
+from txst.product import Product
+
+# A folder's listing is deleted before its files. If the command is killed between the two, only this names them.
+PENDING = Path(JOURNAL).with_name("gc.json")
+
+
+@dataclass(frozen=True)
+class Plan:
+    kept: dict[str, list[str]]  # why, by version
+    running: list[str]  # the ids of unfinished runs on a cluster
+    deletions: list[Deletion]
+    objects: set[str]
+    left: list[str]  # what is not provably this workspace's alone
+
+
+def plan(product: Product, holdings: DvcHoldings, keep: int, *, unshared: bool = False) -> Plan:
+    workspace, cluster = product.workspace, product.params.cluster
+    git.git(workspace.root, "fetch", "-q", "--all", "--prune")
+    ownership, heads = Ownership(product, holdings, unshared=unshared), holdings.at_heads("data.dvc", "dvc.lock")
+    branches = {name.rpartition("origin/")[2] for name in heads} - {product.params.registry.branch}
+    kept = _kept(ownership.versions, keep, branches)
+
+    needed, remaining = holdings.of_other_files(), []
+    before, why = time.time() - claims.lifetime(cluster), f"freed by txst gc on {datetime.now(UTC):%Y-%m-%d}"
+    deletions: list[Deletion] = []
+    listed = [(registry, version) for registry, own in ownership.versions.items() for version in own]
+    with progress_bar("Reading the versions") as progress:
+        for done, (registry, version) in enumerate(listed):
+            progress(done, len(listed))
+            if version.lineage and version.title in kept and not version.deleted:
+                needed |= {version.lineage.data["data"], *ownership.results[version.title]}
+                remaining.append(version)
+            elif version.lineage:  # one that txst did not register is never touched
+                deletions += run_artifacts.version_files(registry, version, why)
+    for registry, strangers in ownership.strangers.items():
+        remaining += strangers
+        needed |= {md5 for v in strangers if v.lineage for md5 in (v.lineage.data["data"], *results_of(registry, v))}
+        if not strangers:  # else a run with no version may be theirs
+            deletions += run_artifacts.unregistered_runs(registry, ownership.versions[registry], before)
+
+    data, pending = ownership.data, _pending(product)
+    running = claims.read(holdings.beside_data, cluster) if holdings.beside_data else {}
+    needed = needed.union(*heads.values(), *running.values(), *map(holdings.in_file, ("data.dvc", "dvc.lock")))
+    needed |= {ownership.replaced.get(md5, md5) for md5 in needed}
+    garbage = (ownership.known | pending) - holdings.expanded(needed)
+    # An old listing of data/ is small, and lets a clone that is behind catch up.
+    garbage -= {md5 for md5 in data if holdings.expanded([md5]) & garbage == {md5}}
+    left = _strangers_left(ownership)
+    for store in holdings.stores:
+        held = ownership.held_by_others(store, pending)
+        deletions += store.deletions("old data and results", garbage - held.keys())
+        left += _objects_left(store, garbage, held, ownership.known | pending)
+    deletions += ownership.stale_marks(remaining)
+    deletions += _checkpoints(product, holdings, before)
+    if holdings.beside_data:
+        deletions += _task_files(holdings, holdings.beside_data, needed & data, before, running.keys())
+    return Plan(kept, list(running), deletions, garbage, left)
+
+
+def collect(product: Product, found: Plan) -> None:
+    journal = product.workspace.root / PENDING
+    with replacing(journal) as partial:
+        partial.write_text(json.dumps(sorted(found.objects)))
+    (journal.parent / ".gitignore").write_text("*\n")
+    for deletion in found.deletions:
+        deletion.run()
+    journal.unlink()
+
+
+def _strangers_left(ownership: Ownership) -> list[str]:
+    titles = [version.title for strangers in ownership.strangers.values() for version in strangers]
+    return [f"The versions {some(titles)}, which are not provably this workspace's."] if titles else []
+
+
+def _objects_left(store: ObjectStore, garbage: Set[str], held: Mapping[str, str], known: Set[str]) -> Iterator[str]:
+    if shared := garbage & held.keys() & store.objects.keys():
+        holders = some(sorted({held[md5] for md5 in shared}), 3)
+        yield f"{counted(len(shared), 'old file')} in {store.title}, needed by {holders}."
+    if not store.is_private and (unknown := store.objects.keys() - known):
+        yield f"{counted(len(unknown), 'file')} in {store.title} that no commit, version or run here names."
+
+
+def _kept(versions: Mapping[Registry, list[Version]], keep: int, branches: Set[str]) -> dict[str, list[str]]:
+    kept: dict[str, list[str]] = defaultdict(list)
+    for registry, own in versions.items():
+        for version, why in _worth_keeping(registry, own, keep, branches):
+            kept[version.title].append(why)
+            if version.lineage and version.lineage.copied_from:
+                kept[str(version.lineage.copied_from.version)].append(f"copied as version {version.title}")
+    # A run with nothing new pins the same parent again. Without it, it would train anew, and might undo a rollback.
+    trained = next(iter(versions.values()))  # the promotion targets follow the workspace's own registry
+    present = {version.number for version in trained if not version.deleted}
+    for version in [version for version in trained if version.title in kept]:
+        if version.lineage and version.lineage.parent in present and str(version.lineage.parent) not in kept:
+            kept[str(version.lineage.parent)].append(f"version {version.number} continues from it")
+    return {title: kept[title] for title in sorted(kept, key=lambda title: (len(title), title))}
+
+
+def _worth_keeping(
+    registry: Registry, versions: Sequence[Version], keep: int, branches: Set[str]
+) -> Iterator[tuple[Version, str]]:
+    present = [version for version in versions if not version.deleted]
+    previous, champion = rollback_target(ChampionHistory(registry).changes()), registry.aliases().get("champion", 0)
+    baseline = registry.ancestors(registry.version(champion))[-1:] if champion else []
+    newest = {version.lineage.git.branch: version for version in present if version.lineage}
+    for version in present:
+        waits = version.verdict and Verdict.model_validate_json(version.verdict).outcome == "awaiting approval"
+        reasons = {
+            **dict.fromkeys(version.aliases, True),
+            "the rollback target": version.number == previous and not version.withdrawn,
+            f"one of the last {keep}": version in present[-keep:],
+            "awaiting approval": waits and version.number > champion,
+            "the gate's from-scratch baseline": version.number in baseline and not version.withdrawn,
+            **{f"copied as version {copy.version} of {copy.name}": True for copy in registry.copies(version.run_id)},
+            "not registered by txst": version.lineage is None,
+            **{f"the last of the branch {name}": newest.get(name) is version for name in branches},
+        }
+        yield from ((version, why) for why, applies in reasons.items() if applies)
+
+
+def _pending(product: Product) -> set[str]:
+    with suppress(FileNotFoundError, ValueError):
+        return set(json.loads((product.workspace.root / PENDING).read_bytes()))
+    return set()
+
+
+def _checkpoints(product: Product, holdings: DvcHoldings, before: float) -> Iterator[Deletion]:
+    """That of the next run stays. So does a recent one in a shared place, where another machine may be training."""
+    upcoming = planning.plan_run(product).checkpoint_name(versioning.data_hash(product.workspace))
+    for place, store, is_shared in checkpoint_stores(product, holdings):
+        files = (
+            f for f in store.files("checkpoints") if upcoming not in f.name and (f.modified < before or not is_shared)
+        )
+        yield from in_store(place, "checkpoints", store, files)
+
+
+def checkpoint_stores(product: Product, holdings: DvcHoldings) -> Iterator[tuple[str, Store, bool]]:
+    """Each with its title, and whether other machines use it."""
+    yield "this workspace", Store.at(str(product.workspace.scratch)), False
+    if holdings.beside_data:
+        yield holdings.remotes[0].title, holdings.beside_data, True
+    if url := product.params.checkpoints.url:
+        yield url, Store.at(url), True
+
+
+def _task_files(
+    holdings: DvcHoldings, store: Store, data: Set[str], before: float, running: Set[str]
+) -> Iterator[Deletion]:
+    """Of the decoded collections, the newest of each that is still needed stays."""
+    collections = set()
+    for md5 in data:
+        with suppress(MissingObject):
+            snapshot = Snapshot(holdings.objects, md5)
+            collections |= {snapshot.hash_of(path).removesuffix(".dir") for path in snapshot.collections}
+    decoded = sorted(store.files("decoded"), key=lambda file: file.modified)
+    newest = {Path(file.name).stem: Path(file.name).parent for file in decoded}
+    wanted = {folder / stem for stem, folder in newest.items() if stem in collections}
+    stale = [
+        file
+        for file in decoded
+        if Path(file.name).with_suffix("") not in wanted and not (running and file.modified > before)
+    ]
+    lapsed = [
+        file for file in store.files(claims.FOLDER) if file.name.split("/")[1] not in running and file.modified < before
+    ]
+    # A listing says that its database is there, so the listings go first.
+    for what, files in {
+        "lists of decoded collections": [file for file in stale if file.name.endswith(".json")],
+        "decoded collections, and failed runs' claims": [*(f for f in stale if not f.name.endswith(".json")), *lapsed],
+    }.items():
+        yield from in_store(holdings.remotes[0].title, what, store, files)

@@ -1,0 +1,1 @@
+"""A workspace's collections: their index, adding and sharing them, and the inbox."""

@@ -1,0 +1,1 @@
+"""Reading what people deliver: folders, archives, buckets, tables and text."""

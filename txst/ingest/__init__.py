@@ -1,1 +1,0 @@
-"""Reading what people deliver: folders, archives, buckets, tables and names."""

@@ -1,1 +1,0 @@
-"""A pipeline run for any product: planning, registering, the gate, collections and upgrades."""

@@ -1,0 +1,1 @@
+"""Which version is the champion: the gate, rollback, and copies to other registries. Start at gate.py."""

@@ -1,0 +1,1 @@
+"""A pipeline run: what is stale, warm starts, reproducing a version, and checking the set-up."""

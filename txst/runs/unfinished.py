@@ -1,0 +1,24 @@
+"""Ending the MLflow run of a pipeline run that registers no version. The run that resumes it opens it again."""
+
+import logging
+import os
+from typing import Literal
+
+from txst.errors import without_credentials
+from txst.ops.mlflow.locating import IMPATIENT
+from txst.ops.dvc.pinned import pinned_identity
+from txst.product import Product
+
+
+def end_tracked_run(product: Product, status: Literal["FINISHED", "FAILED", "KILLED"]) -> None:
+    """Call this as the process ends. It neither waits for an absent server nor hides the run's own error."""
+    workspace = product.workspace
+    if not (workspace.run_params.exists() and product.registry.exists):
+        return
+    from txst.ops.mlflow.tracking import TrackedRun
+
+    os.environ.update(IMPATIENT)
+    try:
+        TrackedRun.end_running(product.registry, pinned_identity(workspace).fingerprint, status)
+    except Exception as error:
+        logging.getLogger(__name__).warning("Could not end the MLflow run: %.300s", without_credentials(str(error)))

@@ -1,0 +1,1 @@
+"""From collections of pictures to manifests and shards: decoding, duplicates and splits."""

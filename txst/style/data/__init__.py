@@ -1,1 +1,0 @@
-"""Source layouts, curation, shards, contracts and training streams."""

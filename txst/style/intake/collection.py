@@ -1,0 +1,89 @@
+"""A collection of images: its folder, its description and its labels."""
+
+import json
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import PositiveInt
+
+from txst.errors import naming_damage
+from txst.data.readers.containers import open_nested
+from txst.data.index import Index
+from txst.data.readers.sources import SourceFile, open_source
+from txst.ops.workspace.yaml_files import Section, check, read_yaml, write_yaml
+
+DESCRIPTION_FILE = "collection.yaml"
+LABELS_FILE = "collection.labels.json"
+
+
+class Naming(Section):
+    name: str | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class Description(Section):
+    """data/KIND/NAME/collection.yaml, which people may edit or deliver with the files."""
+
+    format: Literal[1] = 1
+    archive: str | None = None  # the file that holds the collection, if it is not a folder
+    containers: bool = False  # whether archives and Parquet files in the folder are read as folders
+    style: str | None = None  # of every file
+    style_level: PositiveInt | None = None  # which folder of a file's path names its style
+    license: str | None = None  # of every file that has none of its own
+    styles: dict[str, Naming] = {}  # by the spelling in folders, file names or labels
+
+
+class Labels(Section):
+    """What label files and COCO annotations said of each file, by its path in the collection."""
+
+    format: Literal[1] = 1
+    styles: dict[str, str] | None = None
+    licenses: dict[str, str] = {}
+    rows_without_file: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Collection:
+    folder: Path
+    description: Description
+    labels: Labels
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        described, labelled = folder / DESCRIPTION_FILE, folder / LABELS_FILE
+        return cls(
+            folder,
+            check(Description, read_yaml(described), str(described)) if described.exists() else Description(),
+            _read_labels(labelled) if labelled.exists() else Labels(),
+        )
+
+    def opened(self) -> AbstractContextManager[list[SourceFile]]:
+        return open_nested(self.folder) if self.description.containers else open_source(self.source)
+
+    def write(self) -> None:
+        unused = {key for key in ("containers", "style_level") if not getattr(self.description, key)}
+        write_yaml(self.folder / DESCRIPTION_FILE, self.description.model_dump(mode="json", exclude=unused))
+        if self.labels != Labels():
+            (self.folder / LABELS_FILE).write_text(json.dumps(self.labels.model_dump()), encoding="utf-8")
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def source(self) -> Path:
+        return self.folder / (self.description.archive or "")
+
+
+def collections_in(kind_folder: Path) -> list[Collection]:
+    """In the order they were added."""
+    return list(map(Collection.read, Index.read(kind_folder).folders(kind_folder)))
+
+
+def _read_labels(path: Path) -> Labels:
+    with naming_damage(
+        path, "Restore it with `dvc checkout --force data.dvc`, or remove the collection and add it again."
+    ):
+        return Labels.model_validate_json(path.read_bytes())

@@ -1,0 +1,77 @@
+"""Finding the file that a table's cell names: in any case, with or without its folders or its extension."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+from txst.data.names import repair
+from txst.style.images import SUFFIXES
+
+_MAYBE_GARBLED = re.compile("[ãåâ][^\\x00-\\x7f]")
+MAX_CELL_CHARACTERS = 1000
+
+
+class FileFinder:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for name in names:
+            path = _comparable(name)
+            self._by_stem[_stem(path)].append((path, name))
+        names_and_stems = (own for found in self._by_stem.values() for path, _ in found for own in _ends(path))
+        self._ends = {*self._by_stem, *names_and_stems, *(f"{stem}.0" for stem in self._by_stem if stem.isdigit())}
+
+    def __call__(self, cell: str) -> list[str]:
+        """The files that share the longest end with `cell`."""
+        if len(cell) > MAX_CELL_CHARACTERS:
+            return []
+        asked = _comparable(cell)
+        best: dict[tuple[bool, int, bool], list[str]] = defaultdict(list)
+        for path, name in self._by_stem.get(_stem(asked), ()):
+            if has_suffix(asked) and asked.rpartition("/")[2] != path.rpartition("/")[2]:
+                continue
+            same = [a == b for a, b in zip(asked.split("/")[-2::-1], path.split("/")[-2::-1], strict=False)]
+            is_as_spelt, is_whole = _ends(asked)[1] == _ends(path)[1], asked.count("/") == path.count("/") and all(same)
+            best[is_as_spelt, (*same, False).index(False), is_whole].append(name)
+        return best[max(best)] if best else []
+
+    def candidates(self, cells: Sequence[str]) -> list[int]:
+        """The places of the cells that may name a file. It is some twenty times quicker than asking for each."""
+        text = "\0".join(cells).casefold()
+        is_plain = text.isascii() or not _MAYBE_GARBLED.search(text)
+        ends = (
+            (text if text.isascii() else unicodedata.normalize("NFKC", text).casefold()).replace("\\", "/").split("\0")
+        )
+        if len(ends) != len(cells):
+            return list(range(len(cells)))
+        if "/" in text or "\\" in text:
+            ends = [end.rpartition("/")[2] for end in ends]
+        if is_plain and self._ends.isdisjoint(ends):
+            return []
+        return [n for n, end in enumerate(ends) if end in self._ends or (not is_plain and _MAYBE_GARBLED.search(end))]
+
+
+def has_suffix(cell: str) -> bool:
+    return f".{cell.rpartition('.')[2].lower()}" in SUFFIXES and "." in cell
+
+
+def _ends(path: str) -> tuple[str, str]:
+    """The file's name, with and without its extension."""
+    name = path.rpartition("/")[2]
+    return name, name.rpartition(".")[0] if has_suffix(name) else name
+
+
+def _stem(path: str) -> str:
+    """A spreadsheet drops a number's leading zeros, and pandas may add ".0"."""
+    stem = _ends(path)[1]
+    return found[1] if (found := re.fullmatch(r"0*([0-9]+)(?:\.0)?", stem)) else stem
+
+
+def _comparable(path: str) -> str:
+    return "/".join(_comparable_part(part) for part in path.replace("\\", "/").split("/") if part not in ("", "."))
+
+
+@lru_cache(maxsize=4096)
+def _comparable_part(part: str) -> str:
+    return (part if part.isascii() else unicodedata.normalize("NFKC", repair(part))).casefold()

@@ -1,0 +1,85 @@
+"""Removing a style: it is excluded from every collection, and the versions that were trained on it are withdrawn."""
+
+from collections.abc import Mapping, Sequence
+
+from txst.support.console import some
+from txst.errors import UserError
+from txst.data.index import INDEX_FILE, Exclusion, Index
+from txst.data.names import fold
+from txst.ops.dvc import transaction, versioning
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace import Workspace
+from txst.product import Removal
+from txst.versions.withdrawal import withdraw_versions
+from txst.style.artists import parse_artist, qualifier_words
+from txst.style.intake.aliases import StyleResolver
+from txst.style.intake.collection import DESCRIPTION_FILE, collections_in
+from txst.style.curation.dataset import STYLE_KINDS
+from txst.style.names import Style
+from txst.style.prompts.names import StyleFinder
+
+UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the registry still lists
+
+
+def find_style(
+    workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str, vocabulary: Sequence[str]
+) -> Exclusion:
+    """An artist whom only the `vocabulary` has is found by the whole name."""
+    styles = _known_styles(workspace, indexes, registry.versions())
+    taken = {fold(own) for style in styles for own in (style.name, *style.aliases)}
+    named = [
+        own for own in vocabulary if fold(own) == fold(name) and not any(f" {fold(own)} " in f" {t} " for t in taken)
+    ]
+    return Exclusion(name=named[0], kind=UNKNOWN_KIND) if named else _find(styles, name)
+
+
+def remove_style(
+    workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str, vocabulary: Sequence[str]
+) -> Removal:
+    removed = find_style(workspace, registry, indexes, name, vocabulary)
+    kinds, message = (
+        STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,),
+        f"Remove the style {removed.name}",
+    )
+    exclusions = {kind: removed.model_copy(update={"kind": kind}) for kind in kinds}
+    new = {kind: exclusion for kind, exclusion in exclusions.items() if exclusion not in indexes[kind].excluded}
+    # The registry goes first. If it cannot be reached, nothing has changed and the command can be run again.
+    affected = withdraw_versions(registry, removed, message if new else None)
+    for kind, exclusion in new.items():
+        index, folder = indexes[kind], workspace.data / kind
+        with transaction.changing_data(workspace, message, [folder / INDEX_FILE]):
+            others = tuple(other for other in index.excluded if fold(other.name) != fold(removed.name))
+            index.model_copy(update={"excluded": (*others, exclusion)}).write(folder)
+    return Removal(excluded=removed, withdrawn=tuple(affected))
+
+
+def _known_styles(workspace: Workspace, indexes: Mapping[str, Index], versions: Sequence[Version]) -> list[Style]:
+    trained = (name for version in versions if version.lineage for name in version.lineage.classes)
+    styles = {fold(name): Style(name=name, kind=UNKNOWN_KIND) for name in trained}
+    styles |= {fold(gone.name): Style(**gone.model_dump()) for index in indexes.values() for gone in index.excluded}
+    for kind, index in indexes.items():
+        described = [workspace.data / kind / entry.name / DESCRIPTION_FILE for entry in index.collections]
+        if missing := [path for path in described if not path.exists()]:
+            versioning.pull(workspace, *missing)
+        listed = {entry.name: entry.classes for entry in index.collections}
+        spellings = [(found, listed.get(found.name, {})) for found in collections_in(workspace.data / kind)]
+        styles |= {style.key: style for style in StyleResolver(kind, spellings, ()).styles.values()}
+    return list(styles.values())
+
+
+def _find(styles: Sequence[Style], name: str) -> Exclusion:
+    """By a whole name or alias, or by words that only one style has. A prompt may match loosely; a removal must not."""
+    exact = [s for s in styles if any(parse_artist(name).key == parse_artist(own).key for own in (s.name, *s.aliases))]
+    exact = [style for style in exact if style.key == fold(name)] or exact
+    own_works = (style for style in styles if bool(qualifier_words(style.name)) == bool(qualifier_words(name)))
+    found = exact or [style for style in own_works if f" {fold(name)} " in f" {style.key} "]
+    if len(found) > 1:
+        raise UserError(f'"{name}" is ambiguous: {some([style.name for style in found])}. Give the whole name.')
+    try:
+        places = [] if exact else StyleFinder(styles).find(name)
+    except UserError as error:
+        raise UserError(f'No collection is named "{name}"; `txst data list` has them. {error}') from error
+    if not found:
+        raise UserError(f'"{name}" is not the name of one style. Did you mean "{styles[places[0]].name}"?')
+    return Exclusion(**found[0].model_dump())

@@ -1,0 +1,104 @@
+"""The style of each file in a stored state of data/, for `txst data erase`. No image is decoded."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+
+from txst.data.readers.containers import is_container, open_container
+from txst.data.corrections import CORRECTIONS_FILE, Corrections
+from txst.data.index import INDEX_FILE, Exclusion, Index
+from txst.data.readers.sources import SourceFile
+from txst.ops.dvc.objects import EMPTY
+from txst.ops.dvc.snapshots import Snapshot
+from txst.ops.workspace.editing import parse_yaml
+from txst.ops.workspace.yaml_files import check
+from txst.product import DataItem, Label
+from txst.style.intake.aliases import StyleResolver
+from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Description, Labels
+from txst.style.curation.dataset import STYLE_KINDS
+from txst.style.intake.layouts import recognise
+from txst.style.images import SUFFIXES
+
+_listed_archives: dict[str, list[SourceFile]] = {}  # by MD5; many states of the data share one large archive
+
+
+@dataclass(frozen=True)
+class StoredCollection:
+    snapshot: Snapshot
+    path: str  # KIND/NAME
+
+    @property
+    def collection(self) -> Collection:
+        described, labelled = (self.snapshot.read(f"{self.path}/{name}") for name in (DESCRIPTION_FILE, LABELS_FILE))
+        return Collection(
+            Path(self.path),
+            check(Description, parse_yaml(described.decode()), f"data/{self.path}") if described else Description(),
+            Labels.model_validate_json(labelled) if labelled else Labels(),
+        )
+
+    def spellings(self, collection: Collection, without: Set[DataItem] = frozenset()) -> dict[DataItem, str]:
+        """Each file's style, as curation would read it if those in `without` were gone. Empty files are left out."""
+        files, archive = self.snapshot.under(self.path), collection.description.archive
+        items: dict[DataItem, SourceFile] = {}
+        for name in [archive] if archive else files.keys() - {DESCRIPTION_FILE, LABELS_FILE}:
+            is_opened = archive or (collection.description.containers and is_container(name) and files[name] != EMPTY)
+            members, prefix = self._members(name) if is_opened else (), "" if archive else f"{name}/"
+            plain = {DataItem(f"{self.path}/{name}"): SourceFile(name, int(files[name] != EMPTY), 0, BytesIO)}
+            items |= {
+                DataItem(f"{self.path}/{name}", m.name): replace(m, name=prefix + m.name) for m in members
+            } or plain
+        items = {item: entry for item, entry in items.items() if item not in without}
+        styles = recognise(self.path.partition("/")[0], collection, list(items.values())).styles
+        return {item: styles[entry.name] for item, entry in items.items() if entry.name in styles and entry.size}
+
+    def _members(self, archive: str) -> list[SourceFile]:
+        if (md5 := self.snapshot.files[f"{self.path}/{archive}"]) not in _listed_archives:
+            with self.snapshot.local_copy(f"{self.path}/{archive}") as copy, open_container(copy) as entries:
+                _listed_archives[md5] = entries
+        return _listed_archives[md5]
+
+
+def labels_in(snapshot: Snapshot, sought: Exclusion) -> dict[DataItem, Label]:
+    return {item: label for kind in STYLE_KINDS for item, label in _labels_of(snapshot, kind, sought).items()}
+
+
+def layout_depends_on(snapshot: Snapshot, path: str, erased: Set[DataItem]) -> bool:
+    """With one artist's folder left, for one, that folder would pass for a wrapper around its subfolders."""
+    stored = StoredCollection(snapshot, path)
+    before, after = (stored.spellings(stored.collection, without) for without in (frozenset[DataItem](), erased))
+    return after != {item: style for item, style in before.items() if item not in erased}
+
+
+def _labels_of(snapshot: Snapshot, kind: str, sought: Exclusion) -> dict[DataItem, Label]:
+    index = Index.parse(content) if (content := snapshot.read(f"{kind}/{INDEX_FILE}")) else Index()
+    corrected = Corrections.parse(text).files if (text := snapshot.read(f"{kind}/{CORRECTIONS_FILE}")) else {}
+    stored = [StoredCollection(snapshot, path) for path in snapshot.collections if path.startswith(f"{kind}/")]
+    collections = {own.path: own.collection for own in stored}
+    listed = {f"{kind}/{entry.name}": list(entry.classes) for entry in index.collections}
+    given = [correction.label for correction in corrected.values() if correction.label]
+
+    def resolver_of(spellings: dict[str, Sequence[str]]) -> StyleResolver:
+        pairs = [(collection, spellings.get(path, ())) for path, collection in collections.items()]
+        return StyleResolver(kind, [*pairs, (Collection(Path(kind), Description(), Labels()), given)], index.excluded)
+
+    def may_hold_it(path: str) -> bool:
+        if (
+            not (collections[path].description.archive or collections[path].description.containers)
+            or path not in listed
+        ):
+            return True
+        styles = map(by_index.style, listed[path])
+        names = (name for style in styles for name in (style.name, *style.aliases))
+        return sought.matches(names) or any(source.startswith(f"{path}/") for source in corrected)
+
+    by_index = resolver_of(dict(listed))
+    found = {own.path: own.spellings(collections[own.path]) for own in stored if may_hold_it(own.path)}
+    resolver, labels = resolver_of({path: list(set(own.values())) for path, own in found.items()}), {}
+    for item, spelling in (pair for own in found.values() for pair in own.items()):
+        correction = corrected.get(item.source)
+        style = resolver.style((correction and correction.label) or spelling)
+        in_use = not resolver.is_excluded(style) and not (correction and not correction.label)
+        is_image = Path(item.member or item.path).suffix.lower() in ("", *SUFFIXES)
+        labels[item] = Label((style.name, *style.aliases), in_use, is_image, bool(correction and correction.label))
+    return labels

@@ -1,0 +1,1 @@
+"""Reading a prompt: styles' names, weights, and CLIP's tokens."""

@@ -1,0 +1,104 @@
+"""`txst data review`, `exclude`, `relabel` and `restore`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from txst.support.console import JsonFlag, PushFlag, console, counted, print_json, progress_bar
+from txst.errors import UserError
+from txst.ops.workspace import Workspace
+from txst.product import Product
+from txst.style.config import KINDS
+
+FilesArgument = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Paths as the review shows them, or enough of their ends.")
+]
+
+
+def review(
+    kind: Annotated[str | None, typer.Argument(help="artists, textures or photos; by default the first two.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a page of every picture, with the suspects first and what is new marked."""
+    from txst.data import collections
+    from txst.style.review import curator, ranking
+
+    if kind and kind.lower() not in KINDS:
+        raise UserError(f'There is no kind "{kind}". It must be one of {", ".join(KINDS)}.')
+    wanted, ranked = [kind.lower()] if kind else ["artists", "textures"], []
+    with _curating() as product:
+        if not (kinds := [k for k, index in collections.indexes(product).items() if k in wanted and index.collections]):
+            raise UserError(f"There is nothing to review. Add a collection with: txst data add {wanted[0]} PATH")
+        for own in kinds:
+            with progress_bar(f"Reading the {own}") as progress:
+                curated = curator.examined(product, own, progress)
+            with progress_bar(f"Ranking the {own}") as progress:
+                pictures = ranking.rank(product, curated, progress)
+                ranking.write_page(curated, pictures, page := product.workspace.reports / "review" / f"{own}.html")
+            ranked += pictures
+            if not as_json:
+                signs = Counter(picture.signs[0] for picture in pictures if picture.signs)
+                new, by_sign = sum(p.is_new for p in pictures), ", ".join(f"{k} {n:,}" for k, n in signs.most_common())
+                console.print(
+                    f"{own.capitalize()}: {counted(len(pictures), 'picture')}, {new:,} new, "
+                    f"{counted(signs.total(), 'suspect')}{f' ({by_sign})' if signs else ''}."
+                    f"\nOpen {page}"
+                )
+    if as_json:
+        print_json(list(map(vars, ranked)))
+
+
+def exclude(
+    files: FilesArgument, reason: Annotated[str, typer.Option(help="Why; it is recorded.")], push: PushFlag = False
+) -> None:
+    """Leave pictures out of training, also when they are delivered again."""
+    from txst.style.review import curator
+
+    if not reason.strip():
+        raise UserError('--reason needs a text, such as "a photograph".')
+    with _curating(push) as product:
+        console.print("\n".join(curator.correct(product, files, None, reason)))
+
+
+def relabel(
+    files: FilesArgument,
+    style: Annotated[str, typer.Option(help="The style that they really are.")],
+    reason: Annotated[str, typer.Option(help="Why; it is recorded.")] = "",
+    push: PushFlag = False,
+) -> None:
+    """Give pictures another style, also when they are delivered again."""
+    from txst.style.review import curator
+
+    with _curating(push) as product:
+        console.print("\n".join(curator.correct(product, files, style, reason)))
+
+
+def restore(files: FilesArgument, push: PushFlag = False) -> None:
+    """Undo `exclude` or `relabel`."""
+    from txst.style.review import curator
+
+    with _curating(push) as product:
+        console.print(curator.restore(product, files))
+
+
+@contextmanager
+def _curating(push: bool | None = None) -> Iterator[Product]:
+    """`push` is None for a command that changes no data."""
+    from txst.ops.dvc import versioning
+    from txst.data import sharing
+
+    product_type = next((own for own in Product.__subclasses__() if own.name == Workspace.current().pipeline), None)
+    if product_type is None or product_type.kinds != KINDS:
+        raise UserError("This command is for pictures, and this workspace's pipeline has none.")
+    with (product := product_type(Workspace.current())).workspace.locked():
+        if push:
+            versioning.require_remotes(product.workspace)
+        yield product
+        if push:
+            sharing.push(product.workspace)
+            console.print("Pushed.")
+        elif push is not None and sharing.is_shared(product.workspace):
+            console.print("It is committed only here. To share it: dvc push data.dvc && git push")

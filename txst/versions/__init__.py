@@ -1,0 +1,1 @@
+"""Registered versions: their files, model cards, verdicts and withdrawal."""

@@ -1,0 +1,156 @@
+"""A registered version's files: recording their hashes, checking them, and repairing them."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from txst.errors import UserError, is_shortage
+from txst.ops import checksums
+from txst.ops.dvc.versioning import folder_hash
+from txst.ops.mlflow.lineage import Lineage, Version
+from txst.ops.mlflow.registry import FILES_IN_ARTIFACT, Registry
+from txst.ops.workspace import Workspace
+from txst.product import Product
+from txst.versions.outputs import output_hashes, restore_outputs
+
+MODEL, _, OWN_FILES = FILES_IN_ARTIFACT.partition("/")  # MLflow's folder, and in it that of the weights and the export
+REPLACE_THE_CHAMPION = (
+    "\nOr put another version into service, with `txst models rollback` "
+    'or `txst models promote VERSION --force --reason "TEXT"`.'
+)
+
+
+class DamagedVersion(UserError):
+    pass
+
+
+@dataclass
+class VersionFiles:
+    """Downloads each version once, and hands it out only if it matches its recorded hashes."""
+
+    registry: Registry
+    folder: Path
+    packaged_outputs: Mapping[str, str] = field(default_factory=dict)
+    _intact: set[int] = field(default_factory=set)
+
+    def download(self, version: Version, _: Path | None = None) -> Path:
+        """The folder of its weights. It lasts as long as this object's own."""
+        if version.number not in self._intact and (names := self.damaged(version)):
+            raise DamagedVersion(
+                f"Version {version.number} is damaged in the registry: {checksums.describe(names)}. "
+                f"To restore it from its run's results: txst models repair {version.number}{self.registry.flag}"
+            )
+        return self.folder / str(version.number) / MODEL / OWN_FILES
+
+    def damaged(self, version: Version) -> list[str]:
+        refuse_deleted(version)
+        if not self.registry.has_artifact(version, MODEL):
+            return [f"{MODEL}/"]
+        model = self.registry.download(version, self.folder / str(version.number), MODEL)
+        if not (names := self.differences(version, model)):
+            self._intact.add(version.number)
+        return names
+
+    def differences(self, version: Version, model: Path) -> list[str]:
+        """The files of an MLflow model's folder that are not those that the version recorded."""
+        lineage, own = version.lineage, model / OWN_FILES
+        if lineage is None:  # something other than txst registered it, and recorded nothing
+            return []
+        if lineage.checksums:
+            if not (own / checksums.FILE).is_file() or checksums.sha256_of(own / checksums.FILE) != lineage.checksums:
+                return [f"{OWN_FILES}/{checksums.FILE}"]
+            return checksums.damaged(model) or [f"{OWN_FILES}/{name}" for name in checksums.damaged(own)]
+        # Release 0.1 recorded one hash of the weights, and DVC's hashes of the stages' outputs.
+        if weights_hash(own) != lineage.weights:
+            return [f"{OWN_FILES}/*.safetensors"]
+        recorded = output_hashes(self.registry, version) if self.packaged_outputs else {}
+        packaged = {name: recorded[output] for output, name in self.packaged_outputs.items() if output in recorded}
+        return [f"{OWN_FILES}/{name}/*" for name, md5 in packaged.items() if _dvc_hash(own / name) != md5]
+
+
+def refuse_deleted(version: Version) -> None:
+    if version.deleted:
+        raise UserError(f"The files of version {version.title} were deleted ({version.deleted}).")
+
+
+@contextmanager
+def version_files(registry: Registry, packaged_outputs: Mapping[str, str] | None = None) -> Iterator[VersionFiles]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield VersionFiles(registry, Path(folder), packaged_outputs or {})
+
+
+def require_intact(registry: Registry, version: Version) -> None:
+    if version.lineage and version.lineage.weights:
+        with version_files(registry) as files:
+            files.download(version)
+
+
+def package(product: Product, out: Path) -> str:
+    """Writes build/model as an MLflow model with checksums. Returns their hash, which the lineage records.
+
+    That hash covers the weights and the export, which can be packaged again bit for bit. MLflow's own files cannot, as
+    they hold a time stamp, so only the outer checksums.json covers those and the code.
+    """
+    product.package(out)
+    own = checksums.write(out / OWN_FILES)
+    checksums.write(out)
+    return own
+
+
+def repair(product: Product, version: Version) -> list[str]:
+    """Returns what was damaged, if anything. Only files that match the version's recorded hashes are put in."""
+    registry = product.registry
+    with version_files(registry, product.packaged_outputs) as files:
+        if not (names := files.damaged(version)):
+            return []
+        try:
+            model = _packaged_again(product, version, files)
+        except UserError as error:
+            raise DamagedVersion(
+                f"Version {version.number} is damaged in the registry: {checksums.describe(names)}. "
+                f"It cannot be repaired here. {error}" + REPLACE_THE_CHAMPION * ("champion" in version.aliases)
+            ) from error
+        # The version's own code is kept, unless that is what is damaged.
+        keeps_code = all(name.startswith(f"{OWN_FILES}/") for name in names)
+        source, target = (model / OWN_FILES, FILES_IN_ARTIFACT) if keeps_code else (model, MODEL)
+        registry.client.log_artifacts(version.run_id, str(source), target)
+    registry.stamp(version)
+    with version_files(registry, product.packaged_outputs) as files:
+        if files.damaged(version):  # more was wrong than the first check could see
+            registry.client.log_artifacts(version.run_id, str(_packaged_again(product, version, files)), MODEL)
+    return names
+
+
+def weights_hash(model: Path) -> str:
+    total = hashlib.sha256()
+    for path in sorted(model.rglob("*.safetensors")):
+        total.update(bytes.fromhex(checksums.sha256_of(path)))
+    return total.hexdigest()
+
+
+def _packaged_again(product: Product, version: Version, files: VersionFiles) -> Path:
+    """From build/ if that holds this version's model, and else from DVC's cache or remote."""
+    lineage: Lineage | None = version.lineage
+    if lineage is None:
+        raise UserError("txst did not register it.")
+    if product.workspace.model.is_dir() and weights_hash(product.workspace.model) == lineage.weights:
+        try:
+            package(product, model := files.folder / "from-build")
+            if not files.differences(version, model):
+                return model
+        except (UserError, OSError) as error:  # build/ may be incomplete
+            if is_shortage(error):
+                raise
+    restored = Workspace(files.folder / "restored")
+    restore_outputs(product.registry, version, ("build/params.yaml", *product.register_inputs), restored.root)
+    package(type(product)(restored, pinned=True), model := files.folder / "from-dvc")
+    if files.differences(version, model):
+        raise UserError("Its run's results, packaged by this release of txst, do not match its recorded hashes.")
+    return model
+
+
+def _dvc_hash(folder: Path) -> str:
+    return folder_hash({path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()})

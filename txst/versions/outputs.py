@@ -1,0 +1,45 @@
+"""The outputs of the run that made a version, fetched by the hashes in that run's dvc.lock."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from txst.errors import UserError, naming_damage
+from txst.ops.dvc.objects import MissingObject, Objects, overlaps
+from txst.ops.dvc.versioning import dvc
+from txst.ops.mlflow.lineage import Version
+from txst.ops.mlflow.registry import Registry
+from txst.ops.workspace.yaml_files import read_yaml
+from txst.data.erasures import surviving_data
+
+
+def output_hashes(registry: Registry, version: Version) -> dict[str, str]:
+    """DVC's hash of data/ and of each stage output, by path."""
+    with tempfile.TemporaryDirectory() as folder:
+        lock = registry.download(version, Path(folder), "dvc.lock")
+        with naming_damage(Path(f"The dvc.lock of version {version.number}"), "Train a new version."):
+            outs = [out for stage in read_yaml(lock)["stages"].values() for out in stage.get("outs", ())]
+    hashes = {out["path"]: out["md5"] for out in outs if not out["path"].startswith("/") and ".." not in out["path"]}
+    return hashes | (
+        {"data": surviving_data(registry.workspace, version.lineage.data["data"])} if version.lineage else {}
+    )
+
+
+def restore_outputs(registry: Registry, version: Version, paths: Iterable[str], root: Path) -> None:
+    """Writes `paths` under `root`, as in a workspace. The workspace itself is neither read nor changed."""
+    outputs = {root / path: md5 for path, md5 in output_hashes(registry, version).items()}
+    wanted = [root / path for path in paths]
+    for path in wanted:
+        if not overlaps(path, outputs):
+            raise UserError(f"The run of version {version.number} made no {path.relative_to(root)}.")
+    with dvc(registry.workspace) as repo:
+        objects = Objects(repo)
+        try:
+            for file, md5 in objects.files(outputs, wanted).items():
+                objects.copy(md5, file, str(file.relative_to(root)))
+        except MissingObject as error:
+            raise UserError(
+                f"The results of version {version.number}'s run are not here. {error} "
+                "Give this command where it was trained, or run `dvc push` there; "
+                "after a later run, `dvc push --all-commits`."
+            ) from error

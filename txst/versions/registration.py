@@ -1,0 +1,122 @@
+"""Making a run's model a version in MLflow, with its lineage and with all that the gate needs to score it."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from txst.errors import UserError
+from txst.ops import checksums, events
+from txst.ops.dvc import graph
+from txst.ops.dvc.versioning import data_hash
+from txst.ops.mlflow.lineage import Lineage, Version
+from txst.ops.mlflow.registry import Registry, scores_tag
+from txst.ops.mlflow.tracking import TrackedRun
+from txst.ops.usage import Usage
+from txst.ops.workspace import git
+from txst.ops.workspace.request import RunRequest
+from txst.ops.workspace.yaml_files import flatten
+from txst.versions import cards
+from txst.versions import descriptions
+from txst.versions import integrity
+from txst.versions import marking
+from txst.runs import validation
+from txst.versions import withdrawal
+from txst.ops.dvc.identity import same_as
+from txst.ops.dvc.pinned import PinnedRun, pinned_identity, pinned_parent
+from txst.product import Product
+from txst.workspace.template import workspace_id
+from txst.trainer.curves import read_curves
+from txst.version import VERSION
+
+TEST_SET = "test-set"  # in the version's run
+
+
+def register(product: Product, used: Mapping[str, Usage] | None = None) -> int:
+    """The version for this run's data, settings, code and parent: the existing one, or else a new one."""
+    registry, identity, parent = product.registry, pinned_identity(product.workspace), pinned_parent(product.workspace)
+    known = [v for v in same_as(identity, registry.versions()) if v.lineage and v.lineage.parent == parent]
+    version = known[0] if known else _new_version(product, parent, used or {})
+    if version.lineage and not version.verdict:
+        withdrawal.require_current(registry, version.lineage, version)
+    registry.stamp(version)
+    if not version.verdict:
+        descriptions.describe(registry, version.number)
+    TrackedRun.close(registry, version, identity.fingerprint)
+    note = f"version {version.number}" + (" is this model already" if known else "")
+    try:
+        marking.mark_versions(registry, registry.versions())
+    except UserError:  # a laptop may be offline, and has then pushed no result either
+        note += "; DVC's remote cannot be reached, so the next run will mark it there"
+    events.emit("note", text=note)
+    return version.number
+
+
+def facts(registry: Registry, number: int) -> dict[str, Any]:
+    """What Kubeflow's UI shows of a version."""
+    version = registry.version(number)
+    found = {"model_uri": f"models:/{registry.name}/{number}", "version": number, "mlflow_run": version.run_id}
+    if lineage := version.lineage:
+        found |= {"git_commit": lineage.git.commit, "dvc_md5": lineage.data, "classes": len(lineage.classes)}
+    return found
+
+
+def _new_version(product: Product, parent: int | None, used: Mapping[str, Usage]) -> Version:
+    workspace, registry, lineage = product.workspace, product.registry, _lineage(product, parent)
+    withdrawal.require_current(registry, lineage)
+    run = TrackedRun(registry, lineage.fingerprint).claimed()
+    metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
+    run.log_settings(lineage.settings)
+    run.log_curves(read_curves(workspace.build))
+    run.log_scores({name: value for name, value in flatten(metrics).items() if isinstance(value, float)})
+    registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
+    card = cards.card_of_build(product, used)
+    in_use = {f"data/{collection.kind}" for collection in card.collections}
+    run.log_data({path: md5 for path, md5 in lineage.data.items() if path in in_use or not in_use})
+    with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
+        folder = Path(name)
+        (folder / TEST_SET).mkdir()
+        product.write_test_set(folder / TEST_SET)
+        hashes = {
+            "checksums": integrity.package(product, folder / integrity.MODEL),
+            "test_set": checksums.write(folder / TEST_SET),
+        }
+        if (results := workspace.reports / validation.FOLDER).is_dir():
+            shutil.copytree(results, folder / validation.FOLDER)
+        shutil.copytree(workspace.build / "evaluation", folder, dirs_exist_ok=True, ignore=lambda *_: ["report.html"])
+        files = {
+            "evaluation.html": workspace.build / "evaluation" / "report.html",
+            "metrics.json": workspace.reports / "metrics.json",
+            "dvc.lock": workspace.root / "dvc.lock",
+        }
+        for artifact, path in files.items():
+            (folder / artifact).write_bytes(path.read_bytes())
+        (folder / cards.JSON).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        registry.client.log_artifacts(run.id, name)
+    scores = {name: metrics[name] for name in product.headline_metrics if isinstance(metrics.get(name), float)}
+    return registry.create_version(run.id, lineage.model_copy(update=hashes), scores_tag(scores))
+
+
+def _lineage(product: Product, parent: int | None) -> Lineage:
+    workspace, registry, classes = product.workspace, product.registry, product.trained_classes()
+    request, identity = RunRequest.current(), pinned_identity(workspace)
+    ancestry = registry.version(parent) if parent else None
+    if ancestry and ancestry.withdrawn:
+        raise UserError(f"Version {parent}, which this model continues from, was withdrawn meanwhile. Run again.")
+    seen = {name for trained, aliases in classes.items() for name in (trained, *aliases)}
+    return Lineage(
+        release=VERSION,
+        workspace=workspace_id(workspace),
+        fingerprint=identity.fingerprint,
+        recipe=identity.recipe,
+        parent=parent,
+        git=request.git or git.state(workspace.root),
+        overrides=request.overrides,
+        settings={**PinnedRun.read(workspace).versioned, "gate": product.params.gate.model_dump(mode="json")},
+        data={"data": data_hash(workspace), **graph.locked_hashes(workspace, "data/")},
+        weights=integrity.weights_hash(workspace.model),
+        classes=tuple(classes),
+        seen=tuple(sorted(seen.union(ancestry.lineage.seen if ancestry and ancestry.lineage else ()))),
+    )

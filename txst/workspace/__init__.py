@@ -1,0 +1,1 @@
+"""`txst init` and `txst upgrade`."""
