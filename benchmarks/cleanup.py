@@ -12,8 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import edit_settings
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
 
 VERSIONS, PAINTINGS, PHOTOS = 10, 12, 40
 BRIEF = {

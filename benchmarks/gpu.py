@@ -16,34 +16,34 @@ import numpy as np
 import torch
 from PIL import Image
 
+from tests.support import edit_settings
 from txst import Stylizer, tasks
 from txst.errors import UserError, exiting_with_the_cause
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import Workspace, quieten_libraries
-from txst.ops.workspace.editing import edit_settings
-from txst.workspace.scaffold import init
-from txst.products import product_of
+from txst.products import open_project
 from txst.style import profiles
 from txst.style.config import KINDS, Params
 from txst.style.curation.dataset import read_dataset
-from txst.style.intake.sample import SHOWCASE
 from txst.style.inference.plain import PlainEngine
+from txst.style.intake.sample import SHOWCASE
+from txst.style.methods.table import METHODS
 from txst.style.model.painter import Painter
-from txst.style.product import StyleTransfer
-from txst.style.training.stage2 import StyleTraining
+from txst.style.product import STYLE
 from txst.trainer.checkpoints import Checkpoint
 from txst.trainer.loop import Callbacks
+from txst.workspace.scaffold import init
 
 MOST_DIFFERENCE = 3.0  # between the GPU's picture and the CPU's, as a mean over levels of 0 to 255; bf16 rounds
 
 
 def measure(folder: Path, profile: str, settings: Mapping[str, object], large: tuple[int, int]) -> dict[str, float]:
     """The stages run in this process, with no DVC between them."""
-    workspace = init(folder, StyleTransfer, profile, sample=True)
+    workspace = init(folder, STYLE, profile, sample=True)
     edit_settings(workspace.params, {"runtime.device": "cuda", **settings})
     with chdir(workspace.root):
         run_stages("settings", *(f"curate {kind}" for kind in KINDS), "parent", "stage1", "align", "judge")
-        params = product_of(workspace, pinned=True).params
+        params = open_project(workspace, pinned=True).params
         figures = train_with_a_stop(workspace, params)
         run_stages("export", "evaluate")
         figures["deception"] = json.loads((workspace.reports / "metrics.json").read_bytes())["deception"]
@@ -68,8 +68,10 @@ def train_with_a_stop(workspace: Workspace, params: Params) -> dict[str, float]:
             signal.raise_signal(signal.SIGTERM)
 
     with suppress(SystemExit):
-        StyleTraining.begin(read_dataset(build), params, *weights).run(Callbacks(stop_early, checkpoint=checkpoint))
-    training = StyleTraining.begin(read_dataset(build), params, *weights)
+        METHODS[params.method].training.begin(read_dataset(build), params, *weights).run(
+            Callbacks(stop_early, checkpoint=checkpoint)
+        )
+    training = METHODS[params.method].training.begin(read_dataset(build), params, *weights)
     curves = training.run(Callbacks(lambda step, steps: resumed.append(step), checkpoint=checkpoint))
     if not resumed or resumed[0] == 1:
         raise UserError("The training did not stop and go on from its checkpoint.")
@@ -99,7 +101,7 @@ def paint(workspace: Workspace, params: Params, large: tuple[int, int]) -> dict[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--profile", default=profiles.DEFAULT, choices=list(profiles.PROFILES))
+    parser.add_argument("--profile", default="open", choices=list(profiles.PROFILES))
     parser.add_argument("--steps", type=int, default=600, help="of stage 2")
     options = parser.parse_args()
     quieten_libraries()

@@ -33,7 +33,6 @@ from PIL import Image, ImageOps
 
 from txst import Stylizer, UserError
 from txst.ops.workspace.config import Runtime
-from txst.style.intake.sample import SHOWCASE, source_photo
 from txst.style.evaluation.judge import PHOTO, Judge, JudgeBackbone, JudgeCard, fit_probe
 from txst.style.evaluation.recognition import Pictures, PromptSet, Recogniser
 from txst.style.evaluation.report import Grid
@@ -41,6 +40,7 @@ from txst.style.evaluation.similarity import ImageTextModel
 from txst.style.evaluation.unseen import PaintedSet, detail_of
 from txst.style.images import SUFFIXES, read_image, write_image
 from txst.style.inference.stylizer import CHAMPION
+from txst.style.intake.sample import SHOWCASE, source_photo
 from txst.style.names import Style
 from txst.trainer.hardware import Hardware
 

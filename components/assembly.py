@@ -7,10 +7,7 @@ from kfp import dsl
 from kfp.dsl.base_component import BaseComponent
 
 from components.tasks import component, join, notify, promote, register_model, resolve
-from txst.ops.dvc.graph import Graph, direct_needs
-from txst.ops.kubeflow.artifacts import StageCard
-from txst.ops.kubeflow.compiling import Target
-from txst.ops.kubeflow.stage_components import input_names, stage_component
+from txst.tasks import Graph, StageCard, Target, direct_needs, input_names, stage_component
 
 MAX_INPUTS = 4  # of `join`
 

@@ -3,8 +3,7 @@
 from kfp.dsl.base_component import BaseComponent
 
 from components.assembly import assemble
-from txst.ops.dvc.graph import Graph
-from txst.ops.kubeflow.compiling import Target
+from txst.tasks import Graph, Target
 
 
 def build(graph: Graph, until: str | None = None, target: Target | None = None) -> BaseComponent:

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.servers import program, running, wait_until
-from txst.dubbing.product import Dubbing
+from tests.servers import mlflow_server, program, running, wait_until
+from txst.dubbing.product import DUBBING
 from txst.ops.workspace import Workspace, quieten_libraries
+from txst.style.product import STYLE
 from txst.workspace.scaffold import init
-from txst.style.product import StyleTransfer
 
 pytest_plugins = ["tests.style.models"]
 
@@ -60,12 +60,12 @@ def warm(warm_server):
 
 @pytest.fixture(scope="session")
 def blank_workspace(tmp_path_factory):
-    return init(tmp_path_factory.mktemp("blank") / "workspace", StyleTransfer, "compact")
+    return init(tmp_path_factory.mktemp("blank") / "workspace", STYLE, "compact")
 
 
 @pytest.fixture(scope="session")
 def blank_dubbing_workspace(tmp_path_factory):
-    return init(tmp_path_factory.mktemp("blank") / "workspace", Dubbing)
+    return init(tmp_path_factory.mktemp("blank") / "workspace", DUBBING)
 
 
 @pytest.fixture
@@ -95,3 +95,21 @@ def open_page(browser):
         return page
 
     return open_file
+
+
+@pytest.fixture(scope="session")
+def server_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("mlflow")
+
+
+@pytest.fixture(scope="session")
+def server(server_folder):
+    with mlflow_server(server_folder) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="session")
+def code(tmp_path_factory):
+    from tests.team import install_toy
+
+    return install_toy(tmp_path_factory.mktemp("code"))

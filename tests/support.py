@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from ruamel.yaml import YAML
 
-from txst.ops.workspace.yaml_files import load
-from txst.workspace.template import SHARED
+from txst.ops.workspace.yaml_files import assign, load
 from txst.style.config import Params
-from txst.style.product import StyleTransfer
-from txst.style.profiles import PROFILES
+from txst.style.product import STYLE
+from txst.workspace.template import SHARED
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -65,8 +65,16 @@ STEADY = {**TINY, "stage2.learning_rate": 1e-6}
 
 def params(profile="compact", **overrides):
     """A profile's settings; stage2__steps=3 sets stage2.steps."""
-    changes = PROFILES[profile] | {key.replace("__", "."): value for key, value in overrides.items()}
+    changes = {"profile": profile} | {key.replace("__", "."): value for key, value in overrides.items()}
     return load(Params, ROOT / "params.yaml", [f"{key}={json.dumps(value)}" for key, value in changes.items()])
+
+
+def edit_settings(path, settings):
+    """Sets values in a params.yaml, by dotted key."""
+    content = YAML().load(path)
+    for key, value in settings.items():
+        assign(content, key, value)
+    YAML().dump(content, path)
 
 
 def real_data(name):
@@ -92,7 +100,7 @@ def write_pictures(folder, seeds, **options):
 
 def copy_of_txst(folder):
     """The package, and the workspace files beside it. Returns the package's folder."""
-    for name in ("txst", *SHARED, "pipelines", *StyleTransfer.workspace_files()):
+    for name in ("txst", *SHARED, "pipelines", *STYLE.template.files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (partial(shutil.copytree, dirs_exist_ok=True) if (ROOT / name).is_dir() else shutil.copy)(
             ROOT / name, folder / name

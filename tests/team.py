@@ -16,14 +16,13 @@ from pathlib import Path
 
 import psutil
 
-from tests.pipeline.toy.product import Toy
-from tests.support import BIN, ROOT, Shell, copy_of_txst
+from tests.support import BIN, ROOT, Shell, edit_settings
+from tests.toy.txst_toy.product import TOY
 from txst import cli, products, tasks
+from txst.data import collections
 from txst.errors import exiting_with_the_cause
 from txst.ops.dvc import graph, working_copy
 from txst.ops.workspace import Workspace, git
-from txst.ops.workspace.editing import edit_settings
-from txst.data import collections
 from txst.workspace.scaffold import init
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -32,13 +31,10 @@ FORKS.set_forkserver_preload(
 )
 
 
-def txst_with_toy(folder):
-    """A copy of txst that has the toy product. Returns the folder to put on PYTHONPATH."""
-    package = copy_of_txst(folder)
-    shutil.copytree(Path(__file__).with_name("toy"), package / "toy")
+def install_toy(folder):
+    """As a package of its own. Returns the folder to put on PYTHONPATH."""
+    Shell(ROOT)("uv", "pip", "install", "-q", "--no-deps", "--python", sys.executable, "--target", folder, "tests/toy")
     shutil.copy(ROOT / "tests" / "warm" / "sitecustomize.py", folder)
-    text = (package / "products.py").read_text()
-    (package / "products.py").write_text(text.replace("\n\nPRODUCTS", "\nfrom txst.toy.product import Toy\n\nPRODUCTS"))
     return folder
 
 
@@ -46,7 +42,7 @@ def run_tasks():
     """The tasks of `txst run`, one after the other, without the seconds that Kubeflow's runner takes to start each."""
     workspace = Workspace.current()
     with exiting_with_the_cause(), workspace.locked(), tempfile.TemporaryDirectory() as folder:
-        collections.check_out_indexes(products.product_of())
+        collections.check_out_indexes(products.open_project())
         working_copy.settle_data(workspace)
         lock, locks = f"{folder}/lock", []
         for stage in graph.read_graph(workspace):
@@ -64,7 +60,7 @@ def _main(root, environment, words, output):
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
     sys.stdout.reconfigure(line_buffering=True)
-    products.PRODUCTS["toy"], sys.argv = Toy, ["txst", *words]
+    products.PRODUCTS["toy"], sys.argv = TOY, ["txst", *words]
     run_tasks() if words == ["run"] else cli.main()
 
 
@@ -148,7 +144,7 @@ def start_team(folder, code, server, settings=(), subfolder=""):
     """The first clone. Its registered model is named after `folder`."""
     if subfolder:
         git.git(folder, "init", "-q", "-b", "main", "a")
-    root = init(folder / "a" / subfolder, Toy).root
+    root = init(folder / "a" / subfolder, TOY).root
     edit_settings(root / "params.yaml", {"registry.model": folder.name, **dict(settings)})
     with (root / ".dvc" / "config").open("a") as config:
         config.write(f"    remote = storage\n['remote \"storage\"']\n    url = {folder / 'storage'}\n")

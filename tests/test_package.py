@@ -3,19 +3,21 @@
 import re
 import sys
 import zipfile
+from collections import Counter
 
 import pytest
 
+import txst
 from tests.support import ROOT, Shell, params
-from txst.support.console import print_table
 from txst.errors import UserError
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import load
-from txst.workspace.scaffold import init
 from txst.style import profiles
 from txst.style.config import Params
-from txst.style.product import StyleTransfer
+from txst.style.product import STYLE
+from txst.support.console import print_table
+from txst.workspace.scaffold import init
 
 
 @pytest.fixture(scope="module")
@@ -37,16 +39,31 @@ def test_the_wheel_makes_a_workspace_outside_the_checkout(site, tmp_path):
     assert [len(row["styles"]) for row in sh.json("data", "list")] == [0, 4]
 
 
+def test_the_public_names():
+    assert txst.__all__ == ["PromptRemark", "Stylizer", "UserError", "WithdrawnModel"]
+    assert all(getattr(txst, name).__doc__ for name in txst.__all__)
+
+
+def test_no_folder_has_more_than_15_modules():
+    sizes = Counter(path.parent for path in (ROOT / "txst").rglob("*.py") if path.name != "__init__.py")
+    assert {folder: size for folder, size in sizes.items() if size > 15} == {}
+
+
+def test_the_files_that_a_workspace_keeps_import_only_the_tasks():
+    texts = (path.read_text() for folder in ("components", "pipelines") for path in (ROOT / folder).glob("*.py"))
+    imports = {line.strip() for text in texts for line in re.findall(r"(?:from|import) txst.*", text)}
+    assert imports and all(line.startswith(("from txst.tasks import", "from txst import tasks")) for line in imports)
+
+
 def test_the_repository_is_a_blank_workspace(blank_workspace):
     assert data_hash(blank_workspace) == data_hash(Workspace(ROOT))
 
 
 def test_the_paper_profile_has_only_the_papers_losses(tmp_path):
-    workspace = init(tmp_path / "paper", StyleTransfer, "paper")
+    workspace = init(tmp_path / "paper", STYLE, "paper")
     weights = load(Params, workspace.params).stage2.losses.model_dump()
     assert {name for name in weights if weights[name]} == {"directional", "contrastive", "style", "content", "identity"}
     assert load(Params, workspace.params).warm_start.drift == 0
-    assert "# The paper's five." in workspace.params.read_text()
 
 
 def test_a_piped_table_keeps_each_row_on_one_line(capsys):
@@ -62,7 +79,7 @@ def test_the_help_shows_a_flag_without_a_value():
 def test_init_leaves_a_used_folder_alone(tmp_path):
     (tmp_path / "mine.txt").write_text("x")
     with pytest.raises(UserError, match="not empty"):
-        init(tmp_path, StyleTransfer, "compact")
+        init(tmp_path, STYLE, "compact")
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
 
 
@@ -91,8 +108,7 @@ def test_set_takes_a_setting_that_the_file_lacks():
 
 
 def test_the_papers_sample_has_the_papers_losses():
-    plain, sample = (profiles.settings_of("paper", sample=own) for own in (False, True))
-    assert [key for key in sample if sample[key] != plain.get(key) and ".losses." in key] == []
+    assert [key for key in profiles.initial_settings("paper", True) if ".losses." in key] == []
 
 
 def test_an_unknown_key_is_an_error(tmp_path):

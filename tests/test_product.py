@@ -1,5 +1,6 @@
-"""A third product needs its own folder and one line."""
+"""A third product, installed as a package of its own."""
 
+import pkgutil
 import re
 
 import pytest
@@ -25,3 +26,9 @@ def test_a_toy_product_runs_to_a_promotion(code, tmp_path):
 def test_the_outside_tools_code_names_no_product():
     for path in (ROOT / "txst" / "ops").rglob("*.py"):
         assert not re.findall(r"(?i)(?<!flow_)style|artist|painting|photo|dubbing|stage[12]", path.read_text()), path
+
+
+def test_every_deferred_part_of_a_product_exists():
+    for path in (ROOT / "txst").glob("*/product.py"):
+        names = re.findall(r'deferred\("(.+?)"\)', path.read_text())
+        assert names and all(callable(pkgutil.resolve_name(name)) for name in names)

@@ -1,24 +1,27 @@
-"""The installed products. Importing a product's class here registers it."""
+"""The installed products: txst's own, and those that other packages register under the entry point txst.products."""
 
 from collections.abc import Sequence
+from importlib.metadata import entry_points
 
-from txst.dubbing.product import Dubbing  # noqa: F401
+from txst.dubbing.product import DUBBING
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 from txst.product import Product
-from txst.style.product import StyleTransfer
+from txst.project import Project
+from txst.style.product import STYLE
 
-PRODUCTS = {product.name: product for product in Product.__subclasses__()}
-DEFAULT = StyleTransfer.name
+_ADDED: list[Product] = [entry.load() for entry in entry_points(group="txst.products")]
+PRODUCTS = {product.name: product for product in (STYLE, DUBBING, *_ADDED)}
+DEFAULT = STYLE.name
 
 
-def product_named(name: str) -> type[Product]:
+def product_named(name: str) -> Product:
     if name not in PRODUCTS:
-        raise UserError(f'There is no pipeline "{name}". It must be {" or ".join(PRODUCTS)}.')
+        raise UserError(f'There is no pipeline "{name}". It must be {" or ".join(PRODUCTS)}, or install its package.')
     return PRODUCTS[name]
 
 
-def product_of(workspace: Workspace | None = None, overrides: Sequence[str] = (), *, pinned: bool = False) -> Product:
-    """The product that `pipeline` names in the workspace's params.yaml. The default is the current workspace."""
+def open_project(workspace: Workspace | None = None, overrides: Sequence[str] = (), *, pinned: bool = False) -> Project:
+    """With the product that `pipeline` names in params.yaml. The default is the current workspace."""
     workspace = workspace or Workspace.current()
-    return product_named(workspace.pipeline)(workspace, overrides, pinned=pinned)
+    return Project(product_named(workspace.pipeline), workspace, overrides, pinned=pinned)

@@ -1,4 +1,7 @@
-"""What the Kubeflow components and dvc.yaml's commands call. `run` is the run's request on a cluster, else empty."""
+"""What the Kubeflow components and dvc.yaml's commands call. `run` is the run's request on a cluster, else empty.
+
+Workspaces and compiled pipelines import only this module, so its public names are stored data and must stay.
+"""
 
 import base64
 import json
@@ -15,9 +18,12 @@ from typing import Any
 
 from txst.errors import UserError, exiting_with_the_cause
 from txst.ops import events, usage
-from txst.ops.dvc import graph
+from txst.ops.dvc import graph, pinned
+from txst.ops.dvc.graph import Graph, direct_needs
 from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import artifacts, checkout, claims, pods
+from txst.ops.kubeflow.artifacts import StageCard
+from txst.ops.kubeflow.compiling import Target
 from txst.ops.kubeflow.heartbeat import Heartbeat
 from txst.ops.kubeflow.outcome import RunOutcome
 from txst.ops.kubeflow.retrying import Stopped, retried
@@ -32,18 +38,18 @@ from txst.ops.kubeflow.stage import (
     write_dvc_lock,
     write_lock,
 )
+from txst.ops.kubeflow.stage_components import input_names, stage_component
 from txst.ops.kubeflow.trainjob import TrainJobs
 from txst.ops.processes import GPUS_VARIABLE, quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
-from txst.ops.dvc import pinned
-from txst.runs import planning
-from txst.runs import unfinished
+from txst.products import open_project
+from txst.project import Project
 from txst.promotion.checks import SHOWN_CHARACTERS, Checks
-from txst.product import Product
-from txst.products import product_of
+from txst.runs import planning, unfinished, warm_start
 
+__all__ = ["Graph", "StageCard", "Target", "direct_needs", "input_names", "stage_component"]  # for components/
 GOOD_STATES = ("COMPLETE", "SUCCEEDED")  # KFP's driver says the first, and its SDK documents the second
 
 
@@ -61,17 +67,17 @@ def resolve(
 @retried
 def named_stage(run: str, stage: str, upstream: Sequence[Any], outputs: Mapping[str, Any]) -> None:
     """A stage's own component. `upstream` and `outputs` are kfp's artifacts, the first output being the lock."""
-    with _task(run, stage) as product:
-        lock = _stage(product, run, stage, read_locks(Path(artifact.path) for artifact in upstream))
+    with _task(run, stage) as project:
+        lock = _stage(project, run, stage, read_locks(Path(artifact.path) for artifact in upstream))
         write_lock(Path(next(iter(outputs.values())).path), lock)
         if run:
-            _show(product, stage, lock, outputs)
+            _show(project, stage, lock, outputs)
 
 
 @retried
 def dvc_stage(run: str, stage: str, upstream_locks: Sequence[str], lock: str) -> None:
-    with _task(run, stage) as product:
-        write_lock(Path(lock), _stage(product, run, stage, read_locks(map(Path, upstream_locks))))
+    with _task(run, stage) as project:
+        write_lock(Path(lock), _stage(project, run, stage, read_locks(map(Path, upstream_locks))))
 
 
 def join(locks: Sequence[str], lock: str) -> None:
@@ -81,18 +87,20 @@ def join(locks: Sequence[str], lock: str) -> None:
 @retried
 def register(run: str, lock: str, model: Any = None) -> int:
     """`model` is an artifact of kfp's, which gets the version's address and hashes."""
-    with _task(run, "register") as product:
+    with _task(run, "register") as project:
         from txst.versions import registration
 
         entries = read_locks([Path(lock)])
         outputs = [out["path"] for entry in entries.values() for out in entry.get("outs", ())]
         validations = [path for path in outputs if path.startswith("reports/validation/")]
-        test_set = [path for path in product.gate_inputs if path not in product.streamed_inputs]
-        _pull_inputs(product, lock, [*product.register_inputs, *product.card_inputs, *test_set, *validations])
+        test_set = [path for path in project.product.gate.inputs if path not in project.product.gate.streamed_inputs]
+        _pull_inputs(
+            project, lock, [*project.product.model.inputs, *project.product.model.card_inputs, *test_set, *validations]
+        )
         used = {stage: usage.Usage(**entry[USAGE]) for stage, entry in entries.items() if USAGE in entry}
-        number = registration.register(product, used)
+        number = registration.register(project, used)
         if model:
-            model.metadata.update(registration.facts(product.registry, number) if run else {})
+            model.metadata.update(registration.facts(project.registry, number) if run else {})
             Path(model.path).write_text(json.dumps(model.metadata), encoding="utf-8")
         return number
 
@@ -100,13 +108,13 @@ def register(run: str, lock: str, model: Any = None) -> int:
 @retried
 def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
     """Copies the report to `report`, and returns the headline scores."""
-    with _task(run, "promote") as product:
+    with _task(run, "promote") as project:
         from txst.promotion import gate
 
-        workspace, params = product.workspace, product.params
-        _pull_inputs(product, lock, ["build/evaluation", "reports/metrics.json"])
+        workspace, params = project.workspace, project.params
+        _pull_inputs(project, lock, ["build/evaluation", "reports/metrics.json"])
         passes = {stage: entry[PASS] for stage, entry in read_locks([Path(lock)]).items() if PASS in entry}
-        was_decided, verdict = gate.is_decided(product, version), gate.promote(product, version, passes)
+        was_decided, verdict = gate.is_decided(project, version), gate.promote(project, version, passes)
         if run:
             outcome = "nothing new" if was_decided else verdict.outcome
             run_id, store = RunRequest.current().run_id, Store.beside_data(workspace, params.cluster.patience_seconds)
@@ -137,8 +145,8 @@ def notify(repository: str, revision: str, model: str, run_id: str, state: str) 
         with exiting_with_the_cause():
             RunOutcome(run_id=run_id, model=model, outcome="failed", reasons=[f"Kubeflow run {run_id}"]).announce()
         return
-    with _task(_request(repository, revision, revision, run_id).model_dump_json(), "notify") as product:
-        store = Store.beside_data(product.workspace, product.params.cluster.patience_seconds)
+    with _task(_request(repository, revision, revision, run_id).model_dump_json(), "notify") as project:
+        store = Store.beside_data(project.workspace, project.params.cluster.patience_seconds)
         if outcome := RunOutcome.read(store, run_id):
             outcome.announce()
 
@@ -147,15 +155,15 @@ def doctor(repository: str, revision: str, run_id: str) -> None:
     """`txst doctor pod`. The findings are printed, and left in DVC's remote if that can be reached."""
     from txst.runs.doctor import report_from_a_pod
 
-    with _task(_request(repository, revision, revision, run_id).model_dump_json(), "doctor") as product:
-        report_from_a_pod(product, run_id)
+    with _task(_request(repository, revision, revision, run_id).model_dump_json(), "doctor") as project:
+        report_from_a_pod(project, run_id)
 
 
 def node(job: str) -> None:
     """`txst node JOB`, the command of each node of a TrainJob."""
     run, stage, upstream = json.loads(base64.b64decode(job))
-    with _task(run, stage) as product:
-        remote = RemoteStage(product.workspace, stage, upstream, product.params.cluster.patience_seconds)
+    with _task(run, stage) as project:
+        remote = RemoteStage(project.workspace, stage, upstream, project.params.cluster.patience_seconds)
         with Heartbeat(remote.store, remote.key).listening():
             if os.environ["PET_NODE_RANK"] == "0":
                 remote.run()
@@ -168,13 +176,13 @@ def run_stage(name: str, arguments: list[str]) -> None:
     events.emit("working")
     with events.reporting_errors(), usage.measuring(Workspace.current(), "@".join([name, *arguments])):
         if name == "settings":
-            planning.pin_settings(product_of(overrides=RunRequest.current().overrides))
+            planning.pin_settings(open_project(overrides=RunRequest.current().overrides))
             return
-        product = product_of(pinned=True)
+        project = open_project(pinned=True)
         if name == "parent":
-            planning.pin_parent(product)
-        elif stage := next((stage for stage in product.stages if stage.__name__ == name), None):
-            stage(product.workspace, product.params, *arguments)
+            warm_start.pin_parent(project)
+        elif stage := next((stage for stage in project.product.stages.functions if stage.__name__ == name), None):
+            stage(project.workspace, project.params, *arguments)
         else:
             raise UserError(f'There is no stage "{name}". dvc.yaml lists them.')
 
@@ -192,20 +200,20 @@ def _request(repository: str, revision: str, release_branch: str, run_id: str) -
 def _took_in_deliveries(request: RunRequest, branch: str) -> bool:
     from txst.data import inbox
 
-    with _task(request.model_dump_json(), "resolve") as product:
-        if not product.params.inbox.url:
+    with _task(request.model_dump_json(), "resolve") as project:
+        if not project.params.inbox.url:
             return False
-        checkout.follow_branch(product.workspace, request.repository or "", branch)
-        return inbox.take_in(product, print, push=True)
+        checkout.follow_branch(project.workspace, request.repository or "", branch)
+        return inbox.take_in(project, print, push=True)
 
 
 @contextmanager
-def _task(run: str, name: str) -> Iterator[Product]:
+def _task(run: str, name: str) -> Iterator[Project]:
     prepare_process()
     with exiting_with_the_cause(), events.task(name):
         if not run:
             # After `settings`, tasks read the pinned params, because params.yaml may be edited while a run goes on.
-            yield product_of(overrides=RunRequest.current().overrides, pinned=name != "settings")
+            yield open_project(overrides=RunRequest.current().overrides, pinned=name != "settings")
             return
         os.environ[REQUEST_VARIABLE] = run
         signal.signal(signal.SIGTERM, _stop)
@@ -213,11 +221,11 @@ def _task(run: str, name: str) -> Iterator[Product]:
         if GPUS_VARIABLE in os.environ and subprocess.call([sys.executable, "-m", "txst.trainer.gpus"]):
             raise Stopped(1)
         with checkout.cloned(request := RunRequest.current()) as workspace:
-            product = product_of(workspace, request.overrides)
+            project = open_project(workspace, request.overrides)
             try:
-                yield product
+                yield project
             except Stopped:
-                unfinished.end_tracked_run(product, "KILLED")
+                unfinished.end_tracked_run(project, "KILLED")
                 raise
 
 
@@ -226,9 +234,9 @@ def _stop(number: int, frame: object) -> None:
     raise Stopped(128 + number)
 
 
-def _stage(product: Product, run: str, stage: str, lock: Lock) -> Lock:
+def _stage(project: Project, run: str, stage: str, lock: Lock) -> Lock:
     """Brings the stage up to date, and adds its entry to `lock`, which has those of the stages before it."""
-    workspace, params, checks = product.workspace, product.params, Checks(product)
+    workspace, params, checks = project.workspace, project.params, Checks(project)
     check = checks.stage(stage)
     usage.take(workspace, stage)  # an earlier run may have left one
     if run:
@@ -245,18 +253,18 @@ def _stage(product: Product, run: str, stage: str, lock: Lock) -> Lock:
             lock[stage] = {USAGE: used.model_dump()}
     if check:
         if run:
-            _pull_outputs(product, lock, check.metrics)
+            _pull_outputs(project, lock, check.metrics)
         lock[stage] = lock.get(stage, {}) | {PASS: checks.pass_of(check, workspace.root)}
     pinned.discard_checkpoints(workspace, params, stage)
     return lock
 
 
-def _show(product: Product, stage: str, lock: Lock, outputs: Mapping[str, Any]) -> None:
+def _show(project: Project, stage: str, lock: Lock, outputs: Mapping[str, Any]) -> None:
     """The pipeline may have been compiled from another commit's dvc.yaml, so only what both name is shown."""
-    workspace, request = product.workspace, RunRequest.current()
+    workspace, request = project.workspace, RunRequest.current()
     declared = artifacts.read_cards(workspace)[stage].files
     files = {kind: file for kind, file in declared.items() if file and artifacts.OUTPUTS[kind] in outputs}
-    _pull_outputs(product, lock, files.values())
+    _pull_outputs(project, lock, files.values())
     facts = {"stage": stage, "git_commit": request.git and request.git.commit, **artifacts.versioned_facts(lock[stage])}
     next(iter(outputs.values())).metadata.update(facts)
     for kind, file in files.items():
@@ -281,12 +289,12 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
     return entry
 
 
-def _pull_inputs(product: Product, lock: str, paths: Sequence[str]) -> None:
+def _pull_inputs(project: Project, lock: str, paths: Sequence[str]) -> None:
     if RunRequest.current().repository:
-        _pull_outputs(product, read_locks([Path(lock)]), dict.fromkeys(("build/params.yaml", *paths)))
+        _pull_outputs(project, read_locks([Path(lock)]), dict.fromkeys(("build/params.yaml", *paths)))
 
 
-def _pull_outputs(product: Product, lock: Lock, paths: Iterable[str]) -> None:
+def _pull_outputs(project: Project, lock: Lock, paths: Iterable[str]) -> None:
     """DVC finds their hashes in dvc.lock, so `lock` goes there first."""
-    write_dvc_lock(product.workspace, lock)
-    pull(product.workspace, paths, product.params.cluster.patience_seconds)
+    write_dvc_lock(project.workspace, lock)
+    pull(project.workspace, paths, project.params.cluster.patience_seconds)

@@ -6,11 +6,10 @@ import time
 import pytest
 from mlflow import MlflowClient
 
+from tests.support import Shell, edit_settings
 from tests.team import Clone, start_team
-from tests.support import Shell
 from txst.ops.dvc.objects import hashes_in, md5_of
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
 
 pytestmark = pytest.mark.usefixtures("warm")
 

@@ -12,20 +12,21 @@ import time
 
 import pytest
 
-from tests.team import Clone, start_team
-from tests.pipeline.toy.product import Toy
 from tests.support import Shell
-from txst.errors import UserError
+from tests.team import Clone, start_team
+from tests.toy.txst_toy.product import TOY
+from txst.data import collections
 from txst.data.index import Index
+from txst.errors import UserError
 from txst.ops.dvc import working_copy
 from txst.ops.dvc.objects import md5_of
 from txst.ops.mlflow.history import ChampionHistory
 from txst.ops.mlflow.locating import locate
 from txst.ops.workspace import Workspace, git
-from txst.data import collections
+from txst.project import Project
 from txst.promotion import gate
-from txst.versions import verdicts
 from txst.serving.source import Source
+from txst.versions import verdicts
 
 STEPS = 6
 WEIGHTS = {"add": 4, "list": 2, "remove": 2, "run": 3, "promote": 3, "rollback": 2, "gc": 3, "erase": 1}
@@ -43,7 +44,7 @@ class Sequence:
         self.theirs = [path for path in shutil.copytree(strangers, folder / "storage").rglob("*") if path.is_file()]
         self.draw = random.Random(seed)
         first = start_team(folder, code, server, {"gate.require_approval": self.draw.random() < 0.4})
-        self.clones, self.product = [first, first.clone("b")], Toy(Workspace(first.root))
+        self.clones, self.product = [first, first.clone("b")], Project(TOY, Workspace(first.root))
         self.numbers = {"first": [1, 2, 3]}  # of each collection that was asked for
         first.add("first", self.numbers["first"], "--push")
         self.added, self.pushed, self.removed = {"first": first}, {"first"}, set()
@@ -134,7 +135,7 @@ class Sequence:
         third = self.clones[0].clone("third")
         for clone in (*self.clones, third):
             workspace = Workspace(clone.root)
-            collections.check_out_indexes(Toy(workspace))
+            collections.check_out_indexes(Project(TOY, workspace))
             working_copy.settle_data(workspace)
             assert git.state(clone.root).uncommitted == ()
             folder = workspace.data / "numbers"

@@ -11,14 +11,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support import Shell, write_pictures
-from txst.errors import UserError
+from txst.data import collections
 from txst.data.readers.transfer import ImportRequest
+from txst.errors import UserError
 from txst.ops.dvc import graph, versioning, working_copy
 from txst.ops.dvc.objects import md5_of
 from txst.ops.workspace import Workspace, git
-from txst.data import collections
+from txst.products import open_project
 from txst.runs import planning
-from txst.products import product_of
 from txst.style import stages
 
 pytestmark = pytest.mark.usefixtures("warm")
@@ -38,19 +38,21 @@ def snapshot(workspace):
 
 
 def names(workspace):
-    return [entry.name for index in collections.indexes(product_of(workspace)).values() for entry in index.collections]
+    return [
+        entry.name for index in collections.indexes(open_project(workspace)).values() for entry in index.collections
+    ]
 
 
 @pytest.mark.parametrize("name", ["plain", "it's $(x) [1] *", "a:b", "-dash", "x.dvc"])
 def test_adding_and_removing_are_each_one_clean_commit(workspace, art, name):
     blank = versioning.data_hash(workspace)
-    collections.add(product_of(workspace), ImportRequest("artists", str(art)), name)
+    collections.add(open_project(workspace), ImportRequest("artists", str(art)), name)
     assert (names(workspace), git.state(workspace.root).uncommitted, versioning.data_changes(workspace)) == (
         [name],
         (),
         {},
     )
-    collections.remove(product_of(workspace), name)
+    collections.remove(open_project(workspace), name)
     assert (versioning.data_hash(workspace), versioning.data_changes(workspace)) == (blank, {})
     assert len(list(art.rglob("*.jpg"))) == 3
 
@@ -69,7 +71,7 @@ def test_a_failed_add_changes_nothing(workspace, art, tmp_path, source, name, me
     (tmp_path / "cut.zip").write_bytes(b"PK\x03\x04")
     before = snapshot(workspace)
     with pytest.raises(UserError, match=message):
-        collections.add(product_of(workspace), ImportRequest("artists", str(tmp_path / source)), name)
+        collections.add(open_project(workspace), ImportRequest("artists", str(tmp_path / source)), name)
     assert snapshot(workspace) == before
 
 
@@ -84,9 +86,9 @@ def test_an_add_killed_before_its_commit_is_undone_by_the_next_command(workspace
     shutil.rmtree(workspace.scratch)
     killed = snapshot(workspace)
     assert (names(workspace), snapshot(workspace)) == ([], killed)
-    collections.check_out_indexes(product_of(workspace))
+    collections.check_out_indexes(open_project(workspace))
     assert snapshot(workspace) == before
-    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    collections.add(open_project(workspace), ImportRequest("artists", str(art)), None)
     assert names(workspace) == ["art"]
 
 
@@ -99,7 +101,7 @@ def test_commands_that_read_change_nothing_during_an_add(workspace, art, monkeyp
         commit(*arguments)
 
     monkeypatch.setattr(git, "commit", read_first)
-    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    collections.add(open_project(workspace), ImportRequest("artists", str(art)), None)
     assert (seen, names(workspace), versioning.data_changes(workspace)) == ([[], [], True], ["art"], {})
     assert not (workspace.root / "mlflow.db").exists()
 
@@ -112,7 +114,7 @@ def damage_cached(workspace, file, store=".dvc/cache"):
 
 
 def test_a_damaged_copy_in_dvcs_cache_is_neither_restored_nor_pushed(workspace, art, tmp_path):
-    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    collections.add(open_project(workspace), ImportRequest("artists", str(art)), None)
     original, file = art / "Claude_Monet" / "0.jpg", workspace.data / "artists/art/Claude_Monet/0.jpg"
     damage_cached(workspace, original)
     file.unlink()
@@ -156,9 +158,11 @@ def test_an_archive_is_downloaded_and_stays_one_file(workspace, art, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        entry, _ = collections.add(product_of(workspace), ImportRequest("artists", f"{address}/web.zip?token=1"), None)
+        entry, _ = collections.add(
+            open_project(workspace), ImportRequest("artists", f"{address}/web.zip?token=1"), None
+        )
         with pytest.raises(UserError, match=r"Cannot download .*/gone\.zip: not found"):
-            collections.add(product_of(workspace), ImportRequest("artists", f"{address}/gone.zip?token=1"), None)
+            collections.add(open_project(workspace), ImportRequest("artists", f"{address}/gone.zip?token=1"), None)
         server.shutdown()
     assert entry.classes == {"Claude Monet": 3}
     assert sorted(os.listdir(workspace.data / "artists" / "web")) == ["collection.yaml", "web.zip"]
@@ -183,11 +187,11 @@ def test_push_works_from_a_clone_with_no_data(workspace, art, tmp_path):
     third = Workspace(tmp_path / "third")
     working_copy.settle_data(third)
     assert (names(third), len(list(third.data.rglob("*.jpg")))) == (["art", "late"], 4)
-    assert [style.name for style in collections.indexes(product_of(third))["artists"].excluded] == ["Claude Monet"]
+    assert [style.name for style in collections.indexes(open_project(third))["artists"].excluded] == ["Claude Monet"]
 
 
 def test_a_run_versions_edits_and_restores_what_is_missing(workspace, art):
-    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    collections.add(open_project(workspace), ImportRequest("artists", str(art)), None)
     folder, recorded = workspace.data / "artists" / "art" / "Claude_Monet", versioning.data_hash(workspace)
     (folder / "0.jpg").unlink()
     working_copy.settle_data(workspace)
@@ -198,16 +202,16 @@ def test_a_run_versions_edits_and_restores_what_is_missing(workspace, art):
 
 
 def test_a_failed_contract_stops_the_run_before_training(workspace, art, tmp_path):
-    collections.add(product_of(workspace), ImportRequest("artists", str(art)), None)
+    collections.add(open_project(workspace), ImportRequest("artists", str(art)), None)
     collections.add(
-        product_of(workspace), ImportRequest("photos", str(write_pictures(tmp_path / "photos", range(10, 22)))), None
+        open_project(workspace), ImportRequest("photos", str(write_pictures(tmp_path / "photos", range(10, 22)))), None
     )
     assert '"Claude Monet" has 3' in Shell(workspace.root)("txst", "run", fails=True)
     assert not {"align", "stage1", "stage2", "judge"} & {path.name for path in workspace.build.iterdir()}
 
 
 def test_a_failed_contracts_report_is_kept_and_is_in_mlflow(workspace, tmp_path):
-    product = product_of(workspace)
+    product = open_project(workspace)
     collections.add(product, ImportRequest("photos", str(write_pictures(tmp_path / "photos", range(3)))), None)
     planning.pin_settings(product)
     stages.curate(workspace, product.params, "photos")
@@ -224,5 +228,5 @@ def test_a_clone_with_no_collections_needs_no_remote(original, request, tmp_path
     git.git(tmp_path, "clone", str(request.getfixturevalue(original).root), "clone")
     clone = Workspace(tmp_path / "clone")
     assert (names(clone), clone.data.exists()) == ([], False)
-    collections.check_out_indexes(product_of(clone))
+    collections.check_out_indexes(open_project(clone))
     assert (versioning.data_changes(clone), git.state(clone.root).uncommitted) == ({}, ())

@@ -4,14 +4,12 @@ import shutil
 
 import pytest
 
-from tests.support import write_pictures
+from tests.support import edit_settings, write_pictures
+from txst.data import collections, inbox
 from txst.errors import UserError
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
-from txst.data import collections
-from txst.data import inbox
-from txst.products import product_of
+from txst.products import open_project
 
 pytestmark = pytest.mark.usefixtures("warm")
 
@@ -25,7 +23,7 @@ def folder(workspace, tmp_path):
 
 def take_in(workspace, *overrides):
     """What each collection holds afterwards."""
-    inbox.take_in(product := product_of(workspace, overrides), print, push=False)
+    inbox.take_in(product := open_project(workspace, overrides), print, push=False)
     indexes = collections.indexes(product).items()
     return {f"{kind}/{e.name}": e.classes or e.files for kind, index in indexes for e in index.collections}
 
@@ -44,9 +42,9 @@ def test_each_shape_of_delivery_is_taken_once_or_gets_its_reason(workspace, fold
     assert "names no artist" in (folder / "stray.jpg.receipt.txt").read_text()
     with pytest.raises(UserError, match="does not exist"):
         take_in(workspace, "inbox.url=../inbx")
-    assert inbox.waiting(product_of(workspace)) == []
+    assert inbox.waiting(open_project(workspace)) == []
 
-    collections.remove(product_of(workspace), "artists/spring")
+    collections.remove(open_project(workspace), "artists/spring")
     shutil.copy(folder / "artists" / "spring.zip", folder / "cut.zip")
     write_pictures(folder / "Edgar Degas", [3])
     del taken["artists/spring"]
@@ -78,4 +76,4 @@ def test_a_clone_does_not_keep_a_delivery_to_itself(workspace, folder):
         take_in(workspace)
     git.git(workspace.root, "switch", "-q", "-c", "trial")
     with pytest.raises(UserError, match="only on a clean main"):
-        inbox.take_in(product_of(workspace), print, push=True)
+        inbox.take_in(open_project(workspace), print, push=True)

@@ -8,17 +8,17 @@ import pytest
 from mlflow import MlflowClient
 from mlflow.store.artifact.http_artifact_repo import HttpArtifactRepository
 
-from tests.team import Clone, start_team
-from tests.pipeline.toy.product import Toy
 from tests.servers import wait_until
-from tests.support import BIN, params
+from tests.support import BIN, edit_settings, params
+from tests.team import Clone, start_team
+from tests.toy.txst_toy.product import TOY
+from txst.cleanup.run_artifacts import version_files
 from txst.cli.run import run
 from txst.errors import UserError
 from txst.ops.workspace import Workspace, git
-from txst.ops.workspace.editing import edit_settings
-from txst.cleanup.run_artifacts import version_files
+from txst.products import open_project
+from txst.project import Project
 from txst.workspace.scaffold import init
-from txst.products import product_of
 
 pytestmark = pytest.mark.usefixtures("warm")
 
@@ -27,9 +27,9 @@ WAIT = """
 import pathlib, time
 from txst.ops.mlflow.tracking import TrackedRun
 from txst.ops.dvc.pinned import pinned_identity
-from txst.products import product_of
+from txst.products import open_project
 
-product = product_of(pinned=True)
+product = open_project(pinned=True)
 run = TrackedRun(product.registry, pinned_identity(product.workspace).fingerprint)
 pathlib.Path("run-id").write_text(run.id)
 time.sleep(300)
@@ -91,7 +91,7 @@ def test_a_registry_or_a_system_that_cannot_work_is_refused_before_any_training(
     monkeypatch.chdir(workspace.root)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks://team")
     with pytest.raises(UserError, match="Databricks cannot be the registry"):
-        _ = product_of().registry
+        _ = open_project().registry
     monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(UserError, match="WSL"):
         run()
@@ -105,7 +105,7 @@ def test_a_version_stays_in_use_if_its_store_refuses_to_delete(a, monkeypatch):
         raise PermissionError("403")
 
     monkeypatch.setattr(HttpArtifactRepository, "delete_artifacts", refuse)
-    registry = Toy(Workspace(a.root)).registry
+    registry = Project(TOY, Workspace(a.root)).registry
     (deletion,) = version_files(registry, registry.version(1), "freed")
     with pytest.raises(UserError, match="Cannot delete from"):
         deletion.run()
@@ -137,11 +137,11 @@ def test_a_model_that_mlflow_copied_can_be_shown_and_promoted(a, server):
 
 
 def test_a_global_gitignore_hides_nothing_that_a_workspace_needs(tmp_path, monkeypatch):
-    plain = init(tmp_path / "plain", Toy).root
+    plain = init(tmp_path / "plain", TOY).root
     (tmp_path / "ignored").write_text(".*\n*.lock\ndata*\n")
     (tmp_path / ".gitconfig").write_text(f"[core]\nexcludesFile = {tmp_path / 'ignored'}\n")
     monkeypatch.setenv("HOME", str(tmp_path))
-    files = git.git(init(tmp_path / "strict", Toy).root, "ls-files")
+    files = git.git(init(tmp_path / "strict", TOY).root, "ls-files")
     assert files == git.git(plain, "ls-files") and "README.md" in files
 
 

@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 
 from tests.support import ROOT
 from txst.cli import app
+from txst.data import collections
+from txst.data.readers.transfer import ImportRequest
 from txst.dubbing.data.corpus import lines_of_kind, read_corpus, require_pairs
 from txst.dubbing.data.curation import curate, read_lines
 from txst.dubbing.evaluation import scoring
@@ -19,10 +21,9 @@ from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line
 from txst.dubbing.model.card import Card
 from txst.dubbing.model.spelling import Spelling
-from txst.dubbing.product import Dubbing
+from txst.dubbing.product import DUBBING
 from txst.errors import UserError
-from txst.data.readers.transfer import ImportRequest
-from txst.data import collections
+from txst.project import Project
 from txst.workspace.scaffold import init
 
 CASES, EN_ES = ROOT / "tests" / "cases", Languages(source="en", target="es")
@@ -108,7 +109,7 @@ def test_a_given_encoding_holds_in_the_pipeline_and_spares_the_unicode_files(tmp
     (folder := tmp_path / "film").mkdir()
     (folder / "f.en.srt").write_text(srt((1, 3, "Café?")))
     (folder / "f.es.srt").write_bytes(srt((1, 3, "¿Qué?")).encode("cp850"))
-    product = Dubbing(init(tmp_path / "workspace", Dubbing))
+    product = Project(DUBBING, init(tmp_path / "workspace", DUBBING))
     assert "as cp850" in collections.add(product, ImportRequest("corpus", str(folder), encoding="cp850"), None)[1][-1]
     curate(product.workspace.data / "corpus", tmp_path / "manifest", EN_ES, product.params.curate, 0)
     assert [(line.source, line.target) for line in read_lines(tmp_path / "manifest")] == [("Café?", "¿Qué?")]
@@ -175,7 +176,7 @@ def test_score_pairs_subtitles_by_time_unless_one_is_only_delayed(tmp_path):
 
 
 def test_only_screen_aware_has_the_spelling_filter(blank_dubbing_workspace, tmp_path, monkeypatch):
-    params = Dubbing(blank_dubbing_workspace).params
+    params = Project(DUBBING, blank_dubbing_workspace).params
     card = Card(languages=EN_ES, base=params.base, decoding=params.decoding, syllable_ratio=1)
     (tmp_path / "dubbing.json").write_text(card.model_dump_json())
     (tmp_path / "ft-2tags").mkdir()

@@ -7,17 +7,18 @@ from tests.dubbing.small_models import write_m2m100, write_marian, write_nllb
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line
 from txst.dubbing.model.translator import Translator
-from txst.dubbing.product import Dubbing
+from txst.dubbing.product import DUBBING
 from txst.dubbing.training import vocabulary
 from txst.dubbing.training.finetuning import fine_tune
 from txst.errors import UserError
+from txst.project import Project
 
 PAIRS = {"I need to leave.": "Voy a la’casa.", "We can wait.": "Ça y est, Żoë ŋħ.", "Go home.": "Vete ya."}
 
 
 def params_for(workspace, folder):
     settings = [f"base.name={folder}", "train.steps=450", "train.batch=6", "train.learning_rate=0.004"]
-    return Dubbing(workspace, settings).params
+    return Project(DUBBING, workspace, settings).params
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,12 @@ import requests
 
 from tests.dubbing.small_models import write_marian
 from tests.servers import txst_serve
-from tests.support import Shell
+from tests.support import Shell, edit_settings
 from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages
 from txst.dubbing.model.translator import Translator
 from txst.dubbing.training import vocabulary
 from txst.ops.workspace import Workspace
-from txst.ops.workspace.editing import edit_settings
 
 pytestmark = pytest.mark.usefixtures("warm")
 

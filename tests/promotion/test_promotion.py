@@ -2,14 +2,17 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support import params, write_pictures
-from txst.errors import UserError
+from txst.data import collections
 from txst.data.corrections import CORRECTIONS_FILE, Correction, Corrections
 from txst.data.readers.transfer import ImportRequest
+from txst.errors import UserError
+from txst.ops.dvc.pinned import Identity
 from txst.ops.dvc.transaction import changing_data
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.mlflow import locating
@@ -18,15 +21,13 @@ from txst.ops.mlflow.lineage import Lineage
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
 from txst.ops.workspace.request import REQUEST_VARIABLE, RunRequest
-from txst.data import collections
-from txst.promotion import copying
-from txst.promotion import on_change
-from txst.promotion import moves
-from txst.promotion import gate
+from txst.products import open_project
+from txst.project import Project
+from txst.promotion import copying, gate, moves, on_change
 from txst.promotion.decision import Decision
-from txst.ops.dvc.identity import Identity, choose_parent
-from txst.runs.warm_start import lost_since
-from txst.products import product_of
+from txst.runs.warm_start import choose_parent, lost_since
+from txst.style.product import STYLE
+from txst.versions import integrity
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def passing(challenger, champion):
     return Decision(True, [f"better than {champion and champion.number}"], {}, {}, [])
 
 
-def moves(registry):
+def changes(registry):
     return [(entry.action, entry.version) for entry in ChampionHistory(registry).entries()]
 
 
@@ -69,16 +70,16 @@ def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, ki
     add(registry)
     root = registry.workspace.root
     scorer = SimpleNamespace(decide=lambda *given: passing(*given[:2]), added_to=lambda page, _: page, smoke_test=id)
-    monkeypatch.setattr(release, "test_set_of", lambda *_: nullcontext((None, None)))
-    monkeypatch.setattr(type(product_of(registry.workspace)), "comparison", lambda *_: scorer)
-    monkeypatch.setattr(release, "_repair", lambda *_: [])
+    monkeypatch.setattr(integrity, "test_set_of", lambda *_: nullcontext((None, None)))
+    product = replace(STYLE, gate=replace(STYLE.gate, comparison=lambda *_: scorer))
+    monkeypatch.setattr(gate, "_repair", lambda *_: [])
     if kind == "set":
         monkeypatch.setenv(REQUEST_VARIABLE, RunRequest(overrides=("seed=1",)).model_dump_json())
     elif kind == "dirty":
         (root / "params.yaml").write_text((root / "params.yaml").read_text() + "# edited\n")
     elif kind == "branch":
         git.git(root, "switch", "-c", "idea")
-    verdict = gate.promote(product_of(registry.workspace, [f"registry.model={registry.name}"]), 1)
+    verdict = gate.promote(Project(product, registry.workspace, [f"registry.model={registry.name}"]), 1)
     expected = ("promoted", {"champion": 1, "challenger": 1}) if kind == "clean" else ("experiment", {})
     assert (verdict.outcome, registry.aliases()) == expected
     assert (registry.version(1).verdict is None) == (kind != "clean")
@@ -106,8 +107,8 @@ def test_a_former_champion_that_is_refused_keeps_its_verdict(registry):
 def test_a_style_can_be_removed_after_its_collection(registry):
     workspace = registry.workspace
     add(Registry(workspace, params().registry), styles=("Edgar Degas",))
-    assert [version.number for version in collections.remove(product_of(workspace), "degas").withdrawn] == [1]
-    assert [style.name for style in collections.indexes(product_of(workspace))["artists"].excluded] == ["Edgar Degas"]
+    assert [version.number for version in collections.remove(open_project(workspace), "degas").withdrawn] == [1]
+    assert [style.name for style in collections.indexes(open_project(workspace))["artists"].excluded] == ["Edgar Degas"]
 
 
 def test_a_withdrawn_champion_sets_no_bar_and_approval_waits(registry):
@@ -133,7 +134,7 @@ def test_a_promotion_killed_at_any_write_leaves_one_entry_after_a_retry(registry
         moves.put_to_gate(registry, version, passing)
     version = registry.version(1)
     assert (moves.standing_verdict(registry, version) or moves.put_to_gate(registry, version, passing)).promoted
-    assert (moves(registry), registry.aliases()) == ([("promote", 1)], {"champion": 1})
+    assert (changes(registry), registry.aliases()) == ([("promote", 1)], {"champion": 1})
 
 
 def test_promotions_at_once_leave_a_champion_and_a_history_that_agree(registry):
@@ -152,7 +153,7 @@ def test_an_alias_moved_in_mlflow_itself_is_respected_and_noted(registry):
     history = ChampionHistory(registry)
     assert [event.action for event in history.timeline()] == ["promote", "outside"]
     assert len(history._read()[0]) == 1  # showing it wrote nothing
-    assert (moves(registry), registry.aliases()) == ([("promote", 1), ("outside", 2)], {"champion": 2})
+    assert (changes(registry), registry.aliases()) == ([("promote", 1), ("outside", 2)], {"champion": 2})
 
 
 def test_an_alias_serves_only_a_version_that_passed_or_was_forced(registry):
@@ -197,7 +198,7 @@ def test_a_warm_start_also_faces_its_from_scratch_ancestor(registry):
 
 
 def test_a_name_that_is_a_collection_and_a_surname_removes_neither(workspace, tmp_path):
-    product = product_of(workspace)
+    product = open_project(workspace)
     collections.add(
         product, ImportRequest("artists", str(write_pictures(tmp_path / "degas", [1])), "Edgar Degas"), None
     )
@@ -207,7 +208,7 @@ def test_a_name_that_is_a_collection_and_a_surname_removes_neither(workspace, tm
 
 
 def test_a_champion_that_learnt_from_what_is_now_gone_is_no_parent(workspace, tmp_path):
-    product, folder = product_of(workspace), workspace.data / "artists"
+    product, folder = open_project(workspace), workspace.data / "artists"
 
     def deliver(name, numbers):
         collections.add(product, ImportRequest("artists", str(write_pictures(tmp_path / name, numbers)), name), None)
@@ -241,21 +242,18 @@ def test_a_version_withdrawn_while_it_is_scored_is_not_promoted(registry):
     assert registry.aliases() == {}
 
 
-def test_the_parent_is_the_champion_only_when_the_data_alone_differs(registry):
-    def parent(data, recipe="recipe", from_scratch=False):
-        return choose_parent(Identity(recipe, data + recipe, data), registry.versions(), from_scratch)[0]
+def test_the_parent_is_the_champion_only_when_the_data_or_the_code_alone_differs(registry):
+    def parent(data, recipe="recipe"):
+        return choose_parent(Identity(recipe, data + recipe, data), {}, registry.versions())[0]
 
     moves.force(registry, add(registry), "first")
-    assert [parent("data"), parent("more"), parent("more", "other"), parent("more", from_scratch=True)] == [
-        None,
-        1,
-        None,
-        None,
-    ]
+    assert [parent("data"), parent("more"), parent("more", "other")] == [None, 1, None]
+    reworded = Identity("recipe", "another fingerprint", "data")
+    assert choose_parent(reworded, {"stage2": "new code"}, registry.versions())[0] == 1
     moves.force(registry, add(registry, "more", parent=1), "second")
     assert [parent("more"), parent("most")] == [1, 2]
     other_evaluation = Identity("recipe", "another fingerprint", "more")
-    assert choose_parent(other_evaluation, registry.versions(), from_scratch=False)[0] == 1
+    assert choose_parent(other_evaluation, {}, registry.versions())[0] == 1
     registry.tag(2, "withdrawn", "trained on Monet")
     assert parent("most") is None
 

@@ -7,10 +7,9 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.ops.kubeflow.backend import Run, TaskFailed
+from tests.support import ROOT, edit_settings
 from tests.team import start_team
-from tests.support import ROOT
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
 
 pytestmark = pytest.mark.usefixtures("warm")
 

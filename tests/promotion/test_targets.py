@@ -5,8 +5,8 @@ import re
 import pytest
 from mlflow import MlflowClient
 
-from tests.team import start_team
 from tests.support import params
+from tests.team import start_team
 from txst.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("warm")

@@ -14,8 +14,7 @@ from PIL import Image
 
 from tests.dubbing.small_models import write_marian
 from tests.releases.stored import ARCHIVES, JSON_COMMANDS, LARGE, SCRIPT, move_paths
-from tests.support import ROOT, Shell, picture, write_pictures
-from txst.ops.workspace.editing import edit_settings
+from tests.support import ROOT, Shell, edit_settings, picture, write_pictures
 
 # The smallest networks that the settings allow, so that the archive can be committed.
 STYLE = {

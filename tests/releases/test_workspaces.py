@@ -19,7 +19,7 @@ from tests.support import write_pictures
 from txst import Stylizer, __version__
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import flatten, read_yaml
-from txst.products import product_of
+from txst.products import open_project
 from txst.style.curation.dataset import read_dataset
 from txst.style.curation.shards import map_images
 
@@ -74,15 +74,16 @@ def test_a_workspace_lists_paints_serves_rolls_back_and_continues_from_its_champ
 def test_an_upgrade_changes_no_setting_and_keeps_a_teams_edits(release, name):
     sh = release.shell(name)
     (sh.folder / "dvc.yaml").write_text(sh.read_text("dvc.yaml") + "# Our own note.\n")
-    before, status = product_of(Workspace(sh.folder)).params, sh("git", "status", "--porcelain")
+    status = sh("git", "status", "--porcelain")
     sh("txst", "upgrade", "--dry-run")
     assert sh("git", "status", "--porcelain") == status
-    lines = sh.read_text("params.yaml").splitlines()
+    text = sh.read_text("params.yaml")
     sh("txst", "upgrade")
-    assert product_of(Workspace(sh.folder)).params == before
-    written = flatten(read_yaml(sh.folder / "params.yaml")).keys() - {"budget"}  # which is spent as it is read
-    assert written == flatten(before.model_dump(by_alias=True)).keys()
-    assert set(lines) <= set(sh.read_text("params.yaml").splitlines())
+    assert sh.read_text("params.yaml") == text
+    effective = flatten(open_project(Workspace(sh.folder)).params.model_dump(mode="json", by_alias=True))
+    written = flatten(read_yaml(sh.folder / "params.yaml"))
+    assert {key for key, value in written.items() if effective[key] not in (value, str(value))} == set()
+    assert not effective.get("network.strokes") and not effective.get("gate.min_brushwork")
     assert "reports/validation" in sh.read_text("dvc.yaml") and "Our own note" in sh.read_text("dvc.yaml")
     assert "up to date" in sh("txst", "upgrade")
 

@@ -1,4 +1,4 @@
-"""What an edit to the installed code makes stale, and what ends a warm start."""
+"""What an edit to the installed code makes stale. No edit changes the recipe, which would end a warm start."""
 
 import ast
 import inspect
@@ -9,22 +9,22 @@ import grimp
 import pytest
 
 from tests.support import ROOT, Shell, copy_of_txst
-from txst.runs import code_hashes
 from txst.products import PRODUCTS
+from txst.runs import code_hashes
 
 # Applies each edit in turn, and prints the stages' hashes and the training recipe for both products.
 PLAN_AFTER_EDITS = """
 import json, sys
 from pathlib import Path
 from txst.ops.workspace import Workspace
-from txst.pipeline import code_hashes, planning
-from txst.products import product_of
+from txst.runs import code_hashes, planning
+from txst.products import open_project
 
 def plan():
     code_hashes.function_hash.cache_clear()
     hashes = {}
     for name, root in json.loads(sys.argv[1]).items():
-        run = planning.plan_run(product_of(Workspace(Path(root))))
+        run = planning.plan_run(open_project(Workspace(Path(root))))
         hashes |= {f"{name}.{key}": value for key, value in (run.code | {"recipe": run.recipe}).items()}
     return hashes
 
@@ -38,21 +38,17 @@ for edits in json.load(open("edits.json")):
         Path(name).write_text(text)
 print(json.dumps(changed))
 """
-STYLE_STAGES = {f"style.{stage.__name__}" for stage in PRODUCTS["retrain"].stages}
+STYLE_STAGES = {f"style.{stage.__name__}" for stage in PRODUCTS["retrain"].stages.functions}
 STALE_AFTER_A_NEW_STATEMENT = {
     "style/evaluation/report.py": {"style.evaluate"},
-    "style/training/objective.py": {"style.stage2", "style.evaluate", "style.recipe"},
-    "style/stages.py": STYLE_STAGES | {"style.recipe"},
+    "style/training/objective.py": {"style.align", "style.stage2", "style.evaluate"},
+    "style/stages.py": STYLE_STAGES,
     "style/config.py": STYLE_STAGES,
     "style/curation/page.py": {"style.curate"},
-    "dubbing/formats/__init__.py": {
-        f"dubbing.{s}" for s in ("curate", "analyze", "prepare", "train", "evaluate", "recipe")
-    },
-    "dubbing/formats/dapt.py": {
-        f"dubbing.{s}" for s in ("curate", "analyze", "prepare", "train", "evaluate", "recipe")
-    },
-    "templates/page.html": {"style.curate", "style.evaluate", "dubbing.evaluate"},
-    "templates/curves.html": {"style.evaluate", "dubbing.evaluate"},
+    "dubbing/formats/__init__.py": {f"dubbing.{s}" for s in ("curate", "analyze", "prepare", "train", "evaluate")},
+    "dubbing/formats/dapt.py": {f"dubbing.{s}" for s in ("curate", "analyze", "prepare", "train", "evaluate")},
+    "support/templates/page.html": {"style.curate", "style.evaluate", "dubbing.evaluate"},
+    "support/templates/curves.html": {"style.evaluate", "dubbing.evaluate"},
     "style/templates/curation.html": {"style.curate"},
     "style/templates/report.html": {"style.evaluate"},
     "dubbing/templates/report.html": {"dubbing.evaluate"},
@@ -100,7 +96,7 @@ def test_a_stages_hash_covers_every_module_that_an_independent_import_graph_find
         graph.remove_import(importer="txst", imported=module)
     hashes = code_hashes._hashes
     monkeypatch.setattr(code_hashes, "_hashes", lambda *given: hashed.update(hashes(*given)))
-    for stage in product.stages:
+    for stage in product.stages.functions:
         hashed.clear()
         code_hashes.function_hash.__wrapped__(stage)
         lines, first = inspect.getsourcelines(stage)

@@ -6,12 +6,11 @@ from tests.support import TINY, params, picture
 from txst.style.curation.dataset import Dataset, Split
 from txst.style.curation.shards import Sample, image_offsets, write_shard
 from txst.style.images import jpeg_bytes
+from txst.style.methods.table import METHODS
 from txst.style.model.encoder import Encoder
 from txst.style.model.network import Network
 from txst.style.model.painter import Painter
 from txst.style.names import Style
-from txst.style.methods.compact.align import align
-from txst.style.training.stage2 import StyleTraining
 
 
 def tiny(**overrides):
@@ -37,8 +36,11 @@ def dataset(tmp_path_factory):
 
 def training_for(dataset, settings):
     encoder = Encoder.pretrained(settings.encoder)
-    space = align(dataset, encoder, settings)[0]
-    return StyleTraining(Painter(encoder, space, Network(encoder, settings.network), settings.crops), dataset, settings)
+    method = METHODS[settings.method]
+    space = method.align(dataset, encoder, settings)[0]
+    return method.training(
+        Painter(encoder, space, Network(encoder, settings.network), settings.crops), dataset, settings
+    )
 
 
 @pytest.fixture(scope="session")

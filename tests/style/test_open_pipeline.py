@@ -6,11 +6,10 @@ import pytest
 from PIL import Image
 from safetensors.torch import load_file
 
-from tests.support import TINY_OPEN, Shell, picture, write_pictures
+from tests.support import TINY_OPEN, Shell, edit_settings, picture, write_pictures
 from tests.trainer import gradients
 from tests.trainer.gradients import first_gradients
 from txst.ops.workspace import Workspace
-from txst.ops.workspace.editing import edit_settings
 
 pytestmark = pytest.mark.cluster
 

@@ -8,8 +8,7 @@ import torch
 from PIL import Image
 from skimage import data
 
-from tests.support import TINY, Shell, params, picture, write_pictures
-from txst.ops.workspace.editing import edit_settings
+from tests.support import TINY, Shell, edit_settings, params, picture, write_pictures
 from txst.style.model.clip import PretrainedClip
 from txst.style.model.pixels import to_tensor
 from txst.style.profiles import PAPER

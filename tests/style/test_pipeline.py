@@ -12,10 +12,9 @@ from mlflow import MlflowClient
 from PIL import Image
 
 from tests.servers import served
-from tests.support import ROOT, TINY, Shell, params, picture, write_pictures
+from tests.support import ROOT, TINY, Shell, edit_settings, params, picture, write_pictures
 from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
-from txst.ops.workspace.editing import edit_settings
 from txst.style.curation.dataset import read_photos
 
 pytestmark = pytest.mark.usefixtures("warm")

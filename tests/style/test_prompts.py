@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from txst.errors import UserError
 from txst.data.names import display, fold
+from txst.errors import UserError
 from txst.style.names import Style
 from txst.style.prompts.names import NameReader, StyleFinder
 

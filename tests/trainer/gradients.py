@@ -8,17 +8,20 @@ from safetensors.torch import save_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from txst.ops.workspace import Workspace
-from txst.products import product_of
+from txst.products import open_project
 from txst.style.curation.dataset import read_dataset
+from txst.style.methods.table import METHODS
 from txst.style.training.stage1 import learn_reconstruction
-from txst.style.training.stage2 import StyleTraining
 from txst.trainer import ranks
 
 
 def first_gradients(workspace):
     changes = ["stage1.steps=1", "stage2.steps=1", "stage2.identity_samples=3", "stage2.losses.contrastive=3"]
     changes += ["stage2.open.names=2", "stage2.open.paintings=3"]  # the ranks get unequal numbers of texts
-    params, dataset = product_of(workspace, [*changes, "runtime.precision=fp32"]).params, read_dataset(workspace.build)
+    params, dataset = (
+        open_project(workspace, [*changes, "runtime.precision=fp32"]).params,
+        read_dataset(workspace.build),
+    )
     weights, found = (workspace.build / "align/space.safetensors", workspace.build / "stage1/network.safetensors"), {}
 
     stepped = set()
@@ -32,7 +35,7 @@ def first_gradients(workspace):
                 found[str(len(found))] = torch.cat(gradients)
 
     with register_optimizer_step_pre_hook(keep):
-        training = StyleTraining.begin(dataset, params, *weights)
+        training = METHODS[params.method].training.begin(dataset, params, *weights)
         learn_reconstruction(dataset.photos.train, training.painter.encoder, params)
         training.run()
     return found

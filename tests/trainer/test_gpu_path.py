@@ -11,17 +11,16 @@ import pytest
 import torch
 
 from benchmarks import gpu
-from tests.support import ROOT, TINY, TINY_OPEN, params
+from tests.support import ROOT, TINY, TINY_OPEN, edit_settings, params
 from tests.trainer.pretend_gpu import NAME, pretend_gpu
 from txst.errors import UserError
 from txst.ops.workspace import quieten_libraries
-from txst.ops.workspace.editing import edit_settings
-from txst.workspace.scaffold import init
 from txst.style import profiles
 from txst.style.training import crops
 from txst.trainer import loop
 from txst.trainer.gpus import require_given_gpus
 from txst.trainer.hardware import AUTOMATIC, Hardware
+from txst.workspace.scaffold import init
 
 BRIEF = {"stage1.steps": 2, "stage2.steps": 4, "judge.max_per_style": 2, "align.max_per_style": 2, "align.steps": 2}
 BRIEF |= {"curate.max_per_style": 6, "evaluate.max_pictures": 8}
@@ -49,9 +48,9 @@ def style(folder, device, profile):
 
 def dubbing(folder, device):
     from tests.dubbing.small_models import write_marian
-    from txst.dubbing.product import Dubbing
+    from txst.dubbing.product import DUBBING
 
-    workspace = init(folder, Dubbing, sample=True)
+    workspace = init(folder, DUBBING, sample=True)
     brief = {"curate.test_per_class": 1, "curate.rounds": 1, "train.steps": 2}
     edit_settings(workspace.params, {"base.name": write_marian(folder.with_name("marian")), **brief})
     with chdir(folder):
@@ -121,7 +120,7 @@ def test_every_profiles_batch_divides_among_eight_gpus(profile):
 
 def test_a_nodes_ranks_share_one_budget_for_decoded_images(dataset, monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
-    monkeypatch.setattr(streams, "CACHE_BYTES", 8 * 100_000)
+    monkeypatch.setattr(crops, "CACHE_BYTES", 8 * 100_000)
     crops._recent.cache_clear()
     for step in range(20):
         crops.Cropper(96 + step % 3, 48).draw(dataset.photos.train, crops.sample_rng(0, step, 0))

@@ -10,17 +10,16 @@ import pytest
 from safetensors.torch import load_file
 
 from tests.servers import running, wait_until
-from tests.support import BIN, TINY, Shell, write_pictures
+from tests.support import BIN, TINY, Shell, edit_settings, write_pictures
 from tests.trainer.gradients import first_gradients
-from txst.data.readers.transfer import ImportRequest
-from txst.ops.workspace.editing import edit_settings
 from txst.data import collections
+from txst.data.readers.transfer import ImportRequest
+from txst.products import open_project
 from txst.runs import planning
+from txst.style import stages
+from txst.style.product import STYLE
 from txst.versions.integrity import weights_hash
 from txst.workspace.scaffold import init
-from txst.products import product_of
-from txst.style import stages
-from txst.style.product import StyleTransfer
 
 pytestmark = pytest.mark.cluster
 
@@ -30,13 +29,13 @@ STAGE2 = [BIN / "txst", "stage", "stage2"]
 @pytest.fixture(scope="module")
 def ready(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    workspace = init(folder / "workspace", StyleTransfer, "compact")
+    workspace = init(folder / "workspace", STYLE, "compact")
     edit_settings(workspace.params, TINY | {"stage2.steps": 16, "checkpoints.every_seconds": 0})
     write_pictures(folder / "artists" / "Red", range(6), tint=(255, 0, 0))
     write_pictures(folder / "artists" / "Blue", range(10, 16), tint=(0, 0, 255))
     write_pictures(folder / "photos", range(30, 38))
     for kind in ("artists", "photos"):
-        collections.add(product_of(workspace), ImportRequest(kind, str(folder / kind)), None)
+        collections.add(open_project(workspace), ImportRequest(kind, str(folder / kind)), None)
     params = pin(workspace)
     for kind in ("artists", "photos", "textures"):
         stages.curate(workspace, params, kind)
@@ -47,9 +46,9 @@ def ready(tmp_path_factory):
 
 def pin(workspace, settings=None):
     edit_settings(workspace.params, settings or {})
-    planning.pin_settings(product_of(workspace))
+    planning.pin_settings(open_project(workspace))
     forget(workspace)
-    return product_of(workspace, pinned=True).params
+    return open_project(workspace, pinned=True).params
 
 
 def forget(workspace):
@@ -86,7 +85,7 @@ def test_training_killed_and_run_again_ends_on_the_same_weights_in_the_same_mlfl
         ranks = training.children()
         os.kill(training.pid, signal.SIGKILL)
         wait_until(lambda: not any(rank.is_running() and rank.status() != "zombie" for rank in ranks), 20)
-    registry = product_of(ready).registry
+    registry = open_project(ready).registry
     runs = len(registry.client.search_runs([registry.experiment_id()]))
     assert not ready.model.exists() and "Resuming after step" in sh(*STAGE2)
     assert len(registry.client.search_runs([registry.experiment_id()])) == runs

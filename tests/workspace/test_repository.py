@@ -7,10 +7,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.ops.kubeflow.backend import Run
-from tests.team import Clone, start_team
-from tests.pipeline.toy.product import Toy
 from tests.servers import program
 from tests.support import Shell
+from tests.team import Clone, start_team
+from tests.toy.txst_toy.product import TOY
 from txst.ops.workspace import git
 from txst.ops.workspace.yaml_files import read_yaml
 from txst.workspace.scaffold import init
@@ -67,15 +67,15 @@ def test_init_joins_the_repository_around_it_and_commits_nothing_else(tmp_path):
     git.git(tmp_path, "init", "-q", "-b", "trunk")
     (tmp_path / ".gitignore").write_text("/ignored\n")
     git.git(tmp_path, "add", ".gitignore")
-    root = init(tmp_path / "ml" / "toy", Toy).root
+    root = init(tmp_path / "ml" / "toy", TOY).root
     assert not (root / ".git").exists() and read_yaml(root / "params.yaml")["registry"]["branch"] == "trunk"
     assert git.git(tmp_path, "status", "--porcelain") == "A  .gitignore"
-    assert (init(tmp_path / "ignored", Toy).root / ".git").is_dir()
-    assert (init(tmp_path / "own", Toy, own_repository=True).root / ".git").is_dir()
+    assert (init(tmp_path / "ignored", TOY).root / ".git").is_dir()
+    assert (init(tmp_path / "own", TOY, own_repository=True).root / ".git").is_dir()
 
 
 def test_from_the_folder_above_the_workspace_is_named(tmp_path):
-    init(tmp_path / "toy", Toy)
+    init(tmp_path / "toy", TOY)
     assert "such as toy" in Clone(tmp_path, {})("data", "list", fails=True)
 
 

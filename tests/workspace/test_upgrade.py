@@ -2,13 +2,12 @@
 
 import pytest
 
-from tests.support import ROOT, Shell
+from tests.support import Shell
 from txst import UserError, __version__
-from txst.ops.workspace.editing import parse_yaml, with_missing_settings
+from txst.products import open_project
+from txst.style.product import STYLE
 from txst.workspace import upgrade
-from txst.workspace.template import ORIGIN_FILE, PLATFORM_FILES, Origin, template_of
-from txst.products import product_of
-from txst.style.product import StyleTransfer
+from txst.workspace.template import ORIGIN_FILE, Origin, template_of
 
 
 def rewrite(path, old, new):
@@ -25,7 +24,7 @@ def test_a_new_workspace_records_its_release_and_is_up_to_date(workspace):
 
 
 def test_edits_are_kept_and_a_conflict_is_shown(workspace, monkeypatch):
-    root, later = workspace.root, template_of(StyleTransfer)
+    root, later = workspace.root, template_of(STYLE)
     later["deploy/new.yaml"] = "new\n"
     for name in ("deploy/rbac.yaml", "deploy/kustomization.yaml", "Dockerfile"):
         later[name] += "# theirs\n"
@@ -36,7 +35,7 @@ def test_edits_are_kept_and_a_conflict_is_shown(workspace, monkeypatch):
     rewrite(root / "contracts/artists.yaml", "name: artists", "name: ours")
     (root / "deploy/kustomization.yaml").unlink()
 
-    plan = upgrade.plan_upgrade(product := product_of(workspace))
+    plan = upgrade.plan_upgrade(product := open_project(workspace))
     upgrade.apply_upgrade(product, plan)
     assert {change.path: change.action for change in plan.changes} == {
         "deploy/new.yaml": "add",
@@ -55,13 +54,14 @@ def test_the_command_names_a_conflict_until_it_is_resolved_and_keeps_windows_lin
     sh, contract = Shell(workspace.root), workspace.root / "contracts" / "photos.yaml"
     rewrite(workspace.root / ORIGIN_FILE, "name: photos", "name: earlier")
     rewrite(contract, "name: photos", "name: ours")
-    rewrite(workspace.params, "  motif_photos: 6", "  # motif_photos: 6")
-    workspace.params.write_bytes(workspace.params.read_bytes().replace(b"\n", b"\r\n"))
+    for path in (workspace.root / ORIGIN_FILE, dockerfile := workspace.root / "Dockerfile"):
+        rewrite(path, "python:3.11-slim", "python:3.10-slim")
+    dockerfile.write_bytes(dockerfile.read_bytes().replace(b"\n", b"\r\n"))
     first, second = (sh("txst", "upgrade", fails=True) for _ in range(2))
     assert "<<<<<<< yours\nname: ours\n=======\nname: photos\n" in first
     assert "mv contracts/photos.yaml.conflict contracts/photos.yaml" in second and "up to date" not in second
     assert ".conflict" not in sh("git", "status", "--porcelain")
-    assert b"\r\n  motif_photos: 6 # " in (content := workspace.params.read_bytes())
+    assert b"python:3.11-slim" in (content := dockerfile.read_bytes())
     assert content.count(b"\n") == content.count(b"\r\n")
     contract.with_suffix(".yaml.conflict").unlink()
     assert "up to date" in sh("txst", "upgrade")
@@ -70,30 +70,4 @@ def test_the_command_names_a_conflict_until_it_is_resolved_and_keeps_windows_lin
 def test_a_workspace_from_a_newer_release_is_left_alone(workspace):
     Origin(release="99.0", files={}).write(workspace)
     with pytest.raises(UserError, match=r"from txst 99\.0"):
-        upgrade.plan_upgrade(product_of(workspace))
-
-
-TEMPLATE = "a: 1\nb:\n  c: 2 # of c\n  # Above d.\n  d:\n    - x\n  e: 3\n\nf: # of f\n  g: 4\n"
-
-
-@pytest.mark.parametrize(
-    ("ours", "expected"),
-    [
-        (
-            "a: 9 # ours\nb:\n  c: 9\n  e: 9",
-            "a: 9 # ours\nb:\n  c: 9\n  # Above d.\n  d:\n    - x\n  e: 9\n\nf: # of f\n  g: 4\n",
-        ),
-        (
-            "f:\n    g: 9\na: 9\nb:\n    d:\n    - y\n",
-            "f:\n    g: 9\na: 9\nb:\n    c: 2 # of c\n    d:\n    - y\n    e: 3\n",
-        ),
-        ("a: 9\nb: {c: 9}\nf: null\n", "a: 9\nb: {c: 9}\nf: null\n"),
-    ],
-)
-def test_new_settings_come_with_their_comments_and_no_line_changes(ours, expected):
-    assert with_missing_settings(ours, TEMPLATE)[0] == expected
-
-
-def test_the_style_products_copy_of_the_shared_settings_agrees_with_the_platforms():
-    shared, style = (parse_yaml((folder / "params.yaml").read_text()) for folder in (PLATFORM_FILES, ROOT))
-    assert {section: style[section] for section in shared} == shared
+        upgrade.plan_upgrade(open_project(workspace))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from txst.support.console import counted, size
 from txst.ops.dvc.storage import Store, StoredFile
+from txst.support.console import counted, size
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from ruamel.yaml import YAML, YAMLError
 
+from txst.cleanup.deletions import Deletion, in_store
 from txst.ops.dvc import marks
 from txst.ops.dvc.objects import Objects, hashes_in, md5_of
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, Store, StoredFile
 from txst.ops.workspace import Workspace, git
-from txst.cleanup.deletions import Deletion, in_store
 
 OBJECTS = "files/md5"
 STAGE_RECORDS = ("runs", "txst/stages")  # DVC's run cache, and that of tasks on a cluster

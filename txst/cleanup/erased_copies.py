@@ -3,32 +3,31 @@
 from collections.abc import Iterator, Set
 from pathlib import Path
 
+from txst.cleanup.deletions import Deletion, on_disk
+from txst.cleanup.dvc_stores import DvcHoldings
+from txst.data import inbox
 from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import md5_of, md5_of_open
 from txst.ops.dvc.storage import StoredFile
-from txst.versions import differences
-from txst.data import inbox
-from txst.versions import verdicts
-from txst.cleanup.deletions import Deletion, on_disk
-from txst.cleanup.dvc_stores import DvcHoldings
-from txst.product import Product
+from txst.project import Project
+from txst.versions import differences, verdicts
 
 INBOX = "the inbox"
 HARMLESS = ("lock", "logs", "erased")  # in .txst/
 
 
-def in_data(product: Product, holdings: DvcHoldings, erased: Set[str]) -> Iterator[Deletion]:
+def in_data(project: Project, holdings: DvcHoldings, erased: Set[str]) -> Iterator[Deletion]:
     """Those that data.dvc names, and those that an earlier state of it left."""
-    workspace = product.workspace
+    workspace = project.workspace
     listing, changes = holdings.objects.listing(versioning.data_hash(workspace)), versioning.data_changes(workspace)
     files = {workspace.data / path for path, md5 in listing.items() if md5 in erased}
     files |= {workspace.root / path for kind in ("added", "modified") for path in changes.get(kind, ())}
     yield from on_disk("data/", workspace.root, (f for f in sorted(files) if f.is_file() and md5_of(f) in erased))
 
 
-def derived(product: Product) -> Iterator[Deletion]:
+def derived(project: Project) -> Iterator[Deletion]:
     """A run makes all of these again, or restores them. A user's own files in reports/ stay."""
-    workspace, reports = product.workspace, product.workspace.reports
+    workspace, reports = project.workspace, project.workspace.reports
     with versioning.dvc(workspace) as repo:
         outputs = [Path(out.fs_path) for stage in repo.index.stages if not stage.is_data_source for out in stage.outs]
     pages = (reports / name for name in (verdicts.REPORT, "review", differences.FOLDER))
@@ -38,11 +37,11 @@ def derived(product: Product) -> Iterator[Deletion]:
     yield from on_disk("caches and checkpoints", workspace.root, caches)
 
 
-def in_inbox(product: Product, erased: Set[str], names: Set[str]) -> Iterator[Deletion]:
+def in_inbox(project: Project, erased: Set[str], names: Set[str]) -> Iterator[Deletion]:
     """Only a file whose name is among `names` is read. An archive goes whole; what was taken of it stays in data/."""
-    if not product.params.inbox.url:
+    if not project.params.inbox.url:
         return
-    store = inbox.store_of(product)
+    store = inbox.store_of(project)
 
     def is_erased(file: StoredFile) -> bool:
         with store.fs.open(store.path(file.name), "rb") as content:
@@ -52,7 +51,7 @@ def in_inbox(product: Product, erased: Set[str], names: Set[str]) -> Iterator[De
     files = list(filter(is_erased, named))
 
     def delete() -> None:
-        inbox.note_erasure(product, files)
+        inbox.note_erasure(project, files)
         store.delete_files([file.name for file in files])
 
     if files:

@@ -10,7 +10,8 @@ from txst.data.index import INDEX_FILE, Exclusion, Index
 from txst.data.readers.rewriting import without_members
 from txst.ops.dvc.objects import EMPTY, MissingObject, Objects, listing_of, md5_of
 from txst.ops.dvc.snapshots import Snapshot
-from txst.product import DataItem, Label, Product
+from txst.product import DataItem, Label
+from txst.project import Project
 
 ANY_CLASS = ""
 
@@ -20,7 +21,7 @@ Content = tuple[str, str]  # a file's MD5, and the member's name if it is an arc
 class ErasedData:
     def __init__(
         self,
-        product: Product,
+        project: Project,
         objects: Objects,
         sought: Exclusion,
         collection: str | None,
@@ -28,7 +29,8 @@ class ErasedData:
         now: str,
     ) -> None:
         """With `collection`, that KIND/NAME is erased, and else the class `sought`. `now` is among `hashes`."""
-        self.product, self.objects, self.sought, self.collection, self.now = product, objects, sought, collection, now
+        self.project, self.objects, self.sought, self.collection, self.now = project, objects, sought, collection, now
+        self.classes = None if collection else project.product.classes
         self.unreadable: list[str] = []
         self.contents: set[Content] = set()
         self.items: dict[str, set[DataItem]] = {}  # by the hash of each state that has any
@@ -82,7 +84,7 @@ class ErasedData:
 
     def _labels(self, snapshot: Snapshot) -> Mapping[DataItem, Label]:
         if not self.collection:
-            return self.product.labels_in(snapshot, self.sought)
+            return self.classes.labels_in(snapshot, self.sought) if self.classes else {}
         own = Label((self.collection,), in_use=True, is_sample=False)
         return {DataItem(f"{self.collection}/{name}"): own for name in snapshot.under(self.collection)}
 
@@ -133,7 +135,7 @@ class ErasedData:
         for item in self.items[snapshot.md5]:
             by_collection[_collection_of(item)].add(item)
         for collection, items in by_collection.items():
-            are_needed = not self.collection and self.product.needs_placeholders(snapshot, collection, items)
+            are_needed = bool(self.classes and self.classes.erasing_changes_labels(snapshot, collection, items))
             for path in {item.path for item in items if not item.member}:
                 files.update({path: EMPTY}) if placeholders or are_needed else files.pop(path)
             for path in {item.path for item in items if item.member}:
@@ -146,7 +148,7 @@ class ErasedData:
     def _rewritten(self, snapshot: Snapshot, path: str, members: set[str], leave_empty: bool) -> str:
         with (
             snapshot.local_copy(path) as source,
-            tempfile.TemporaryDirectory(dir=self.product.workspace.scratch) as name,
+            tempfile.TemporaryDirectory(dir=self.project.workspace.scratch) as name,
         ):
             without_members(source, out := Path(name) / "archive", members, leave_empty=leave_empty)
             (target := self.objects.cached(md5 := md5_of(out))).parent.mkdir(parents=True, exist_ok=True)

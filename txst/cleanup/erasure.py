@@ -10,10 +10,19 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from txst.support.console import counted, some
-from txst.errors import UserError, without_credentials
+from txst.cleanup import erased_copies, run_artifacts
+from txst.cleanup.deletions import Deletion, in_store
+from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
+from txst.cleanup.erased_data import ANY_CLASS, ErasedData
+from txst.cleanup.garbage import checkpoint_stores
+from txst.cleanup.ownership import UNSHARED, Ownership
+from txst.cleanup.removal import find_class, remove_class
+from txst.cleanup.run_artifacts import results_of
+from txst.data import collections, sharing
+from txst.data.erasures import Receipt
 from txst.data.index import Exclusion
 from txst.data.names import fold
+from txst.errors import UserError, without_credentials
 from txst.ops.dvc import versioning, working_copy
 from txst.ops.dvc.objects import EMPTY
 from txst.ops.kubeflow import claims
@@ -21,18 +30,8 @@ from txst.ops.kubeflow.stage import read_locks, write_lock
 from txst.ops.mlflow.lineage import ClassRemoval, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
-from txst.data import collections
-from txst.data import sharing
-from txst.cleanup import erased_copies
-from txst.cleanup import run_artifacts
-from txst.cleanup.deletions import Deletion, in_store
-from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
-from txst.cleanup.erased_data import ANY_CLASS, ErasedData
-from txst.cleanup.garbage import checkpoint_stores
-from txst.cleanup.ownership import UNSHARED, Ownership
-from txst.cleanup.run_artifacts import results_of
-from txst.data.erasures import Receipt
-from txst.product import Product
+from txst.project import Project
+from txst.support.console import counted, some
 
 OUT_OF_REACH = (
     "Other clones. In each, run `git pull` and this command.",
@@ -47,28 +46,30 @@ OUT_OF_REACH = (
 class Erasure:
     """Making one changes nothing. Hold the workspace's lock from then until `run` has ended."""
 
-    def __init__(self, product: Product, holdings: DvcHoldings, name: str, *, unshared: bool = False) -> None:
-        self.product, self.workspace, self.holdings = product, product.workspace, holdings
+    def __init__(self, project: Project, holdings: DvcHoldings, name: str, *, unshared: bool = False) -> None:
+        self.project, self.workspace, self.holdings = project, project.workspace, holdings
         git.git(self.workspace.root, "fetch", "-q", "--all", "--prune")
         if sharing.is_behind(self.workspace):
             raise UserError("This clone lacks a colleague's commits, which may hold more copies. Run `git pull` first.")
-        self.collection = name.rstrip("/") if name.partition("/")[0] in product.kinds and "/" in name else None
-        self.sought = Exclusion(name=self.collection) if self.collection else product.find_class(name)
+        self.collection = (
+            name.rstrip("/") if name.partition("/")[0] in project.product.data.kinds and "/" in name else None
+        )
+        self.sought = Exclusion(name=self.collection) if self.collection else find_class(project, name)
         path = Receipt.path(self.workspace, self.sought.name)
         self.receipt = Receipt.read(path) if path.exists() else None
-        self.ownership = Ownership(product, holdings, unshared=unshared)
+        self.ownership = Ownership(project, holdings, unshared=unshared)
         self.versions, self.replaced = self.ownership.versions, self.ownership.replaced
         now = versioning.data_hash(self.workspace)
         # A state that an unfinished erasure has replaced may still be there.
         self.states = {*filter(holdings.holds, self.ownership.data), now}
-        self.data = ErasedData(product, holdings.objects, self.sought, self.collection, self.states, now)
+        self.data = ErasedData(project, holdings.objects, self.sought, self.collection, self.states, now)
         if self.collection and not (self.data.items or self.receipt):
             raise UserError(f"No state of the data has a collection {self.collection}. See `txst data list`.")
 
     @cached_property
     def running(self) -> dict[str, set[str]]:
         store = self.holdings.beside_data
-        return claims.read(store, self.product.params.cluster) if store else {}
+        return claims.read(store, self.project.params.cluster) if store else {}
 
     @cached_property
     def exposed(self) -> list[tuple[Registry, Version]]:
@@ -140,13 +141,13 @@ class Erasure:
         holdings, why = self.holdings, f"{self.sought.name} was erased"
         files = {*self.data.files, *(self.receipt.files if self.receipt else ())}
         found = [
-            *erased_copies.in_data(self.product, holdings, self.erased),
+            *erased_copies.in_data(self.project, holdings, self.erased),
             *erased_copies.in_inbox(
-                self.product, self.erased, {part for file in files for part in file.split("/")[2:]}
+                self.project, self.erased, {part for file in files for part in file.split("/")[2:]}
             ),
         ]
         if self.is_new or not self._marker.exists():
-            found += erased_copies.derived(self.product)
+            found += erased_copies.derived(self.project)
         for registry, version in self.exposed:
             found += run_artifacts.version_files(registry, version, why)
         if self.is_new:
@@ -197,7 +198,7 @@ class Erasure:
         self._withdraw()
         if versioning.data_hash(self.workspace) != self.data.now:  # excluding the class made one more state of data/
             self.holdings.forget_contents()
-            return Erasure(self.product, self.holdings, self.sought.name, unshared=self.ownership.unshared).run()
+            return Erasure(self.project, self.holdings, self.sought.name, unshared=self.ownership.unshared).run()
         workspace, deletions, not_reached = self.workspace, self.deletions(), self.not_reached()
         is_shared, receipt = bool(self.held_by_others()), self._begin()
         failures = []
@@ -221,9 +222,9 @@ class Erasure:
 
     def _withdraw(self) -> None:
         name, who = self.sought.name, git.user(self.workspace.root)
-        indexes = collections.check_out_indexes(self.product)
+        collections.check_out_indexes(self.project)
         if self.is_new and not self.collection:
-            self.product.remove_class(name, indexes)
+            remove_class(self.project, name)
         removal = ClassRemoval(name=name, aliases=self.sought.aliases, who=who, when=_now(), commit_message="")
         for registry, version in self.exposed:
             registry.withdraw(registry.version(version.number), removal)
@@ -272,7 +273,7 @@ class Erasure:
                 write_lock(path, whole)
 
     def _shared_leftovers(self) -> Iterator[Deletion]:
-        for place, store, is_shared in checkpoint_stores(self.product, self.holdings):
+        for place, store, is_shared in checkpoint_stores(self.project, self.holdings):
             yield from in_store(place, "checkpoints", store, store.files("checkpoints") if is_shared else ())
         if beside := self.holdings.beside_data:
             decoded = sorted(beside.files("decoded"), key=lambda file: not file.name.endswith(".json"))

@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from txst.support.console import counted, progress_bar, some
-from txst.support.files import replacing
+from txst.cleanup import run_artifacts
+from txst.cleanup.deletions import Deletion, in_store
+from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
+from txst.cleanup.ownership import Ownership
+from txst.cleanup.run_artifacts import results_of
 from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import MissingObject
 from txst.ops.dvc.snapshots import Snapshot
@@ -21,14 +24,11 @@ from txst.ops.mlflow.history import ChampionHistory, rollback_target
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
+from txst.project import Project
 from txst.runs import planning
-from txst.cleanup import run_artifacts
-from txst.cleanup.deletions import Deletion, in_store
-from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
-from txst.cleanup.ownership import Ownership
-from txst.cleanup.run_artifacts import results_of
-from txst.promotion.decision import Verdict
-from txst.product import Product
+from txst.support.console import counted, progress_bar, some
+from txst.support.files import replacing
+from txst.versions.verdicts import Verdict
 
 # A folder's listing is deleted before its files. If the command is killed between the two, only this names them.
 PENDING = Path(JOURNAL).with_name("gc.json")
@@ -43,11 +43,11 @@ class Plan:
     left: list[str]  # what is not provably this workspace's alone
 
 
-def plan(product: Product, holdings: DvcHoldings, keep: int, *, unshared: bool = False) -> Plan:
-    workspace, cluster = product.workspace, product.params.cluster
+def plan(project: Project, holdings: DvcHoldings, keep: int, *, unshared: bool = False) -> Plan:
+    workspace, cluster = project.workspace, project.params.cluster
     git.git(workspace.root, "fetch", "-q", "--all", "--prune")
-    ownership, heads = Ownership(product, holdings, unshared=unshared), holdings.at_heads("data.dvc", "dvc.lock")
-    branches = {name.rpartition("origin/")[2] for name in heads} - {product.params.registry.branch}
+    ownership, heads = Ownership(project, holdings, unshared=unshared), holdings.at_heads("data.dvc", "dvc.lock")
+    branches = {name.rpartition("origin/")[2] for name in heads} - {project.params.registry.branch}
     kept = _kept(ownership.versions, keep, branches)
 
     needed, remaining = holdings.of_other_files(), []
@@ -68,7 +68,7 @@ def plan(product: Product, holdings: DvcHoldings, keep: int, *, unshared: bool =
         if not strangers:  # else a run with no version may be theirs
             deletions += run_artifacts.unregistered_runs(registry, ownership.versions[registry], before)
 
-    data, pending = ownership.data, _pending(product)
+    data, pending = ownership.data, _pending(project)
     running = claims.read(holdings.beside_data, cluster) if holdings.beside_data else {}
     needed = needed.union(*heads.values(), *running.values(), *map(holdings.in_file, ("data.dvc", "dvc.lock")))
     needed |= {ownership.replaced.get(md5, md5) for md5 in needed}
@@ -81,14 +81,14 @@ def plan(product: Product, holdings: DvcHoldings, keep: int, *, unshared: bool =
         deletions += store.deletions("old data and results", garbage - held.keys())
         left += _objects_left(store, garbage, held, ownership.known | pending)
     deletions += ownership.stale_marks(remaining)
-    deletions += _checkpoints(product, holdings, before)
+    deletions += _checkpoints(project, holdings, before)
     if holdings.beside_data:
         deletions += _task_files(holdings, holdings.beside_data, needed & data, before, running.keys())
     return Plan(kept, list(running), deletions, garbage, left)
 
 
-def collect(product: Product, found: Plan) -> None:
-    journal = product.workspace.root / PENDING
+def collect(project: Project, found: Plan) -> None:
+    journal = project.workspace.root / PENDING
     with replacing(journal) as partial:
         partial.write_text(json.dumps(sorted(found.objects)))
     (journal.parent / ".gitignore").write_text("*\n")
@@ -148,28 +148,28 @@ def _worth_keeping(
         yield from ((version, why) for why, applies in reasons.items() if applies)
 
 
-def _pending(product: Product) -> set[str]:
+def _pending(project: Project) -> set[str]:
     with suppress(FileNotFoundError, ValueError):
-        return set(json.loads((product.workspace.root / PENDING).read_bytes()))
+        return set(json.loads((project.workspace.root / PENDING).read_bytes()))
     return set()
 
 
-def _checkpoints(product: Product, holdings: DvcHoldings, before: float) -> Iterator[Deletion]:
+def _checkpoints(project: Project, holdings: DvcHoldings, before: float) -> Iterator[Deletion]:
     """That of the next run stays. So does a recent one in a shared place, where another machine may be training."""
-    upcoming = planning.plan_run(product).checkpoint_name(versioning.data_hash(product.workspace))
-    for place, store, is_shared in checkpoint_stores(product, holdings):
+    upcoming = planning.plan_run(project).checkpoint_name(versioning.data_hash(project.workspace))
+    for place, store, is_shared in checkpoint_stores(project, holdings):
         files = (
             f for f in store.files("checkpoints") if upcoming not in f.name and (f.modified < before or not is_shared)
         )
         yield from in_store(place, "checkpoints", store, files)
 
 
-def checkpoint_stores(product: Product, holdings: DvcHoldings) -> Iterator[tuple[str, Store, bool]]:
+def checkpoint_stores(project: Project, holdings: DvcHoldings) -> Iterator[tuple[str, Store, bool]]:
     """Each with its title, and whether other machines use it."""
-    yield "this workspace", Store.at(str(product.workspace.scratch)), False
+    yield "this workspace", Store.at(str(project.workspace.scratch)), False
     if holdings.beside_data:
         yield holdings.remotes[0].title, holdings.beside_data, True
-    if url := product.params.checkpoints.url:
+    if url := project.params.checkpoints.url:
         yield url, Store.at(url), True
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 
+from txst.cleanup.deletions import Deletion, in_store
+from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
+from txst.cleanup.run_artifacts import results_of
+from txst.data import erasures
 from txst.errors import UserError, without_credentials
 from txst.ops.dvc.objects import MissingObject
 from txst.ops.dvc.snapshots import Snapshot
 from txst.ops.mlflow.lineage import HISTORY_TAG, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
-from txst.data import erasures
-from txst.cleanup.deletions import Deletion, in_store
-from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
-from txst.cleanup.run_artifacts import results_of
-from txst.product import Product
+from txst.project import Project
 from txst.workspace.template import workspace_id
 
 UNSHARED = "--unshared"
@@ -22,18 +22,18 @@ UNSHARED = "--unshared"
 class Ownership:
     """Making one changes nothing, and raises UserError if the registry is absent or another workspace's."""
 
-    def __init__(self, product: Product, holdings: DvcHoldings, *, unshared: bool = False) -> None:
+    def __init__(self, project: Project, holdings: DvcHoldings, *, unshared: bool = False) -> None:
         """`unshared` is the user's word that no other registry or project needs anything in DVC's stores."""
-        self.workspace, self.holdings, self.unshared = product.workspace, holdings, unshared
+        self.workspace, self.holdings, self.unshared = project.workspace, holdings, unshared
         self.replaced, self._id = erasures.replacements(self.workspace), workspace_id(self.workspace)
         self._committed_data = holdings.in_history("data.dvc")
-        listed = {registry: registry.versions() for registry in product.registry.with_targets()}
+        listed = {registry: registry.versions() for registry in project.registry.with_targets()}
         self.versions = {registry: list(filter(self._is_own, found)) for registry, found in listed.items()}
         self.strangers = {
             registry: [version for version in found if version.lineage and not self._is_own(version)]
             for registry, found in listed.items()
         }
-        self._require_own(product.registry)
+        self._require_own(project.registry)
         models = filter(None, (registry.model() for registry in listed))
         self._registries = {model.tags.get(HISTORY_TAG) for model in models}
         self._held: dict[str, dict[str, str]] = {}

@@ -8,15 +8,13 @@ from mlflow.entities import Run, ViewType
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from txst.cleanup.deletions import Deletion
 from txst.errors import UserError, without_credentials
 from txst.ops.dvc.objects import hashes_in
 from txst.ops.dvc.storage import PARALLEL_REQUESTS
 from txst.ops.mlflow.lineage import DELETED_TAG, Version
 from txst.ops.mlflow.registry import Registry
-from txst.versions import cards
-from txst.versions import descriptions
-from txst.versions import verdicts
-from txst.cleanup.deletions import Deletion
+from txst.versions import cards, descriptions, verdicts
 
 KEPT = frozenset({"dvc.lock", "metrics.json", verdicts.VERDICT, cards.JSON, cards.MARKDOWN})  # small, and only text
 

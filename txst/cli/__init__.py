@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(workspace.init)
 app.command()(workspace.upgrade)
+app.command()(workspace.params)
 app.command()(run.run)
 app.command(hidden=True)(run.stage)
 app.command("compile")(cluster.compile_pipeline)
@@ -36,9 +37,8 @@ for command in (versions.show, versions.card, versions.compare):
 app.add_typer(cluster.schedule_app, name="schedule")
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
-for product_type in PRODUCTS.values():
-    product_type.add_commands(app)
-    product_type.add_data_commands(data.app)
+for product in PRODUCTS.values():
+    product.commands.add_to(app, data.app)
 
 
 def _print_version(asked: bool) -> None:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from txst.support.console import JsonFlag, console, counted, print_json, print_table, size, some
-from txst.errors import UserError
 from txst.data.readers.sources import ARCHIVE_SUFFIX
-from txst.products import product_of
+from txst.errors import UserError
+from txst.products import open_project
+from txst.support.console import JsonFlag, console, counted, print_json, print_table, size, some
 
 if TYPE_CHECKING:
     from txst.cleanup.deletions import Deletion
@@ -27,15 +27,15 @@ def gc(
     as_json: JsonFlag = False,
 ) -> None:
     """Free old versions' files, and the data, results and checkpoints that nothing needs."""
-    from txst.ops.dvc.versioning import dvc
     from txst.cleanup import garbage
     from txst.cleanup.dvc_stores import DvcHoldings
+    from txst.ops.dvc.versioning import dvc
 
-    product = product_of()
-    with product.workspace.locked(), dvc(product.workspace) as repo:
-        plan = garbage.plan(product, DvcHoldings(product.workspace, repo), keep, unshared=unshared)
+    project = open_project()
+    with project.workspace.locked(), dvc(project.workspace) as repo:
+        plan = garbage.plan(project, DvcHoldings(project.workspace, repo), keep, unshared=unshared)
         if not dry_run:
-            garbage.collect(product, plan)
+            garbage.collect(project, plan)
     total = sum(deletion.total for deletion in plan.deletions)
     if as_json:
         spared = {"kept": plan.kept, "running": plan.running, "left": plan.left}
@@ -60,18 +60,18 @@ def erase(
     as_json: Annotated[bool, typer.Option("--json", help="With --dry-run, print every file's name as JSON.")] = False,
 ) -> None:
     """Delete every copy of a style's files, and the weights that saw them. It cannot be undone."""
-    from txst.ops.dvc.versioning import dvc
-    from txst.data import sharing
     from txst.cleanup.dvc_stores import DvcHoldings
     from txst.cleanup.erased_copies import INBOX
     from txst.cleanup.erasure import Erasure
+    from txst.data import sharing
+    from txst.ops.dvc.versioning import dvc
 
     if as_json and not dry_run:
         raise UserError("--json is for --dry-run. The erasure itself writes its receipt as JSON.")
-    product = product_of()
-    workspace = product.workspace
+    project = open_project()
+    workspace = project.workspace
     with workspace.locked(), dvc(workspace) as repo:
-        erasure = Erasure(product, DvcHoldings(workspace, repo, all_remotes=True), name, unshared=unshared)
+        erasure = Erasure(project, DvcHoldings(workspace, repo, all_remotes=True), name, unshared=unshared)
         deletions, name = erasure.deletions(), erasure.sought.name
         versions = [version.title for _, version in erasure.exposed]
         if as_json:

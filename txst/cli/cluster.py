@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from txst.support.console import JsonFlag, console, print_json, print_table
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
-from txst.product import Product
-from txst.products import product_of
+from txst.products import open_project
+from txst.project import Project
+from txst.support.console import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:
     from txst.ops.workspace.config import PipelineParams
@@ -40,14 +40,14 @@ def compile_pipeline(
         console.print(f"Wrote {len(write_components(out, components))} components to {components}")
 
 
-def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> None:
+def run_on_kubeflow(project: Project, request: "RunRequest", *, wait: bool) -> None:
     from txst.ops.dvc.storage import Store
     from txst.ops.kubeflow import checkout, client
     from txst.ops.kubeflow.compiling import compiled
     from txst.ops.kubeflow.outcome import RunOutcome
     from txst.ops.workspace import git
 
-    workspace, params = product.workspace, product.params
+    workspace, params = project.workspace, project.params
     commit = checkout.require_pushed(workspace).commit or ""
     arguments = {"revision": commit, "overrides": list(request.overrides), "from_scratch": request.from_scratch}
     with (
@@ -68,7 +68,7 @@ def run_on_kubeflow(product: Product, request: "RunRequest", *, wait: bool) -> N
             return
         from txst.promotion import gate
 
-        gate.fetch_lock(product.registry, product.registry.version(outcome.version))
+        gate.fetch_lock(project.registry, project.registry.version(outcome.version))
         console.print("Wrote the run's dvc.lock. Commit it; `dvc pull` gets the results.")
     elif request.until:
         console.print(f"It stopped after {request.until}. The results are in DVC's remote, for the next run.")
@@ -156,7 +156,7 @@ def doctor(
     from txst.runs.doctor import run_checks
 
     findings = []
-    for finding in run_checks(product_of(), checks or ()):
+    for finding in run_checks(open_project(), checks or ()):
         findings.append(finding)
         if not as_json:
             console.print(f"{finding.check:<11} {finding.status:<11} " + finding.detail.replace("\n", "\n" + " " * 24))
@@ -182,5 +182,5 @@ def _change(name: str, action: str, done: str) -> None:
 
 
 def _open() -> tuple[Workspace, "PipelineParams"]:
-    product = product_of()
-    return product.workspace, product.params
+    project = open_project()
+    return project.workspace, project.params

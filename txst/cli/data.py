@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from txst.support.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
 from txst.errors import UserError
-from txst.products import PRODUCTS, product_of
+from txst.products import PRODUCTS, open_project
+from txst.support.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
 
 app = typer.Typer(help="Add, review and remove collections.", no_args_is_help=True)
 
@@ -17,7 +17,7 @@ app = typer.Typer(help="Add, review and remove collections.", no_args_is_help=Tr
 @app.command()
 def add(
     kind: Annotated[
-        str, typer.Argument(help="; ".join(f"{', '.join(p.kinds)} for {p.name}" for p in PRODUCTS.values()) + ".")
+        str, typer.Argument(help="; ".join(f"{', '.join(p.data.kinds)} for {p.name}" for p in PRODUCTS.values()) + ".")
     ],
     path: Annotated[str, typer.Argument(help="A folder, a zip or a tar; here, or at an s3:// or https:// address.")],
     name: Annotated[str | None, typer.Option(help="The collection's name. By default, PATH's.")] = None,
@@ -35,20 +35,19 @@ def add(
     encoding: EncodingOption = None,
 ) -> None:
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
+    from txst.data import collections, sharing
     from txst.data.readers.transfer import ImportRequest
     from txst.ops.dvc import versioning
-    from txst.data import collections
-    from txst.data import sharing
 
-    product, kind = product_of(), kind.lower()
-    workspace = product.workspace
+    project, kind = open_project(), kind.lower()
+    workspace = project.workspace
     with workspace.locked():
         if push:
             versioning.require_remotes(workspace)
         with console.status("Copying and versioning"):
             columns = file_column, style_column, style_level, encoding
-            entry, remarks = collections.add(product, ImportRequest(kind, path, style, labels, license, *columns), name)
-        files = counted(entry.files, product.file_noun)
+            entry, remarks = collections.add(project, ImportRequest(kind, path, style, labels, license, *columns), name)
+        files = counted(entry.files, project.product.data.file_noun)
         console.print(f"Added {kind}/{entry.name}: {files}. Layout: {entry.layout}.")
         if entry.classes:
             styles = [f"{style} ({count})" for style, count in entry.classes.items()]
@@ -68,15 +67,15 @@ def inbox(
     """Take in the complete deliveries at inbox.url now, as a scheduled run does."""
     from txst.data import inbox as deliveries
 
-    product = product_of()
-    if not product.params.inbox.url:
+    project = open_project()
+    if not project.params.inbox.url:
         raise UserError("There is no inbox. Set inbox.url in params.yaml to a folder or a bucket.")
-    if not (lines := deliveries.waiting(product)):
+    if not (lines := deliveries.waiting(project)):
         console.print("Nothing is waiting in the inbox.")
     elif dry_run:
         console.print("\n".join(lines))
     else:
-        deliveries.take_in(product, console.print, push=push)
+        deliveries.take_in(project, console.print, push=push)
 
 
 @app.command("list")
@@ -84,7 +83,7 @@ def list_collections(as_json: JsonFlag = False) -> None:
     """The collections, oldest first, the removed styles, and how many files curators have corrected."""
     from txst.data import collections
 
-    indexes = collections.indexes(product := product_of())
+    indexes = collections.indexes(project := open_project())
     rows = [
         {
             "kind": kind,
@@ -107,7 +106,7 @@ def list_collections(as_json: JsonFlag = False) -> None:
     if removed := sorted({style.name for index in indexes.values() for style in index.excluded}):
         console.print(f"Removed styles: {', '.join(removed)}")
     with suppress(UserError):  # the indexes may be at hand while DVC's cache and remote are not
-        for kind, corrections in collections.corrections(product).items():
+        for kind, corrections in collections.corrections(project).items():
             if labels := [correction.label for correction in corrections.files.values()]:
                 excluded = labels.count(None)
                 console.print(
@@ -121,16 +120,16 @@ def remove(
     name: Annotated[str, typer.Argument(help="A collection, as NAME or KIND/NAME, or a style.")], push: PushFlag = False
 ) -> None:
     """Take a collection away, or exclude a style for good. Versions that saw the style are withdrawn."""
-    from txst.ops.dvc import versioning
-    from txst.data import collections
+    from txst.cleanup import removal as removing
     from txst.data import sharing
+    from txst.ops.dvc import versioning
 
-    product = product_of()
-    workspace = product.workspace
+    project = open_project()
+    workspace = project.workspace
     with workspace.locked():
         if push:
             versioning.require_remotes(workspace)
-        removal = collections.remove(product, name)
+        removal = removing.remove(project, name)
         if removal.excluded is None:
             console.print(f"Removed the collection {removal.collection}. The next run trains from scratch without it.")
             if removal.held:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from txst.support.console import JsonFlag, console, print_json, print_table, some
 from txst.errors import UserError
-from txst.promotion.decision import Verdict
-from txst.products import product_of
+from txst.products import open_project
+from txst.support.console import JsonFlag, console, print_json, print_table, some
+from txst.versions.verdicts import Verdict
 
 if TYPE_CHECKING:
     from txst.ops.mlflow.lineage import Version
@@ -35,19 +35,16 @@ def promote(
     label: RegistryOption = None,
 ) -> None:
     """Make a version the champion, if it passes the gate."""
-    from txst.promotion import copying
+    from txst.promotion import copying, gate, moves, on_change
     from txst.versions import descriptions
-    from txst.promotion import on_change
-    from txst.promotion import moves
-    from txst.promotion import gate
 
     if force and not reason.strip():
         raise UserError('--force needs --reason "TEXT", which the history keeps.')
     if to and label:
         raise UserError("--to copies from the workspace's own registry. Leave out --registry.")
-    source = product_of().in_registry(label)
-    product, found = source.in_registry(to), source.registry.version(version)
-    registry = product.registry
+    source = open_project().in_registry(label)
+    project, found = source.in_registry(to), source.registry.version(version)
+    registry = project.registry
     moves.refuse_withdrawn(found)
     if to:
         if not force:
@@ -56,15 +53,15 @@ def promote(
             original, found = found, copying.copy_version(source, found, registry)
         console.print(f"Version {original.number} is version {found.title}.")
     if "champion" in found.aliases and moves.was_champion(registry, found):
-        gate.require_working(product, found)
+        gate.require_working(project, found)
         console.print(f"Version {found.title} is the champion already.")
     elif force:
-        moves.force(registry, found, reason, partial(gate.require_working, product))
+        moves.force(registry, found, reason, partial(gate.require_working, project))
         descriptions.describe(registry, found.number)
         console.print(f"Version {found.title} is the champion.")
     else:
         with console.status("Checking and scoring"):
-            verdict = gate.run_gate(product, found, remark=reason)
+            verdict = gate.run_gate(project, found, remark=reason)
         print_verdict(verdict)
         if not verdict.promoted:
             way = "rollback {}" if moves.was_champion(registry, found) else "promote {} --force"
@@ -83,12 +80,10 @@ def rollback(
     label: RegistryOption = None,
 ) -> None:
     """Make an earlier champion the champion again. The next run does not undo this."""
-    from txst.promotion import on_change
-    from txst.promotion import moves
-    from txst.promotion import gate
+    from txst.promotion import gate, moves, on_change
 
-    product = product_of().in_registry(label)
-    registry, smoke_test = product.registry, partial(gate.require_working, product)
+    project = open_project().in_registry(label)
+    registry, smoke_test = project.registry, partial(gate.require_working, project)
     target = registry.version(version) if version else None
     # A script may repeat the command.
     if target and "champion" in target.aliases and moves.was_champion(registry, target):
@@ -107,10 +102,10 @@ def repair(version: VersionArgument = "champion", label: RegistryOption = None) 
     from txst.ops import checksums
     from txst.versions import integrity
 
-    product = product_of().in_registry(label)
-    found = product.registry.version(version)
+    project = open_project().in_registry(label)
+    found = project.registry.version(version)
     _warn_if_withdrawn(found)
-    if names := integrity.repair(product, found):
+    if names := integrity.repair(project, found):
         console.print(f"Version {found.number} was damaged ({checksums.describe(names)}), and is repaired.")
     else:
         console.print(f"The model of version {found.number} is intact.")
@@ -121,7 +116,7 @@ def history(label: RegistryOption = None, as_json: JsonFlag = False) -> None:
     """Every change of champion, and every withdrawal: who, when and why."""
     from txst.ops.mlflow.history import ChampionHistory
 
-    entries = ChampionHistory(product_of().in_registry(label).registry).timeline()
+    entries = ChampionHistory(open_project().in_registry(label).registry).timeline()
     if as_json:
         print_json([entry.model_dump() for entry in entries])
     elif entries:
@@ -141,11 +136,11 @@ def reproduce(
 
     from txst.runs import reproduction
 
-    product = product_of()
-    found = product.registry.version(version)
+    project = open_project()
+    found = project.registry.version(version)
     _warn_if_withdrawn(found)
     with tempfile.TemporaryDirectory() as folder:
-        same = reproduction.reproduce(product, found, out or Path(folder) / "model", console.print)
+        same = reproduction.reproduce(project, found, out or Path(folder) / "model", console.print)
     if not same:
         raise UserError(
             f"The rebuilt weights differ from version {found.number}'s. "
@@ -159,10 +154,10 @@ def fetch(version: VersionArgument = "challenger") -> None:
     """Get the dvc.lock of a version trained elsewhere, and with it that run's held-out data and scores."""
     from txst.promotion import gate
 
-    product = product_of()
-    found = product.registry.version(version)
+    project = open_project()
+    found = project.registry.version(version)
     _warn_if_withdrawn(found)
-    gate.fetch_results(product, found)
+    gate.fetch_results(project, found)
     console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
 
 

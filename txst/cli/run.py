@@ -9,11 +9,11 @@ import typer
 
 from txst.cli.cluster import run_on_kubeflow
 from txst.cli.models import print_verdict
-from txst.support.console import console, duration, print_table
 from txst.errors import UserError, without_credentials
-from txst.promotion.decision import Verdict
-from txst.product import Product
-from txst.products import product_of
+from txst.products import open_project
+from txst.project import Project
+from txst.support.console import console, duration, print_table
+from txst.versions.verdicts import Verdict
 
 
 def run(
@@ -31,18 +31,15 @@ def run(
     if sys.platform == "win32":
         raise UserError("Training needs Linux or macOS. On Windows, install txst in WSL.")
     from txst.cli.run_progress import show_progress
+    from txst.data import collections, inbox, sharing
     from txst.ops.dvc.versioning import require_remotes
     from txst.ops.kubeflow.local_run import new_log, run_locally
     from txst.ops.workspace.request import RunRequest
-    from txst.data import collections
-    from txst.data import inbox
-    from txst.runs import planning
-    from txst.data import sharing
-    from txst.runs import unfinished
+    from txst.runs import planning, unfinished
 
     request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
-    product = product_of(overrides=request.overrides)
-    workspace, _ = product.workspace, product.params  # the params are checked now, before Kubeflow starts
+    project = open_project(overrides=request.overrides)
+    workspace, _ = project.workspace, project.params  # the params are checked now, before Kubeflow starts
     if push and (dry_run or on == "kubeflow"):
         raise UserError(
             "--push is for a run on this machine. A dry run makes nothing, and a cluster pushes as it goes."
@@ -50,40 +47,40 @@ def run(
     if on == "kubeflow":
         if dry_run:
             raise UserError("--dry-run tells what would run on this machine. Leave out --on kubeflow.")
-        run_on_kubeflow(product, request, wait=wait)
+        run_on_kubeflow(project, request, wait=wait)
         return
     if dry_run:
-        _mention_inbox(product)
-        if reasons := planning.dry_run(product, request):
+        _mention_inbox(project)
+        if reasons := planning.dry_run(project, request):
             print_table(("would run", "because"), ((stage, _first_reasons(why)) for stage, why in reasons.items()))
         else:
             console.print("Nothing would run: everything is up to date.")
         return
     if push:
         require_remotes(workspace)
-    collections.check_out_indexes(product)
-    if product.params.inbox.url and not (overrides or inbox.obstacle(product, push=push)):
-        inbox.take_in(product, console.print, push=push)
+    collections.check_out_indexes(project)
+    if project.params.inbox.url and not (overrides or inbox.obstacle(project, push=push)):
+        inbox.take_in(project, console.print, push=push)
     else:
-        _mention_inbox(product)
+        _mention_inbox(project)
     log = new_log(workspace)
     try:
         with closing(run_locally(workspace, request, log)) as happenings:
             finished = show_progress(happenings)
     except (KeyboardInterrupt, SystemExit):
         print("Stopped. The next `txst run` goes on from the last finished stage or checkpoint.", file=sys.stderr)
-        unfinished.end_tracked_run(product, "KILLED")
+        unfinished.end_tracked_run(project, "KILLED")
         raise
     except UserError:
-        unfinished.end_tracked_run(product, "FAILED")
+        unfinished.end_tracked_run(project, "FAILED")
         raise
     if "register" not in finished:
-        unfinished.end_tracked_run(product, "FINISHED")
+        unfinished.end_tracked_run(project, "FINISHED")
     console.print(f"\nFinished in {duration(time.time() - started)}. Log: {log}")
-    for line in product.run_summary(finished):
+    for line in project.product.commands.run_summary(workspace, finished):
         console.print(line)
     if "promote" in finished:
-        _print_outcome(product)
+        _print_outcome(project)
     if push:
         sharing.push_run(workspace)
         console.print("Pushed the results and dvc.lock.")
@@ -95,22 +92,22 @@ def _first_reasons(reasons: list[str]) -> str:
     return "; ".join([*changes[:3], *more, last])
 
 
-def _mention_inbox(product: Product) -> None:
+def _mention_inbox(project: Project) -> None:
     from txst.data import inbox
 
     try:
-        if product.params.inbox.url and (lines := inbox.waiting(product)):
+        if project.params.inbox.url and (lines := inbox.waiting(project)):
             console.print("\n  ".join(["Waiting in the inbox, for a scheduled run or `txst data inbox`:", *lines]))
     except UserError as error:  # this run does not need the inbox
         console.print(f"Warning: {without_credentials(str(error))}")
 
 
-def _print_outcome(product: Product) -> None:
-    verdict = Verdict.model_validate_json((product.workspace.reports / "verdict.json").read_bytes())
+def _print_outcome(project: Project) -> None:
+    verdict = Verdict.model_validate_json((project.workspace.reports / "verdict.json").read_bytes())
     print_verdict(verdict)
     if verdict.outcome == "rejected":
         console.print(f"  If you change the gate's rules, ask again with: txst models promote {verdict.version}")
-    for line in product.usage_hints(verdict) if verdict.promoted else ():
+    for line in project.product.commands.usage_hints(project.workspace, verdict) if verdict.promoted else ():
         console.print(line)
 
 

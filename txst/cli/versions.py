@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from txst.cli.models import RegistryOption, VersionArgument
+from txst.products import open_project
 from txst.support.console import JsonFlag, console, duration, print_json, print_table, size, some
-from txst.products import product_of
 
 if TYPE_CHECKING:
     from txst.ops.mlflow.lineage import Version
@@ -22,14 +22,15 @@ def list_versions(
     as_json: JsonFlag = False,
 ) -> None:
     """Every version, oldest first."""
-    product = product_of().in_registry(label)
-    names = product.headline_metrics
-    versions = product.registry.versions()
+    project = open_project().in_registry(label)
+    names = project.product.model.headline_metrics
+    versions = project.registry.versions()
     if trained_on is not None:
-        meant = product.match_classes(trained_on, {name for v in versions if v.lineage for name in v.lineage.seen})
+        classes, seen = project.product.classes, {name for v in versions if v.lineage for name in v.lineage.seen}
+        meant = classes.match(trained_on, seen) if classes else set()
         versions = [version for version in versions if version.lineage and meant.intersection(version.lineage.seen)]
     rows: list[dict[str, Any]] = [
-        _brief(version) | {"scores": product.registry.scores(version, names)} for version in versions
+        _brief(version) | {"scores": project.registry.scores(version, names)} for version in versions
     ]
     if as_json:
         print_json(rows)
@@ -49,11 +50,11 @@ def list_versions(
                 for r in rows
             ),
         )
-    elif trained_on is not None and product.registry.model():
+    elif trained_on is not None and project.registry.model():
         console.print(f"No version was trained on {trained_on}.")
     elif label:
         console.print(f"No versions yet. Copy one with: txst models promote VERSION --to {label}")
-    elif product.workspace.has_tracking_server:
+    elif project.workspace.has_tracking_server:
         console.print("No versions yet. `txst run` trains one.")
     else:
         console.print(
@@ -65,11 +66,10 @@ def list_versions(
 def show(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
     """Trace a version to its commit, settings, data and ancestors."""
     from txst.ops.workspace.yaml_files import flatten
-    from txst.versions import cards
-    from txst.versions import verdicts
+    from txst.versions import cards, verdicts
 
-    product = product_of().in_registry(label)
-    registry, params = product.registry, product.params
+    project = open_project().in_registry(label)
+    registry, params = project.registry, project.params
     found = registry.version(version)
     ancestors = registry.ancestors(found)
     scores = {
@@ -94,9 +94,11 @@ def show(version: VersionArgument = "champion", label: RegistryOption = None, as
             f"{verdict.outcome}{where}{given_by}: {verdict.reasons[0] if verdict.reasons else ''}"
         )
     facts["checks passed"] = "; ".join(sorted(set(found.passed_checks.values())))
-    facts["scores"] = ", ".join(f"{name} {scores[name]:.2f}" for name in product.headline_metrics if name in scores)
+    facts["scores"] = ", ".join(
+        f"{name} {scores[name]:.2f}" for name in project.product.model.headline_metrics if name in scores
+    )
     if origin := found.lineage:
-        current = flatten(params.model_dump(mode="json", by_alias=True))
+        current = flatten(params.pinned_values())
         differing = [
             f"{key}={value}" for key, value in flatten(origin.settings).items() if current.get(key, value) != value
         ]
@@ -126,13 +128,13 @@ def card(version: VersionArgument = "champion", label: RegistryOption = None, as
     """Print a version's model card as Markdown: its data, licences, backbones, scores and limits."""
     from txst.versions import cards
 
-    product = product_of().in_registry(label)
-    found = product.registry.version(version)
-    content = cards.card_of(product, found)
+    project = open_project().in_registry(label)
+    found = project.registry.version(version)
+    content = cards.card_of(project, found)
     if as_json:
         print_json({**content.model_dump(mode="json"), **_brief(found)})
     else:
-        print(cards.as_markdown(content, product.registry.name, found))
+        print(cards.as_markdown(content, project.registry.name, found))
 
 
 def compare(
@@ -145,17 +147,17 @@ def compare(
     """What differs between two versions: data, settings, code, scores, and on a page their outputs."""
     from txst.versions import differences
 
-    product = product_of().in_registry(label)
-    versions = product.registry.version(first), product.registry.version(second)
-    found = differences.between(product, *versions)
+    project = open_project().in_registry(label)
+    versions = project.registry.version(first), project.registry.version(second)
+    found = differences.between(project, *versions)
     if as_json:
         print_json({section: [row._asdict() for row in rows] for section, rows in found.items()})
     else:
         rows = [(section, *row) for section, own in found.items() for row in differences.abridged(own)]
         print_table(("", "", *(f"version {version.title}" for version in versions)), rows)
     if out or not as_json:
-        out = out or product.workspace.reports / differences.FOLDER / f"{versions[0].number}-{versions[1].number}.html"
-        differences.write_page(product, versions, found, out)
+        out = out or project.workspace.reports / differences.FOLDER / f"{versions[0].number}-{versions[1].number}.html"
+        differences.write_page(project, versions, found, out)
     if not as_json:
         console.print(f"With their outputs side by side: {out}")
 

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from txst.support.console import console, print_table
 from txst.errors import UserError
-from txst.products import DEFAULT, PRODUCTS, product_named, product_of
+from txst.products import DEFAULT, PRODUCTS, open_project, product_named
+from txst.support.console import JsonFlag, console, print_json, print_table
 from txst.version import VERSION
 
 _CONFLICT = re.compile(r"(?:^.*\n){0,4}^<{7} (?s:.*?)^>{7} .*\n(?:.*\n){0,4}", re.MULTILINE)  # with 4 lines around it
@@ -40,33 +40,52 @@ def init(
 ) -> None:
     """Make a workspace, with git and DVC set up. Inside a git repository, it becomes a folder of that."""
     from txst.ops.workspace import Workspace, git
-    from txst.workspace import scaffold
-    from txst.workspace import workflow
+    from txst.workspace import scaffold, workflow
 
     if ci and (existing := Workspace.around(folder.resolve())) == Workspace(folder.resolve()):
         console.print(workflow.ADDED.format(workflow.add(existing)))
         return
-    product_type = product_named(pipeline)
-    workspace = scaffold.init(folder, product_type, profile, sample=sample, own_repository=own_repository)
+    product = product_named(pipeline)
+    workspace = scaffold.init(folder, product, profile, sample=sample, own_repository=own_repository)
     if git.folder_in_repository(workspace.root):
         console.print(f"It is committed as a folder of the repository {git.enclosing_repository(folder)}.")
     if ci:
         console.print(workflow.ADDED.format(workflow.add(workspace)))
-    steps = [] if sample else [f"txst data add {kind} PATH" for kind in product_type.required_kinds]
+    steps = [] if sample else [f"txst data add {kind} PATH" for kind in product.data.required_kinds]
     console.print(
         "\n  ".join([f"Made the workspace {folder}. Next:", f"cd {shlex.quote(str(folder))}", *steps, "txst run"])
     )
 
 
+def params(
+    prefix: Annotated[str, typer.Argument(help="Only the settings that start with this, such as gate.")] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Print every setting's effective value and description. Put a key into params.yaml to change it."""
+    from txst.ops.workspace.settings import settings_of
+
+    current = open_project().params
+    if not (found := [setting for setting in settings_of(current) if setting.key.startswith(prefix)]):
+        raise UserError(f'No setting starts with "{prefix}". `txst params` lists them all.')
+    rows = [(setting, current.is_unused(setting.key)) for setting in found]
+    if as_json:
+        print_json({s.key: {"value": s.value, "description": s.description, "unused": unused} for s, unused in rows})
+    else:
+        lines = (
+            (s.key, s.as_yaml, f"(unused here) {s.description}" if unused else s.description) for s, unused in rows
+        )
+        print_table(("setting", "value", "description"), lines)
+
+
 def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False) -> None:
-    """Refresh the workspace's copied files and add new settings. Your edits are kept."""
+    """Refresh the files that `txst init` copied into the workspace. Your edits and settings are kept."""
     from txst.workspace.upgrade import CONFLICT_SUFFIX, apply_upgrade, plan_upgrade
 
-    product = product_of()
-    with product.workspace.locked():
-        plan = plan_upgrade(product)
+    project = open_project()
+    with project.workspace.locked():
+        plan = plan_upgrade(project)
         if not dry_run:
-            apply_upgrade(product, plan)
+            apply_upgrade(project, plan)
     conflicts = [change for change in plan.changes if change.action == "conflict"]
     if plan.changes:
         print_table(("file", "action", ""), ((change.path, change.action, change.detail) for change in plan.changes))

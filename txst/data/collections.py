@@ -1,97 +1,93 @@
-"""A workspace's collections: listing, adding and removing them."""
+"""A workspace's collections: listing and adding them."""
 
 import os
 import re
-import shlex
 import shutil
 from contextlib import suppress
 
-from txst.errors import UserError
 from txst.data.corrections import CORRECTIONS_FILE, Corrections
 from txst.data.index import INDEX_FILE, Index, IndexEntry
-from txst.data.names import fold
 from txst.data.readers.transfer import ImportRequest, default_name
+from txst.errors import UserError
 from txst.ops.dvc import transaction, versioning, working_copy
 from txst.ops.dvc.objects import MissingObject, Objects, listing_of, md5_of
 from txst.ops.dvc.snapshots import Snapshot
-from txst.product import Product, Removal
+from txst.project import Project
 
 
 class BadCollection(UserError):
     """The files are at fault, and not the workspace."""
 
 
-def indexes(product: Product) -> dict[str, Index]:
+def indexes(project: Project) -> dict[str, Index]:
     """Each kind's index. This changes nothing and takes no lock. An unfinished change is not shown."""
-    workspace = product.workspace
+    workspace = project.workspace
     try:
         outdated = working_copy.outdated_files(workspace)
-        files = {kind: workspace.data / kind / INDEX_FILE for kind in product.kinds}
+        files = {kind: workspace.data / kind / INDEX_FILE for kind in project.product.data.kinds}
         at_hand = {
             kind: Index.read(file.parent) for kind, file in files.items() if file.exists() and file not in outdated
         }
         found = (
             at_hand
             if len(at_hand) == len(files)
-            else stored_indexes(product, versioning.data_hash(workspace)) | at_hand
+            else stored_indexes(project, versioning.data_hash(workspace)) | at_hand
         )
     except (UserError, FileNotFoundError):  # a change may have been writing these files
         if not transaction.is_unfinished(workspace):
             raise
         found = {}
     is_settled = found and not transaction.is_unfinished(workspace)
-    return found if is_settled else stored_indexes(product, versioning.data_hash(workspace, "HEAD"))
+    return found if is_settled else stored_indexes(project, versioning.data_hash(workspace, "HEAD"))
 
 
-def corrections(product: Product) -> dict[str, Corrections]:
+def corrections(project: Project) -> dict[str, Corrections]:
     """By kind, as last recorded. A fresh clone fetches only these files."""
-    if (data_hash := versioning.data_hash(product.workspace)) == _blank_listing(product)[0]:
+    if (data_hash := versioning.data_hash(project.workspace)) == _blank_listing(project)[0]:
         return {}
-    with versioning.dvc(product.workspace) as repo:
+    with versioning.dvc(project.workspace) as repo:
         snapshot = Snapshot(Objects(repo), data_hash)
-        texts = {kind: snapshot.read(f"{kind}/{CORRECTIONS_FILE}") for kind in product.kinds}
+        texts = {kind: snapshot.read(f"{kind}/{CORRECTIONS_FILE}") for kind in project.product.data.kinds}
     return {kind: Corrections.parse(text) for kind, text in texts.items() if text}
 
 
-def check_out_indexes(product: Product) -> dict[str, Index]:
+def check_out_indexes(project: Project) -> dict[str, Index]:
     """Puts each kind's index into data/, ready for a change. A fresh clone fetches none of the other files."""
-    workspace = product.workspace
+    workspace = project.workspace
     with workspace.locked():
         working_copy.catch_up(workspace)
-        _cache_listing(product)
-        if missing := [path for kind in product.kinds if not (path := workspace.data / kind / INDEX_FILE).exists()]:
+        _cache_listing(project)
+        if missing := [
+            path for kind in project.product.data.kinds if not (path := workspace.data / kind / INDEX_FILE).exists()
+        ]:
             versioning.pull(workspace, *missing)
-        return {kind: Index.read(workspace.data / kind) for kind in product.kinds}
+        return {kind: Index.read(workspace.data / kind) for kind in project.product.data.kinds}
 
 
-def write_blank_indexes(product: Product) -> None:
-    for kind in product.kinds:
-        Index().write(product.workspace.data / kind)
-    versioning.track(product.workspace, product.workspace.data)
+def write_blank_indexes(project: Project) -> None:
+    for kind in project.product.data.kinds:
+        Index().write(project.workspace.data / kind)
+    versioning.track(project.workspace, project.workspace.data)
 
 
-def add(product: Product, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
+def add(project: Project, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
     """Returns what the collection holds, and remarks for the user."""
-    with product.workspace.locked():
-        return _add(product, request, name)
+    with project.workspace.locked():
+        return _add(project, request, name)
 
 
-def remove(product: Product, name: str) -> Removal:
-    """`name` is a collection, as NAME or KIND/NAME, or else a class."""
-    with product.workspace.locked():
-        return _remove(product, name)
-
-
-def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
-    workspace, name = product.workspace, default_name(request.source) if name is None else name
+def _add(project: Project, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
+    workspace, name = project.workspace, default_name(request.source) if name is None else name
     if (
         not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)
         or name in (INDEX_FILE, CORRECTIONS_FILE)
         or len(os.fsencode(name)) > 200
     ):
         raise BadCollection(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
-    if request.kind not in (known := check_out_indexes(product)):
-        raise UserError(f"A workspace of the {product.name} pipeline takes {', '.join(known)}; not {request.kind}.")
+    if request.kind not in (known := check_out_indexes(project)):
+        raise UserError(
+            f"A workspace of the {project.product.name} pipeline takes {', '.join(known)}; not {request.kind}."
+        )
     index, folder = known[request.kind], workspace.data / request.kind
     if (folder / name).exists() or name.casefold() in {entry.name.casefold() for entry in index.collections}:
         raise UserError(
@@ -102,7 +98,7 @@ def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[In
     (incoming / name).mkdir(parents=True)
     try:
         try:
-            entry, remarks = product.import_collection(request, incoming / name)
+            entry, remarks = project.product.data.import_collection(project, request, incoming / name)
         except UserError as error:
             raise BadCollection(str(error)) from error
         entry = entry.model_copy(update={"delivery": request.delivery})
@@ -119,52 +115,15 @@ def _add(product: Product, request: ImportRequest, name: str | None) -> tuple[In
     return entry, remarks
 
 
-def _remove(product: Product, name: str) -> Removal:
-    workspace, known = product.workspace, check_out_indexes(product)
-    found = [
-        (kind, entry)
-        for kind, index in known.items()
-        for entry in index.collections
-        if name in (entry.name, f"{kind}/{entry.name}")
-    ]
-    if len(found) > 1:
-        raise UserError(f'"{name}" is ambiguous. Say {" or ".join(f"{kind}/{name}" for kind, _ in found)}.')
-    if not found:
-        return product.remove_class(name, known)
-    kind, entry = found[0]
-    index, folder = known[kind], workspace.data / kind
-    if "/" not in name and any(fold(held) == fold(name) for other in index.collections for held in other.classes):
-        # The name is a class's too. Removing only the files would leave models that learnt it in service.
-        return product.remove_class(name, known)
-    if "/" not in name and (meant := _class_named(product, name)):
-        raise UserError(
-            f'"{name}" is a collection, and also names {meant}. To exclude {meant} for good and withdraw the versions '
-            f"that saw it: txst data remove {shlex.quote(meant)}\n"
-            f"To take away only these files: txst data remove {shlex.quote(f'{kind}/{name}')}"
-        )
-    with transaction.changing_data(
-        workspace, f"Remove {kind}: {entry.name}", [folder / entry.name, folder / INDEX_FILE]
-    ):
-        remaining = tuple(other for other in index.collections if other.name != entry.name)
-        index.model_copy(update={"collections": remaining}).write(folder)
-    return Removal(collection=f"{kind}/{entry.name}", held=tuple(entry.classes))
-
-
-def _class_named(product: Product, name: str) -> str | None:
-    with suppress(UserError):
-        return product.find_class(name).name
-    return None
-
-
-def _blank_listing(product: Product) -> tuple[str, bytes]:
+def _blank_listing(project: Project) -> tuple[str, bytes]:
     """A workspace with no collections yet can be cloned before it has a DVC remote."""
-    return listing_of({f"{kind}/{INDEX_FILE}": md5_of(Index().as_bytes()) for kind in product.kinds})
+    return listing_of({f"{kind}/{INDEX_FILE}": md5_of(Index().as_bytes()) for kind in project.product.data.kinds})
 
 
-def _cache_listing(product: Product) -> None:
+def _cache_listing(project: Project) -> None:
     """DVC needs the listing of data/ to record a change of it."""
-    present, (blank, listing) = versioning.data_hash(product.workspace), _blank_listing(product)
-    with versioning.dvc(product.workspace) as repo:
+    present, (blank, listing) = versioning.data_hash(project.workspace), _blank_listing(project)
+    with versioning.dvc(project.workspace) as repo:
         objects = Objects(repo)
         if present == blank:
             objects.store(md5_of(index := Index().as_bytes()), index)
@@ -174,11 +133,11 @@ def _cache_listing(product: Product) -> None:
                 objects.store(present, objects.read(present, "data/"))
 
 
-def stored_indexes(product: Product, data_hash: str) -> dict[str, Index]:
+def stored_indexes(project: Project, data_hash: str) -> dict[str, Index]:
     """The indexes as DVC's cache or remote holds them."""
-    if data_hash == _blank_listing(product)[0]:
-        return {kind: Index() for kind in product.kinds}
-    with versioning.dvc(product.workspace) as repo:
+    if data_hash == _blank_listing(project)[0]:
+        return {kind: Index() for kind in project.product.data.kinds}
+    with versioning.dvc(project.workspace) as repo:
         objects = Objects(repo)
         try:
             listing = objects.listing(data_hash)
@@ -186,7 +145,7 @@ def stored_indexes(product: Product, data_hash: str) -> dict[str, Index]:
                 kind: Index.parse(objects.read(md5, INDEX_FILE))
                 if (md5 := listing.get(f"{kind}/{INDEX_FILE}"))
                 else Index()
-                for kind in product.kinds
+                for kind in project.product.data.kinds
             }
         except MissingObject as error:
             raise UserError(f"{error} Where the data was added, run: dvc push data.dvc") from error

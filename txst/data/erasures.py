@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from txst.errors import naming_damage
-from txst.support.files import replacing
 from txst.data.names import fold
+from txst.errors import naming_damage
 from txst.ops.workspace import Workspace
+from txst.support.files import replacing
 from txst.support.records import digest
 
 FOLDER = "erasures"

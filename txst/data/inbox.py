@@ -16,18 +16,16 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from txst.support.console import counted, some
-from txst.errors import UserError, is_shortage
+from txst.data import collections, sharing
 from txst.data.index import IndexEntry
 from txst.data.readers.sources import ARCHIVE_SUFFIX, is_clutter, printable
 from txst.data.readers.transfer import ImportRequest
+from txst.errors import UserError, is_shortage
 from txst.ops.dvc import versioning
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, Store, StoredFile, with_retries
 from txst.ops.workspace import git
-from txst.data import collections
-from txst.promotion import moves
-from txst.data import sharing
-from txst.product import Product
+from txst.project import Project
+from txst.support.console import counted, some
 from txst.support.records import digest
 
 RECEIPT = ".receipt.txt"  # after the delivery's name
@@ -74,52 +72,52 @@ class Delivery:
         return None
 
 
-def store_of(product: Product) -> Store:
+def store_of(project: Project) -> Store:
     """A relative path is from the workspace."""
-    url = product.params.inbox.url or ""
-    store = Store.at(url if "://" in url else str(product.workspace.root / Path(url).expanduser()))
+    url = project.params.inbox.url or ""
+    store = Store.at(url if "://" in url else str(project.workspace.root / Path(url).expanduser()))
     top = store.root.partition("/")[0] or store.root  # in a bucket, an empty folder does not exist
     if not with_retries(lambda: store.fs.exists(top), f"reach the inbox {url}", 0):
         raise UserError(f"The inbox {url} does not exist. Create it, or correct inbox.url in params.yaml.")
     return store
 
 
-def obstacle(product: Product, *, push: bool) -> str | None:
+def obstacle(project: Project, *, push: bool) -> str | None:
     """A delivery is taken only once, so it must reach the branch that the team trains on."""
-    workspace, branch = product.workspace, product.params.registry.branch
+    workspace, branch = project.workspace, project.params.registry.branch
     if not git.git(workspace.root, "remote"):
         return None
     state = git.state(workspace.root)
     edits = tuple(path for path in state.uncommitted if not path.endswith(versioning.CONFIG))  # a push commits that
-    if reason := moves.experiment_reason((), state.model_copy(update={"uncommitted": edits}), branch):
+    if reason := git.experiment_reason((), state.model_copy(update={"uncommitted": edits}), branch):
         return f"A delivery is taken in only on a clean {branch}, but {reason}. Commit, or switch branches."
     return None if push else "A delivery is taken in only once, so it must reach the team. Add --push."
 
 
-def waiting(product: Product) -> list[str]:
-    quiet = product.params.inbox.quiet_minutes
+def waiting(project: Project) -> list[str]:
+    quiet = project.params.inbox.quiet_minutes
     return [
         f"{printable(delivery.path)}: {counted(len(delivery.sizes), 'file')} for {delivery.kind}"
         + (f", not complete: {why}" if (why := delivery.why_incomplete(quiet)) else "")
-        for delivery, _ in _new(product, store_of(product))
+        for delivery, _ in _new(project, store_of(project))
     ]
 
 
-def take_in(product: Product, announce: Callable[[str], None], *, push: bool) -> bool:
+def take_in(project: Project, announce: Callable[[str], None], *, push: bool) -> bool:
     """Says whether any was added. The receipt comes last, so a delivery is not lost if this is killed."""
-    if reason := obstacle(product, push=push):
+    if reason := obstacle(project, push=push):
         raise UserError(reason)
-    store, workspace, added = store_of(product), product.workspace, False
+    store, workspace, added = store_of(project), project.workspace, False
     with workspace.locked():
-        for delivery, record in list(_new(product, store)):
-            if why := delivery.why_incomplete(product.params.inbox.quiet_minutes):
+        for delivery, record in list(_new(project, store)):
+            if why := delivery.why_incomplete(project.params.inbox.quiet_minutes):
                 lines = [f"Waiting: {why}. A later run will take it in."]
             else:
                 if push:
                     versioning.require_remotes(workspace)
                     sharing.pull(workspace)  # a colleague may have taken it in, and not written the receipt yet
                 try:
-                    if (lines := _add(product, store, delivery)) == []:
+                    if (lines := _add(project, store, delivery)) == []:
                         continue
                 except collections.BadCollection as error:
                     if is_shortage(error):
@@ -137,36 +135,36 @@ def take_in(product: Product, announce: Callable[[str], None], *, push: bool) ->
     return added
 
 
-def note_erasure(product: Product, files: list[StoredFile]) -> None:
+def note_erasure(project: Project, files: list[StoredFile]) -> None:
     """Tells the curators, on their receipts, why files are gone."""
-    store, today = store_of(product), datetime.now(UTC).date()
-    for delivery in _deliveries(product, files):
+    store, today = store_of(project), datetime.now(UTC).date()
+    for delivery in _deliveries(project, files):
         note = (
             f"{counted(len(delivery.files), 'file')} of it had to be erased on {today}. The rest was taken in before.\n"
         )
         store.write(delivery.path + RECEIPT, (store.read(delivery.path + RECEIPT) or b"") + note.encode())
 
 
-def _add(product: Product, store: Store, delivery: Delivery) -> list[str]:
+def _add(project: Project, store: Store, delivery: Delivery) -> list[str]:
     """The lines of its receipt, or none if it changed while it was copied."""
-    known, key = collections.check_out_indexes(product)[delivery.kind].collections, digest(delivery.sizes)
+    known, key = collections.check_out_indexes(project)[delivery.kind].collections, digest(delivery.sizes)
     if earlier := next((entry for entry in known if entry.delivery == key), None):
-        return _receipt(product, delivery.kind, earlier)
+        return _receipt(project, delivery.kind, earlier)
     taken = {entry.name.casefold() for entry in known}
     names = (delivery.name + (f" ({number})" if number > 1 else "") for number in count(1))
     name = next(name for name in names if name.casefold() not in taken)
-    with tempfile.TemporaryDirectory(dir=product.workspace.scratch) as folder:
+    with tempfile.TemporaryDirectory(dir=project.workspace.scratch) as folder:
         _download(store, delivery, Path(folder))
-        if not any(now.stamp == delivery.stamp for now in _deliveries(product, store.files(delivery.path))):
+        if not any(now.stamp == delivery.stamp for now in _deliveries(project, store.files(delivery.path))):
             return []
         source = str(Path(folder) / delivery.path)
         style = None if delivery.is_a_plain_file else delivery.name  # a stray picture is no artist
         request = ImportRequest(delivery.kind, source, fallback_style=style, delivery=key)
         try:
-            entry, remarks = collections.add(product, request, name)
+            entry, remarks = collections.add(project, request, name)
         except collections.BadCollection as error:
             raise collections.BadCollection(str(error).replace(f"{folder}/", "")) from error
-    return [*_receipt(product, delivery.kind, entry), *remarks]
+    return [*_receipt(project, delivery.kind, entry), *remarks]
 
 
 def _download(store: Store, delivery: Delivery, folder: Path) -> None:
@@ -183,15 +181,16 @@ def _download(store: Store, delivery: Delivery, folder: Path) -> None:
         list(pool.map(lambda file: with_retries(lambda: download(file), f"read {file.name}", 0), delivery.files))
 
 
-def _receipt(product: Product, kind: str, entry: IndexEntry) -> list[str]:
+def _receipt(project: Project, kind: str, entry: IndexEntry) -> list[str]:
     classes = [f"{name} ({files})" for name, files in entry.classes.items()]
-    taken = f"Taken in as {kind}/{entry.name}: {counted(entry.files, product.file_noun)}. Layout: {entry.layout}."
+    total = counted(entry.files, project.product.data.file_noun)
+    taken = f"Taken in as {kind}/{entry.name}: {total}. Layout: {entry.layout}."
     return [taken, *([f"It holds {some(classes, 100)}."] if classes else [])]
 
 
-def _new(product: Product, store: Store) -> Iterator[tuple[Delivery, Record]]:
+def _new(project: Project, store: Store) -> Iterator[tuple[Delivery, Record]]:
     """One that has only lost files since it was taken is not new."""
-    for delivery in _deliveries(product, store.files()):
+    for delivery in _deliveries(project, store.files()):
         record = Record()
         with suppress(ValueError):  # there is none, or it is damaged; the index still knows the delivery
             record = Record.model_validate_json(store.read(_record_name(delivery)) or b"")
@@ -199,15 +198,15 @@ def _new(product: Product, store: Store) -> Iterator[tuple[Delivery, Record]]:
             yield delivery, record
 
 
-def _deliveries(product: Product, files: list[StoredFile]) -> Iterator[Delivery]:
+def _deliveries(project: Project, files: list[StoredFile]) -> Iterator[Delivery]:
     """Each is KIND/NAME, or NAME for the product's first kind."""
     groups = defaultdict(list)
     for file in files:
         top, *rest = file.name.split("/")
-        named = rest and top.lower() in product.kinds
+        named = rest and top.lower() in project.product.data.kinds
         path = f"{top}/{rest[0]}" if named else top
         if not (is_clutter(path) or RECEIPT in path):
-            groups[path, top.lower() if named else product.required_kinds[0]].append(file)
+            groups[path, top.lower() if named else project.product.data.required_kinds[0]].append(file)
     for (path, kind), own in groups.items():
         content = tuple(file for file in own if not READY.fullmatch(file.name.removeprefix(f"{path}/")))
         if content:

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from ruamel.yaml import YAML
 
-from txst.errors import UserError
 from txst.data.corrections import CORRECTIONS_FILE, Corrections
 from txst.data.index import INDEX_FILE, Index
+from txst.errors import UserError
 from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import Objects, listing_of, md5_of
 from txst.ops.dvc.working_copy import catch_up

@@ -6,8 +6,8 @@ import pandas as pd
 
 from txst.dubbing.config import Params
 from txst.ops.workspace import Workspace
-from txst.versions.card_contents import Backbone, CardContents, CollectionFacts
 from txst.trainer.licences import licence_of
+from txst.versions.card_contents import Backbone, CardContents, CollectionFacts
 
 SCORES = ("bleu", "chrf", "fit")
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from txst.errors import UserError
+from txst.ops.workspace import Workspace
 from txst.support.console import (
     EncodingOption,
     JsonFlag,
@@ -17,8 +19,6 @@ from txst.support.console import (
     print_table,
     progress_bar,
 )
-from txst.errors import UserError
-from txst.ops.workspace import Workspace
 
 if TYPE_CHECKING:
     from txst.dubbing.languages import Languages
@@ -43,8 +43,8 @@ def translate(
     encoding: EncodingOption = None,
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
-    from txst.dubbing.formats import open_script, write_script
     from txst.data.readers.text import Decoder
+    from txst.dubbing.formats import open_script, write_script
     from txst.ops.mlflow.locating import champion_uri, model_folder
 
     if not script.is_file():
@@ -84,8 +84,8 @@ def score(
     encoding: EncodingOption = None,
 ) -> None:
     """BLEU, chrF and IWSLT's length compliance, each from 0 to 100."""
-    from txst.dubbing.evaluation import scoring
     from txst.data.readers.text import Decoder
+    from txst.dubbing.evaluation import scoring
 
     decoder, remarks = Decoder(encoding), list[str]()
     lines = scoring.aligned_lines(source, reference, output, decoder, remarks)
@@ -110,9 +110,9 @@ def analyze(
     encoding: EncodingOption = None,
 ) -> None:
     """Describe a corpus, with no model. Gives length ratios by class, how well text tells the class, and Cohen's κ."""
+    from txst.data.readers.text import Decoder
     from txst.dubbing.data.corpus import lines_in, read_corpus, require_pairs
     from txst.dubbing.evaluation import analysis
-    from txst.data.readers.text import Decoder
 
     pair = _languages(languages)
     read = read_corpus(corpus, pair, "", Decoder(encoding))

@@ -1,11 +1,13 @@
-"""A dubbing workspace's params.yaml as typed, checked objects. workspace_files/params.yaml documents each setting."""
+"""The dubbing product's settings, each with its default and its description."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from txst.dubbing.languages import Languages
 from txst.ops.workspace.config import Distributed, Gate, PipelineParams, Runtime
+from txst.ops.workspace.settings import setting
 from txst.ops.workspace.yaml_files import Section, Share
 
 KINDS = ("corpus", "labels", "text")
@@ -15,30 +17,30 @@ Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class Curate(Section):
-    synthetic_labels: bool
-    test_per_class: PositiveInt
-    max_test_share: Annotated[float, Field(gt=0, le=0.5)]
-    dev_share: Annotated[float, Field(ge=0, le=0.5)]
-    rounds: Annotated[int, Field(ge=1, le=10)]
+    synthetic_labels: bool = setting(False, "make up screen labels for lines that have none; only to try the pipeline")
+    test_per_class: PositiveInt = setting(400, "test lines of ON, of OFF and of MIXED")
+    max_test_share: float = setting(0.2, "of a class, for a small corpus", gt=0, le=0.5)
+    dev_share: float = setting(0.1, "of the lines that are not test lines", ge=0, le=0.5)
+    rounds: int = setting(3, "each trains on new splits; the first is registered", common=True, ge=1, le=10)
 
 
 class Validate(Section):
-    min_lines: PositiveInt
-    max_rejected_share: Share
+    min_lines: PositiveInt = setting(100, "fewer usable lines stop the run")
+    max_rejected_share: Share = setting(0.25, "of lines that lack their source or their translation")
 
 
 class Base(Section):
-    name: str
-    prefix: str | None
-    source_code: str | None
-    target_code: str | None
-    min_survival: Share
+    name: str = setting("Helsinki-NLP/opus-mt-en-es", "a Hugging Face model, NAME@COMMIT, or a folder", common=True)
+    prefix: str | None = setting(None, 'goes before each line; null gives a T5 "translate English to Spanish: "')
+    source_code: str | None = setting(None, "for a multilingual model, its own code, such as eng_Latn")
+    target_code: str | None = setting(None, "the same for the target language")
+    min_survival: Share = setting(0.95, "share of target lines that the extended tokenizer must give back unchanged")
 
 
 class Train(Distributed):
-    steps: PositiveInt
-    batch: PositiveInt
-    learning_rate: PositiveFloat
+    steps: PositiveInt = setting(600, "for each of ft, ft-3tags and ft-2tags", common=True)
+    batch: PositiveInt = setting(16, "over all processes, which must divide it")
+    learning_rate: PositiveFloat = setting(0.0001, "a T5 wants about 0.0005", common=True)
 
     @model_validator(mode="after")
     def _ranks_share_the_batch(self) -> Self:
@@ -46,25 +48,32 @@ class Train(Distributed):
 
 
 class Decoding(Section):
-    system: System
-    beams: PositiveInt
-    candidates: Annotated[int, Field(ge=2, le=100)]
-    fit_by: Literal["syllables", "characters"]
-    ratio: PositiveFloat | None
+    system: System = setting("screen-aware", "what the gate scores, and `txst dub translate` uses", common=True)
+    beams: PositiveInt = setting(5, "of the beam search")
+    candidates: int = setting(20, "translations that rescoring chooses from", ge=2, le=100)
+    fit_by: Literal["syllables", "characters"] = setting("syllables", "syllables or characters", common=True)
+    ratio: PositiveFloat | None = setting(None, "source over target length; null is the corpus's, or 1 for characters")
 
 
 class GateRules(Gate):
-    min_chrf: Percent
-    min_fit: Percent
-    max_lines: PositiveInt
+    min_chrf: Percent = setting(20, "the mean over the test lines", common=True)
+    min_fit: Percent = setting(40, "percent of the ON and MIXED lines that fit", common=True)
+    max_lines: PositiveInt = setting(300, "test lines that each version translates; the sample rotates")
 
 
 class Params(PipelineParams):
-    languages: Languages
-    curate: Curate
-    validate_: Validate = Field(alias="validate")  # pydantic's base class owns the plain name
-    base: Base
-    train: Train
-    decoding: Decoding
-    runtime: Runtime
-    gate: GateRules
+    weight_sections = ("seed", "languages", "curate", "base", "train", "runtime")
+
+    languages: Languages = Languages()
+    curate: Curate = Curate()
+    validate_: Validate = Field(Validate(), alias="validate")  # pydantic's base class owns the plain name
+    base: Base = Base()
+    train: Train = Train()
+    decoding: Decoding = Decoding()
+    runtime: Runtime = Runtime()
+    gate: GateRules = GateRules()
+
+    @classmethod
+    def preset(cls, content: Mapping[str, Any]) -> Mapping[str, Any]:
+        # Batches differ in length, and torch.compile would compile each length anew.
+        return {"registry.model": "txst-dubbing", "registry.experiment": "txst-dubbing", "runtime.compile": False}

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from txst.ops.workspace.settings import setting
 from txst.ops.workspace.yaml_files import Section
 
 Code = Annotated[str, Field(pattern=r"^[a-z]{2,3}$")]
@@ -21,8 +22,8 @@ _NAMES = {
 
 
 class Languages(Section):
-    source: Code
-    target: Code
+    source: Code = setting("en", "an ISO 639 code", common=True)
+    target: Code = setting("es", "an ISO 639 code", common=True)
 
 
 def name_of(code: str) -> str:

@@ -11,15 +11,15 @@ from fastapi import APIRouter, Body, Depends, FastAPI, Form, Request, Response, 
 from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
+from txst.data.readers.text import Decoder
 from txst.dubbing.formats import read_script
 from txst.dubbing.inference import rows
 from txst.dubbing.lines import Line, parse_line
 from txst.errors import TooLarge, UserError
-from txst.data.readers.text import Decoder
-from txst.support.rows import Row
 from txst.serving.forms import only_its_own_fields
 from txst.serving.service import Limits, Role, Service
 from txst.serving.work import answered_rows, version_for, worked
+from txst.support.rows import Row
 
 MAX_FILE_LINES = 5000  # a long film has about 2,000
 

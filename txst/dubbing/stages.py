@@ -1,6 +1,6 @@
 """One function for each stage of a dubbing workspace's dvc.yaml.
 
-Each imports what it needs itself, which tells `pipeline.code_hashes` what a stage uses.
+Each imports what it needs itself, which tells `runs.code_hashes` what a stage uses.
 """
 
 import json

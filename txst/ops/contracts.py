@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RESULTS_FORMAT = 1
+RESULTS_FOLDER = "validation"  # in reports/, and among an MLflow run's artifacts
 # Data Docs load their scripts, CSS and logo from other sites. Without those, they are plain pages of tables.
 _OUTSIDE_FILE = re.compile(
     r"""<script\b.*?</script>|<(?:link|img)\b[^>]*["']https?://[^>]*>|@import url\([^)]*\);?""", re.DOTALL
@@ -87,7 +88,7 @@ def _write_data_docs(context: Any, out: Path) -> None:
         context.add_data_docs_site("txst", site | {"site_index_builder": {"class_name": "DefaultSiteIndexBuilder"}})
         context.build_data_docs(["txst"])
         _write_index(Path(folder))
-        head = render("templates/data_docs_head.html")
+        head = render("support/templates/data_docs_head.html")
         for page in Path(folder).rglob("*.html"):
             text = _OUTSIDE_FILE.sub("", page.read_text(encoding="utf-8"))
             page.write_text(text.replace("<head>", f"<head>{head}", 1), encoding="utf-8")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from txst.support.files import replacing
 from txst.ops.workspace import Workspace
+from txst.support.files import replacing
 from txst.support.records import digest
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024

@@ -13,14 +13,14 @@ from typing import Any
 from txst.errors import UserError
 from txst.ops.dvc.graph import locked_outputs
 from txst.ops.dvc.objects import overlaps
+from txst.ops.dvc.pinned import PinnedRun
 from txst.ops.dvc.team_stages import TeamStage, read_metrics, read_team_stages
 from txst.ops.kubeflow.local_run import stage_environment
 from txst.ops.mlflow.lineage import Version
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import write_yaml
-from txst.ops.dvc.pinned import PinnedRun
-from txst.product import Product
+from txst.project import Project
 from txst.support.records import digest
 
 SHOWN_CHARACTERS = 2000
@@ -32,20 +32,20 @@ Pass = dict[str, Any]  # `checks`, the hash of the checks' definitions, and the 
 class Checks:
     """Every task makes one, so MLflow is imported only in the methods that need it."""
 
-    def __init__(self, product: Product) -> None:
-        self.product = product
+    def __init__(self, project: Project) -> None:
+        self.project = project
 
     @cached_property
     def stages(self) -> list[TeamStage]:
-        return read_team_stages(self.product.workspace, self.product.built_in_stages())
+        return read_team_stages(self.project.workspace, self.project.product.built_in_stages)
 
     @cached_property
     def key(self) -> str:
         """Changes with a check's command, script or settings, so that an earlier pass does not count for it."""
-        return digest([{stage.name: asdict(stage) for stage in self.stages}, self.product.team_sections])
+        return digest([{stage.name: asdict(stage) for stage in self.stages}, self.project.team_sections])
 
     def stage(self, name: str) -> TeamStage | None:
-        is_built_in = name.partition("@")[0] in self.product.built_in_stages()
+        is_built_in = name.partition("@")[0] in self.project.product.built_in_stages
         return None if is_built_in else next((stage for stage in self.stages if stage.name == name), None)
 
     def pass_of(self, stage: TeamStage, root: Path) -> Pass:
@@ -65,7 +65,7 @@ class Checks:
         if not passes or any(passes.get(stage.name, {}).get("checks") != self.key for stage in self.stages):
             return False
         # A run elsewhere may have registered the version, with other weights from the same data and settings.
-        ours, theirs = locked_outputs(self.product.workspace), output_hashes(self.product.registry, version)
+        ours, theirs = locked_outputs(self.project.workspace), output_hashes(self.project.registry, version)
         inputs = [Path(path) for path in self._inputs() - {RUN_PARAMS}]
         read = [out for out in ours if overlaps(Path(out), inputs)]
         if any(ours[output] != theirs.get(output) for output in read):
@@ -77,7 +77,7 @@ class Checks:
         from txst.ops.mlflow.tracking import log_scores
 
         if self.key not in version.passed_checks:
-            registry = self.product.registry
+            registry = self.project.registry
             metrics = {name: value for own in passes.values() for name, value in own["metrics"].items()}
             log_scores(registry.client, version.run_id, metrics)
             registry.record_checks(version, self.key, [stage.name for stage in self.stages])
@@ -89,7 +89,7 @@ class Checks:
 
     def _run_on(self, version: Version) -> dict[str, Pass]:
         """In a folder of its own, on the version's own results, because build/ may hold another run's."""
-        with tempfile.TemporaryDirectory(dir=self.product.workspace.scratch) as name:
+        with tempfile.TemporaryDirectory(dir=self.project.workspace.scratch) as name:
             copy = Workspace(Path(name))
             self._fill(copy, version)
             for stage in self.stages:
@@ -99,7 +99,7 @@ class Checks:
     def _fill(self, copy: Workspace, version: Version) -> None:
         from txst.versions.outputs import restore_outputs
 
-        root = self.product.workspace.root
+        root = self.project.workspace.root
         sources = [path for stage in self.stages for path in stage.sources if not path.startswith("..")]
         for path in (*filter(None, git.git(root, "ls-files", "-z").split("\0")), *sources):
             (copy.root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -108,12 +108,12 @@ class Checks:
             elif (root / path).is_dir():
                 shutil.copytree(root / path, copy.root / path, dirs_exist_ok=True)
         try:
-            restore_outputs(self.product.registry, version, {RUN_PARAMS, *self._inputs()}, copy.root)
+            restore_outputs(self.project.registry, version, {RUN_PARAMS, *self._inputs()}, copy.root)
         except UserError as error:
             names = ", ".join(stage.name for stage in self.stages)
             raise UserError(f"Version {version.number} has yet to pass {names}, of dvc.yaml. {error}") from error
         copy.reports.mkdir(exist_ok=True)
-        write_yaml(copy.run_params, replace(PinnedRun.read(copy), team_sections=self.product.team_sections).content)
+        write_yaml(copy.run_params, replace(PinnedRun.read(copy), team_sections=self.project.team_sections).content)
 
 
 def _run(stage: TeamStage, root: Path, version: Version) -> None:

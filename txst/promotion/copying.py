@@ -8,13 +8,10 @@ from txst.errors import UserError
 from txst.ops.mlflow.lineage import CopiedFrom, Lineage, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.mlflow.tracking import log_scores
-from txst.versions import cards
-from txst.versions import descriptions
-from txst.versions import integrity
+from txst.project import Project
 from txst.promotion import moves
-from txst.versions import verdicts
-from txst.promotion.decision import Verdict
-from txst.product import Product
+from txst.versions import cards, descriptions, integrity, verdicts
+from txst.versions.verdicts import Verdict
 
 # Tags of the source that say nothing true of the copy, or that it gets anew.
 _OWN_VERSION_TAGS = ("verdict", "txst.verdict", "parent")
@@ -32,15 +29,15 @@ def require_passed(registry: Registry, version: Version) -> None:
         )
 
 
-def copy_version(product: Product, version: Version, target: Registry) -> Version:
+def copy_version(project: Project, version: Version, target: Registry) -> Version:
     """Returns the copy, which may be an earlier one."""
-    source, lineage = product.registry, version.lineage
+    source, lineage = project.registry, version.lineage
     if lineage is None:
         raise UserError(f"txst did not register version {version.number}, so it has no lineage or test set to copy.")
     origin = CopiedFrom(model=source.name, version=version.number, run_id=version.run_id)
     copies = [v for v in target.versions() if v.lineage and v.lineage.copied_from == origin and not v.deleted]
     copy = (
-        copies[0] if copies else _new_copy(product, version, lineage.model_copy(update={"copied_from": origin}), target)
+        copies[0] if copies else _new_copy(project, version, lineage.model_copy(update={"copied_from": origin}), target)
     )
     # A removal lists the target's versions after the source's. So either it has seen the copy, or this sees it.
     if removal := source.version(version.number).withdrawn_by:
@@ -55,17 +52,17 @@ def copy_version(product: Product, version: Version, target: Registry) -> Versio
     return copy
 
 
-def _new_copy(product: Product, version: Version, lineage: Lineage, target: Registry) -> Version:
-    source, experiment = product.registry, target.experiment_id()
+def _new_copy(project: Project, version: Version, lineage: Lineage, target: Registry) -> Version:
+    source, experiment = project.registry, target.experiment_id()
     run = source.client.get_run(version.run_id)
-    with integrity.version_files(source, product.packaged_outputs) as files:
+    with integrity.version_files(source, project.product.model.packaged_outputs) as files:
         files.download(version)
         folder = files.folder / str(version.number)
         for artifact in source.client.list_artifacts(version.run_id):
             if artifact.path != integrity.MODEL:
                 source.download(version, folder, artifact.path)
         _set_aside_first_verdict(folder)
-        (folder / cards.JSON).write_text(cards.card_of(product, version).model_dump_json(indent=1), encoding="utf-8")
+        (folder / cards.JSON).write_text(cards.card_of(project, version).model_dump_json(indent=1), encoding="utf-8")
         tags = {key: value for key, value in run.data.tags.items() if key not in _OWN_RUN_TAGS}
         copy = target.client.create_run(experiment, run.info.start_time, tags | {"txst.model": target.name}).info.run_id
         target.client.log_artifacts(copy, str(folder))

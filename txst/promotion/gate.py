@@ -2,54 +2,50 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from txst.errors import UserError
-from txst.support.files import replacing
 from txst.ops import checksums, events
 from txst.ops.dvc import versioning
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.request import RunRequest
-from txst.versions import descriptions
-from txst.versions import integrity
-from txst.promotion import on_change
-from txst.promotion import moves
-from txst.versions import verdicts
+from txst.project import Project
+from txst.promotion import moves, on_change
 from txst.promotion.checks import Checks, Pass
-from txst.promotion.decision import Decision, Verdict
-from txst.product import Download, Product
-from txst.versions.registration import TEST_SET
-from txst.versions.outputs import restore_outputs
+from txst.promotion.decision import Decision
+from txst.support.files import replacing
+from txst.versions import descriptions, integrity, verdicts
+from txst.versions.verdicts import Verdict
 
 
-def promote(product: Product, number: int, passes: Mapping[str, Pass] | None = None) -> Verdict:
+def promote(project: Project, number: int, passes: Mapping[str, Pass] | None = None) -> Verdict:
     """The pipeline's last task. A version is gated only once, so a rerun never undoes a rollback.
 
     `passes` has the team's own stages that have passed in this run.
     """
-    workspace, params, registry, request = product.workspace, product.params, product.registry, RunRequest.current()
+    workspace, params, registry, request = project.workspace, project.params, project.registry, RunRequest.current()
     version, experiment = registry.version(number), None
     if workspace.has_tracking_server:
         state = request.git or git.state(workspace.root)
-        experiment = moves.experiment_reason(request.overrides, state, params.registry.branch)
+        experiment = git.experiment_reason(request.overrides, state, params.registry.branch)
     if verdict := moves.standing_verdict(registry, version):
-        Checks(product).record(version, passes or {})  # for a later `txst models promote`
+        Checks(project).record(version, passes or {})  # for a later `txst models promote`
     else:
-        Checks(product).require(version, passes)
+        Checks(project).require(version, passes)
     if not experiment and number > registry.aliases().get("challenger", 0):
         registry.set_alias("challenger", number)
-    repaired = _repair(product, [*([] if verdict else [version]), *_champion_in_good_standing(registry)])
+    repaired = _repair(project, [*([] if verdict else [version]), *_champion_in_good_standing(registry)])
     if notes := [*repaired, *(["decided before"] if verdict else [])]:
         events.emit("note", text="; ".join(notes))
     if verdict:
         _restore_reports(workspace, registry, version, verdict)
     else:
-        verdict = _decide(product, version, params.gate.require_approval, experiment, "")
+        verdict = _decide(project, version, params.gate.require_approval, experiment, "")
         registry.client.set_terminated(version.run_id)  # so that the run's duration includes the gate
     if not experiment:
         on_change.announce(registry)
@@ -57,7 +53,7 @@ def promote(product: Product, number: int, passes: Mapping[str, Pass] | None = N
 
 
 def run_gate(
-    product: Product,
+    project: Project,
     version: Version,
     *,
     wait_for_approval: bool = False,
@@ -65,23 +61,23 @@ def run_gate(
     remark: str = "",
 ) -> Verdict:
     """Has `version` pass the team's own stages, compares it with the champion, and publishes the verdict."""
-    checks = Checks(product)
-    if product.registry.is_shared and not experiment:
-        _require_committed_rules(product, checks)
+    checks = Checks(project)
+    if project.registry.is_shared and not experiment:
+        _require_committed_rules(project, checks)
     integrity.refuse_deleted(version)
     checks.require(version)
-    return _decide(product, version, wait_for_approval, experiment, remark)
+    return _decide(project, version, wait_for_approval, experiment, remark)
 
 
-def is_decided(product: Product, number: int) -> bool:
-    return moves.standing_verdict(product.registry, product.registry.version(number)) is not None
+def is_decided(project: Project, number: int) -> bool:
+    return moves.standing_verdict(project.registry, project.registry.version(number)) is not None
 
 
-def require_working(product: Product, version: Version) -> None:
+def require_working(project: Project, version: Version) -> None:
     """Its files must match their hashes, and it must load and give an output. No version serves without this."""
-    with integrity.version_files(product.registry, product.packaged_outputs) as files:
+    with integrity.version_files(project.registry, project.product.model.packaged_outputs) as files:
         files.download(version)
-        product.comparison(files.folder, files.download).smoke_test(version)
+        project.product.gate.comparison(files.folder, project.params, files.download).smoke_test(version)
 
 
 def fetch_lock(registry: Registry, version: Version) -> None:
@@ -90,13 +86,13 @@ def fetch_lock(registry: Registry, version: Version) -> None:
         shutil.copyfile(registry.download(version, Path(folder), "dvc.lock"), registry.workspace.root / "dvc.lock")
 
 
-def fetch_results(product: Product, version: Version) -> None:
+def fetch_results(project: Project, version: Version) -> None:
     """Its dvc.lock, its held-out data and its scores. A failure leaves dvc.lock as it was."""
-    workspace, paths = product.workspace, {*product.gate_inputs, "build/evaluation", "reports/metrics.json"}
+    workspace, paths = project.workspace, {*project.product.gate.inputs, "build/evaluation", "reports/metrics.json"}
     with workspace.locked():
         before = lock.read_bytes() if (lock := workspace.root / "dvc.lock").exists() else None
         try:
-            fetch_lock(product.registry, version)
+            fetch_lock(project.registry, version)
             versioning.pull(workspace, *(workspace.root / path for path in paths))
         except BaseException as error:
             lock.unlink(missing_ok=True) if before is None else lock.write_bytes(before)
@@ -107,10 +103,10 @@ def fetch_results(product: Product, version: Version) -> None:
             ) from error
 
 
-def _decide(product: Product, version: Version, waits: bool, experiment: str | None, remark: str) -> Verdict:
-    registry = product.registry
-    with test_set_of(product, version) as (test_set, download):
-        comparison = product.comparison(test_set, download)
+def _decide(project: Project, version: Version, waits: bool, experiment: str | None, remark: str) -> Verdict:
+    registry = project.registry
+    with integrity.test_set_of(project, version) as (test_set, download):
+        comparison = project.product.gate.comparison(test_set, project.params, download)
 
         def compare(challenger: Version, champion: Version | None) -> Decision:
             checked = verdicts.last_checked(registry, champion) if champion else {}
@@ -130,27 +126,13 @@ def _decide(product: Product, version: Version, waits: bool, experiment: str | N
     if verdict.when:  # it has none if the version had become the champion meanwhile
         verdicts.add_report(registry, version, verdict, page)
         descriptions.describe(registry, version.number)
-    _write_reports(product.workspace, verdict, page)
+    _write_reports(project.workspace, verdict, page)
     return verdict
 
 
-@contextmanager
-def test_set_of(product: Product, version: Version) -> Iterator[tuple[Path, Download]]:
-    """Release 0.1 stored none, so such a version's is fetched by hash, like a damaged one."""
-    registry, recorded = product.registry, version.lineage.test_set if version.lineage else None
-    with integrity.version_files(registry, product.packaged_outputs) as files:
-        files.download(version)
-        folder = files.folder / TEST_SET
-        if recorded and registry.has_artifact(version, TEST_SET):
-            registry.download(version, files.folder, TEST_SET)
-        if not recorded or checksums.damaged(folder, recorded):
-            restore_outputs(registry, version, product.gate_inputs, folder := files.folder / "restored")
-        yield folder, files.download
-
-
-def _require_committed_rules(product: Product, checks: Checks) -> None:
+def _require_committed_rules(project: Project, checks: Checks) -> None:
     """A shared registry is decided by the rules on the release branch, as in a run."""
-    root, branch = product.workspace.root, product.params.registry.branch
+    root, branch = project.workspace.root, project.params.registry.branch
     names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", "HEAD")
     revision = next(name for name in names if git.git(root, "rev-parse", "--verify", name, check=False))
     scripts = [path for stage in checks.stages for path in stage.sources if not path.startswith("..")]
@@ -176,8 +158,8 @@ def _champion_in_good_standing(registry: Registry) -> list[Version]:
     return [champion] if champion and not champion.withdrawn else []
 
 
-def _repair(product: Product, versions: list[Version]) -> list[str]:
-    found = {version.number: integrity.repair(product, version) for version in versions}
+def _repair(project: Project, versions: list[Version]) -> list[str]:
+    found = {version.number: integrity.repair(project, version) for version in versions}
     return [f"repaired version {number}: {checksums.describe(names)}" for number, names in found.items() if names]
 
 

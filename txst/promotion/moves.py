@@ -1,16 +1,16 @@
 """Moving the champion: through the gate, by force, or back. Every step is safe to repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from txst.errors import UserError
 from txst.ops.mlflow.history import Action, ChampionChange, ChampionHistory, admitted, champions, rollback_target
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
-from txst.ops.workspace.git import GitState, state, user
-from txst.versions import integrity
-from txst.versions import verdicts
-from txst.promotion.decision import Decision, Outcome, Verdict
+from txst.ops.workspace.git import state, user
+from txst.promotion.decision import Decision
+from txst.versions import integrity, verdicts
+from txst.versions.verdicts import Outcome, Verdict
 
 Compare = Callable[[Version, Version | None], Decision]  # scores a challenger against the champion, if there is one
 SmokeTest = Callable[[Version], None]  # raises UserError unless the version is intact, loads and gives an output
@@ -34,17 +34,6 @@ class Admission:
         """False if someone has moved the champion since `after` was read."""
         refuse_withdrawn(self.registry.version(self.number))  # scoring may have taken minutes
         return ChampionHistory(self.registry).move(after, action, self.number, reason)
-
-
-def experiment_reason(overrides: Sequence[str], git: GitState, branch: str) -> str | None:
-    """Why a run against a shared registry may not move an alias, if so."""
-    if overrides:
-        return "the run used --set"
-    if git.uncommitted:
-        return f"{git.uncommitted[0]} has uncommitted changes"
-    if git.branch != branch:
-        return f"the run is on {git.branch or 'no branch'}, and registry.branch is {branch}"
-    return None
 
 
 def was_champion(registry: Registry, version: Version) -> bool:

@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from txst.ops.dvc.pinned import checkpoints_of, pinned_identity, pinned_parent
 from txst.ops.events import progress_reporter
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
-from txst.ops.dvc.pinned import checkpoints_of, pinned_identity, pinned_parent
 from txst.trainer.checkpoints import Checkpoint
 from txst.trainer.loop import Callbacks
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib.util import resolve_name
@@ -10,6 +11,7 @@ from pathlib import Path
 from txst.support.records import digest
 
 PACKAGE = Path(__file__).resolve().parents[1]
+_packages = {PACKAGE.name: PACKAGE}  # those whose code counts: txst, and the package of each stage
 _TEMPLATE_COMMENT = re.compile(r"\{#.*?#\}|<!--.*?-->", re.DOTALL)
 _TEMPLATE_NAME = re.compile(r"[\w/]+\.html")
 
@@ -22,6 +24,8 @@ def function_hash(function: Callable[..., object], ignored: tuple[str, ...] = ()
     in `ignored` are left out, with whatever only they import.
     """
     module = function.__module__
+    top = sys.modules[module.partition(".")[0]]
+    _packages[top.__name__] = Path(next(iter(getattr(top, "__path__", [top.__file__]))))
     body = _parsed(_path(module).read_bytes()).body
     functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
     nodes: list[ast.AST] = [node for node in body if not isinstance(node, ast.FunctionDef)]
@@ -103,8 +107,8 @@ def _packages_above(module: str) -> Iterator[str]:
 
 
 def _is_module(name: str) -> bool:
-    """The root package does not count: it only gives the public names, and no stage uses those."""
-    return name.startswith(f"{PACKAGE.name}.") and _path(name).is_file()
+    """txst's root package does not count: it only gives the public names, and no stage uses those."""
+    return name != PACKAGE.name and name.partition(".")[0] in _packages and _path(name).is_file()
 
 
 def _is_template(name: str) -> bool:
@@ -112,5 +116,5 @@ def _is_template(name: str) -> bool:
 
 
 def _path(module: str) -> Path:
-    path = PACKAGE.parent.joinpath(*module.split("."))
+    path = _packages[module.partition(".")[0]].joinpath(*module.split(".")[1:])
     return path / "__init__.py" if (path / "__init__.py").is_file() else path.with_suffix(".py")

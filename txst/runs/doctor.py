@@ -16,7 +16,7 @@ from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import checkout, client
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
-from txst.product import Product
+from txst.project import Project
 
 OLDEST_KFP = (2, 16)  # 2.15 would drop runAsNonRoot, and older ones refuse optional secret keys
 
@@ -32,34 +32,34 @@ class Finding:
     detail: str
 
 
-def run_checks(product: Product, names: Sequence[str]) -> Iterator[Finding]:
+def run_checks(project: Project, names: Sequence[str]) -> Iterator[Finding]:
     """`pod` starts a run on Kubeflow, so it is made only when it is named."""
     if unknown := [name for name in names if name not in (*CHECKS, "pod")]:
         raise UserError(f'There is no check "{unknown[0]}". They are: {", ".join(CHECKS)}, pod.')
     for name in names or CHECKS:
         try:
             if name == "pod":
-                yield from _in_a_pod(product)
+                yield from _in_a_pod(project)
                 continue
-            yield Finding(name, "ok", without_credentials(CHECKS[name](product)))
+            yield Finding(name, "ok", without_credentials(CHECKS[name](project)))
         except UserError as error:
-            is_optional = isinstance(error, NotSetUp) and not product.params.cluster.host
+            is_optional = isinstance(error, NotSetUp) and not project.params.cluster.host
             yield Finding(name, "not set up" if is_optional else "failed", without_credentials(str(error)))
 
 
-def report_from_a_pod(product: Product, run_id: str) -> None:
+def report_from_a_pod(project: Project, run_id: str) -> None:
     """The pod has cloned the workspace already, which is its check of git."""
-    findings = [Finding("git", "ok", "cloned the workspace"), *run_checks(product, ("remote", "mlflow", "weights"))]
+    findings = [Finding("git", "ok", "cloned the workspace"), *run_checks(project, ("remote", "mlflow", "weights"))]
     for finding in findings:
         print(finding.check, finding.status, finding.detail, flush=True)
-    Store.beside_data(product.workspace).write(f"doctor/{run_id}.json", json.dumps([*map(asdict, findings)]).encode())
+    Store.beside_data(project.workspace).write(f"doctor/{run_id}.json", json.dumps([*map(asdict, findings)]).encode())
 
 
-def _in_a_pod(product: Product) -> list[Finding]:
+def _in_a_pod(project: Project) -> list[Finding]:
     from txst.ops.kubeflow.compiling import Target
     from txst.ops.kubeflow.probe import write_probe
 
-    workspace, params = product.workspace, product.params
+    workspace, params = project.workspace, project.params
     commit = checkout.require_pushed(workspace).commit or ""
     target = Target.of(workspace, params)
     with client.connected(params) as kubeflow, tempfile.TemporaryDirectory() as folder:
@@ -75,8 +75,8 @@ def _in_a_pod(product: Product) -> list[Finding]:
     return [Finding(**{**found, "check": f"pod {found['check']}"}) for found in json.loads(report)]
 
 
-def _git(product: Product) -> str:
-    workspace, params = product.workspace, product.params
+def _git(project: Project) -> str:
+    workspace, params = project.workspace, project.params
     if not params.cluster.repository and not git.git(workspace.root, "remote"):
         raise NotSetUp("A cluster clones the workspace. Add a remote with: git remote add origin URL")
     repository, branch = checkout.repository_of(workspace, params.cluster), params.registry.branch
@@ -90,8 +90,8 @@ def _git(product: Product) -> str:
         raise UserError(f"{error}\nCheck the address, and GIT_USERNAME and GIT_TOKEN if it is private.") from error
 
 
-def _remote(product: Product) -> str:
-    workspace, params = product.workspace, product.params
+def _remote(project: Project) -> str:
+    workspace, params = project.workspace, project.params
     if not versioning.has_remote(workspace):
         raise NotSetUp("A cluster needs a DVC remote. Set one with: dvc remote add -d storage URL")
     stores = [Store.beside_data(workspace), *([Store.at(params.checkpoints.url)] if params.checkpoints.url else [])]
@@ -109,16 +109,16 @@ def _remote(product: Product) -> str:
     return f"{' and '.join(store.root for store in stores)} can be written, and the data is pushed"
 
 
-def _mlflow(product: Product) -> str:
+def _mlflow(project: Project) -> str:
     from mlflow.exceptions import MlflowException
 
-    workspace, params = product.workspace, product.params
+    workspace, params = project.workspace, project.params
     if not workspace.has_tracking_server:
         raise NotSetUp("The registry is a file in this workspace. For a cluster, set MLFLOW_TRACKING_URI to a server.")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     try:
-        champion = product.registry.aliases().get("champion", "none")
-        _write_an_artifact(product)
+        champion = project.registry.aliases().get("champion", "none")
+        _write_an_artifact(project)
     except MlflowException as error:
         in_a_pod = RunRequest.current().repository
         variable = "MLFLOW_TRACKING_URI in cluster.environment" if in_a_pod else "MLFLOW_TRACKING_URI"
@@ -134,11 +134,11 @@ def _mlflow(product: Product) -> str:
     return f"{workspace.tracking_uri} answers and stores artifacts; champion: {champion}"
 
 
-def _write_an_artifact(product: Product) -> None:
+def _write_an_artifact(project: Project) -> None:
     """A server that does not proxy artifacts sends the client to its bucket, which needs other credentials."""
     os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # which would spoil --json
-    mlflow = product.registry.client
-    run = mlflow.create_run(product.registry.experiment_id(), run_name="txst doctor").info
+    mlflow = project.registry.client
+    run = mlflow.create_run(project.registry.experiment_id(), run_name="txst doctor").info
     try:
         mlflow.log_text(run.run_id, "probe", "probe.txt")
     except Exception as error:  # the storage libraries share no base class
@@ -168,8 +168,8 @@ def _require_allowed_host(uri: str, pods_host: str) -> None:
         raise UserError(f"MLflow refuses {pods_host}, the name that tasks use. Add it to the server's --allowed-hosts.")
 
 
-def _kubeflow(product: Product) -> str:
-    params = product.params
+def _kubeflow(project: Project) -> str:
+    params = project.params
     if not params.cluster.host:
         raise NotSetUp("To run on a cluster, set cluster.host in params.yaml.")
     with client.connected(params) as kubeflow:
@@ -182,11 +182,11 @@ def _kubeflow(product: Product) -> str:
     return f"{params.cluster.host} lets you into {params.cluster.namespace}. To try a pod there: txst doctor pod"
 
 
-def _weights(product: Product) -> str:
-    return f"{', '.join(product.load_pretrained())} load"
+def _weights(project: Project) -> str:
+    return f"{', '.join(project.product.load_pretrained(project.params))} load"
 
 
-CHECKS: dict[str, Callable[[Product], str]] = {
+CHECKS: dict[str, Callable[[Project], str]] = {
     "git": _git,
     "remote": _remote,
     "mlflow": _mlflow,

@@ -5,20 +5,20 @@ import os
 from typing import Literal
 
 from txst.errors import without_credentials
-from txst.ops.mlflow.locating import IMPATIENT
 from txst.ops.dvc.pinned import pinned_identity
-from txst.product import Product
+from txst.ops.mlflow.locating import IMPATIENT
+from txst.project import Project
 
 
-def end_tracked_run(product: Product, status: Literal["FINISHED", "FAILED", "KILLED"]) -> None:
+def end_tracked_run(project: Project, status: Literal["FINISHED", "FAILED", "KILLED"]) -> None:
     """Call this as the process ends. It neither waits for an absent server nor hides the run's own error."""
-    workspace = product.workspace
-    if not (workspace.run_params.exists() and product.registry.exists):
+    workspace = project.workspace
+    if not (workspace.run_params.exists() and project.registry.exists):
         return
     from txst.ops.mlflow.tracking import TrackedRun
 
     os.environ.update(IMPATIENT)
     try:
-        TrackedRun.end_running(product.registry, pinned_identity(workspace).fingerprint, status)
+        TrackedRun.end_running(project.registry, pinned_identity(workspace).fingerprint, status)
     except Exception as error:
         logging.getLogger(__name__).warning("Could not end the MLflow run: %.300s", without_credentials(str(error)))

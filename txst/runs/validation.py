@@ -6,25 +6,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from txst.errors import UserError, without_credentials
-from txst.ops.contracts import write_results
+from txst.ops.contracts import RESULTS_FOLDER, write_results
+from txst.ops.dvc.pinned import pinned_identity
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
-from txst.ops.dvc.pinned import pinned_identity
-
-FOLDER = "validation"  # in reports/, and among an MLflow run's artifacts
 
 
 @contextmanager
 def validating(workspace: Workspace, params: PipelineParams, kind: str) -> Iterator[Path]:
     """Yields the folder for Great Expectations' results. The block raises UserError if the data is bad."""
-    out = workspace.reports / FOLDER / kind
+    out = workspace.reports / RESULTS_FOLDER / kind
     write_results([], out)
     try:
         yield out
     except UserError as error:
         if not (out / "index.html").exists():
             raise
-        places = [f"reports/{FOLDER}/{kind}/index.html", *_log_failure(workspace, params, out)]
+        places = [f"reports/{RESULTS_FOLDER}/{kind}/index.html", *_log_failure(workspace, params, out)]
         raise UserError(f"{error}\nGreat Expectations' report is in {' and in '.join(places)}.") from error
     # The results hold the time, so later stages depend on this constant file instead.
     (workspace.build / kind / "validation.json").write_text('{"success": true}\n')
@@ -39,7 +37,7 @@ def _log_failure(workspace: Workspace, params: PipelineParams, out: Path) -> lis
 
     try:
         run = TrackedRun(Registry(workspace, params.registry), pinned_identity(workspace).fingerprint)
-        run.client.log_artifacts(run.id, str(out), f"{FOLDER}/{out.name}")
+        run.client.log_artifacts(run.id, str(out), f"{RESULTS_FOLDER}/{out.name}")
         run.client.set_terminated(run.id, "FAILED")
     except (MlflowException, OSError) as error:  # the data's fault is the one to report
         logging.getLogger(__name__).warning("Could not log the validation: %s", without_credentials(str(error)))

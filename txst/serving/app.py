@@ -21,11 +21,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from txst.support.cancelling import Cancelled
-from txst.support.console import printable
 from txst.errors import TooLarge, UserError
 from txst.ops.mlflow.locating import IMPATIENT
-from txst.support.rows import faults_of
 from txst.serving import invocations, open_inference
 from txst.serving.access import Access, is_loopback
 from txst.serving.budget import Budget
@@ -36,6 +33,9 @@ from txst.serving.metrics import Metrics
 from txst.serving.service import Limits, Service
 from txst.serving.source import Source
 from txst.serving.work import sees_challenger
+from txst.support.cancelling import Cancelled
+from txst.support.console import printable
+from txst.support.rows import faults_of
 from txst.version import VERSION
 
 DRAIN_SECONDS = 60

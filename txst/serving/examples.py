@@ -4,8 +4,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from txst.support.rows import Row
 from txst.serving.invocations import as_json
+from txst.support.rows import Row
 
 FORM = "multipart/form-data"
 

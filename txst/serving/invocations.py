@@ -13,9 +13,9 @@ from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
-from txst.support.rows import Row
 from txst.serving.uploads import MAX_VALUES
 from txst.serving.work import answered_rows, version_for
+from txst.support.rows import Row
 
 FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 

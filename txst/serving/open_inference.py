@@ -16,11 +16,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from txst.errors import TooLarge, UserError
-from txst.support.rows import Row, faults_of
 from txst.serving.follower import Loaded
 from txst.serving.invocations import as_json, rows_of_columns
 from txst.serving.uploads import JSON_LENGTH, MAX_VALUES, TOO_MANY_VALUES, json_length
 from txst.serving.work import answered_rows, version_for
+from txst.support.rows import Row, faults_of
 from txst.version import VERSION
 
 MAX_TENSORS = 32

@@ -14,8 +14,8 @@ from txst.errors import UserError
 from txst.ops import checksums
 from txst.ops.mlflow import locating, servable
 from txst.ops.mlflow.lineage import lineage_in
-from txst.support.records import digest
 from txst.serving.last_served import LastServed
+from txst.support.records import digest
 
 CHALLENGER = "challenger"
 

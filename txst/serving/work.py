@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
-from txst.support.cancelling import cancelled_when, stop_if_cancelled
-from txst.support.rows import Row
 from txst.serving.follower import Follower, Loaded
 from txst.serving.service import Role
+from txst.support.cancelling import cancelled_when, stop_if_cancelled
+from txst.support.rows import Row
 
 Result = TypeVar("Result")
 

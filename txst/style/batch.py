@@ -5,10 +5,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from txst.support.console import some
 from txst.errors import UserError
 from txst.style.images import SUFFIXES, open_image, was_written_by_txst, write_image
 from txst.style.inference.stylizer import MAX_PIXELS
+from txst.support.console import some
 
 _KEPT_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff"})
 

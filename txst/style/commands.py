@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from txst.support.console import OverwriteFlag, console, counted
 from txst.errors import UserError
 from txst.style.prompts.weights import split_weight
+from txst.support.console import OverwriteFlag, console, counted
 
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
@@ -36,8 +36,8 @@ def stylize(
     """Restyle photos with a trained model."""
     from rich.progress import track
 
-    from txst.style.images import allow_large_images, read_image
     from txst.style.batch import paint_file, plan_outputs
+    from txst.style.images import allow_large_images, read_image
 
     allow_large_images()
     if not style and not style_image:

@@ -1,28 +1,39 @@
-"""params.yaml as typed, checked objects. The file itself documents each setting and holds the defaults."""
+"""The style product's settings, each with its default and its description. The defaults are the `open` profile's."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from txst.migrations.release_0_2 import STYLE_DEFAULTS
 from txst.ops.workspace.config import Distributed, Gate, PipelineParams, Runtime
+from txst.ops.workspace.settings import setting
 from txst.ops.workspace.yaml_files import Section, Share
+from txst.style.profiles import PROFILES
 
-KINDS = ("photos", "artists", "textures")
+STYLE_KINDS = ("artists", "textures")
+KINDS = ("photos", *STYLE_KINDS)
 
 GPU_BUDGET = 256
 CROP_STEP = 32  # pixels: CLIP's patches, and the largest marks
 
 OpenClipModel = tuple[str, str]  # an open_clip architecture, and a tag or a weights file
+CLIP = ("ViT-B-32-quickgelu", "openai")  # as ViT-B-32, OpenAI's weights would run with the wrong activation
+Text = Annotated[str, Field(pattern=r"\S")]
+TEST_PROMPTS = (
+    *("a charcoal sketch", "a neon sign at night", "a Japanese ink wash", "a bright comic book panel"),
+    *("a golden Byzantine icon", "a soft pastel drawing", "an autumn forest in thick impasto", "a blueprint"),
+)
 
 
 class Curate(Section):
-    short_side: Annotated[int, Field(ge=64)]
-    min_side: PositiveInt
-    max_aspect: Annotated[float, Field(ge=1)]
-    min_per_style: Annotated[int, Field(ge=2)]
-    max_per_style: PositiveInt | None
-    test_share: Annotated[float, Field(gt=0, le=0.5)]
-    licenses: tuple[str, ...]
+    short_side: int = setting(512, "pixels; larger images are stored at this size", ge=64)
+    min_side: PositiveInt = setting(128, "pixels; smaller images are rejected")
+    max_aspect: float = setting(5.0, "long side over short side; narrower images are rejected", ge=1)
+    min_per_style: int = setting(10, "a style with fewer usable files is left out", common=True, ge=2)
+    max_per_style: PositiveInt | None = setting(None, "keep at most this many files of a style", common=True)
+    test_share: float = setting(0.15, "held out from training, within each collection and style", gt=0, le=0.5)
+    licenses: tuple[str, ...] = setting((), "keep only files under these licences; [] keeps all", common=True)
 
     @model_validator(mode="after")
     def _limits_agree(self) -> Self:
@@ -32,19 +43,22 @@ class Curate(Section):
 
 
 class Styles(Section):
-    include: tuple[str, ...]
+    include: tuple[str, ...] = setting((), "train on these styles only; [] takes all", common=True)
 
 
 class Validate(Section):
-    max_rejected_share: Share
-    min_photos: Annotated[int, Field(ge=2)]
+    max_rejected_share: Share = setting(0.25, "of the files that are named as images; more stop the run")
+    min_photos: int = setting(10, "fewer usable photos stop the run", ge=2)
+
+
+Layers = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
 class EncoderSettings(Section):
-    name: str
-    layers: Annotated[tuple[str, ...], Field(min_length=1)]
-    attention_layers: Annotated[tuple[str, ...], Field(min_length=1)]
-    content_layers: Annotated[tuple[str, ...], Field(min_length=1)]
+    name: str = setting("resnet18.a1_in1k", "the frozen encoder: a timm ResNet or VGG, by name or folder")
+    layers: Layers = setting(("act1", "layer1", "layer2", "layer3"), "for the style loss; in a VGG, such as relu3_1")
+    attention_layers: Layers = setting(("layer1", "layer2"), "where style attention reads the photo")
+    content_layers: Layers = setting(("layer2", "layer3"), "where the content loss looks")
 
     @model_validator(mode="after")
     def _layers_are_listed(self) -> Self:
@@ -54,10 +68,10 @@ class EncoderSettings(Section):
 
 
 class ClipSettings(Section):
-    name: str
-    pretrained: str | None
-    dimensions: PositiveInt
-    open: bool = False
+    name: str = setting(CLIP[0], "an open_clip architecture; without `pretrained`, a Hugging Face text model")
+    pretrained: str | None = setting(CLIP[1], "an open_clip tag or a weights file; null fits a space to the collection")
+    dimensions: PositiveInt = setting(128, "of a fitted space")
+    open: bool = setting(True, "learn from each painting and from descriptions, so that any prompt is a style")
 
     @model_validator(mode="after")
     def _open_needs_weights(self) -> Self:
@@ -67,12 +81,12 @@ class ClipSettings(Section):
 
 
 class NetworkSettings(Section):
-    widths: tuple[PositiveInt, ...] | None  # None, with blocks, mirrors the encoder
-    blocks: tuple[NonNegativeInt, ...] | None
-    style_tokens: Annotated[int, Field(ge=2)]
-    code_width: PositiveInt
-    strokes: bool = False
-    motifs: bool = False
+    widths: tuple[PositiveInt, ...] | None = setting((128, 64, 32), "channels, deepest first; null mirrors a VGG")
+    blocks: tuple[NonNegativeInt, ...] | None = setting((2, 1, 1), "residual blocks at each width; null with widths")
+    style_tokens: int = setting(16, "keys and values that style attention makes of a prompt", ge=2)
+    code_width: PositiveInt = setting(256, "of the style code that modulates the decoder")
+    strokes: bool = setting(True, "paint with marks that follow the photo's forms, on a canvas of crops.photo_side")
+    motifs: bool = setting(False, "without strokes: give the decoder repeating patterns, such as dots, to draw with")
 
     @model_validator(mode="after")
     def _one_count_per_width(self) -> Self:
@@ -84,9 +98,9 @@ class NetworkSettings(Section):
 
 
 class Crops(Section):
-    size: Annotated[int, Field(ge=48, multiple_of=8)]
-    photo_side: PositiveInt
-    painting_side: PositiveInt
+    size: int = setting(128, "pixels of a training crop; a multiple of 8, or of 32 with strokes", ge=48, multiple_of=8)
+    photo_side: PositiveInt = setting(256, "short side of a photo before cropping")
+    painting_side: PositiveInt = setting(256, "short side of a painting before cropping; smaller is a broader brush")
 
     @model_validator(mode="after")
     def _crop_fits(self) -> Self:
@@ -96,13 +110,13 @@ class Crops(Section):
 
 
 class Align(Section):
-    steps: PositiveInt
-    max_per_style: PositiveInt
-    learning_rate: PositiveFloat
-    temperature: PositiveFloat
-    vocabulary: bool = True
-    motif_photos: PositiveInt = 6
-    descriptions: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
+    steps: PositiveInt = setting(400, "of fitting a space")
+    max_per_style: PositiveInt = setting(100, "paintings read of each style")
+    learning_rate: PositiveFloat = setting(0.003, "of fitting a space")
+    temperature: PositiveFloat = setting(0.1, "of the contrastive loss that fits a space")
+    vocabulary: bool = setting(True, "also train on txst's descriptions of media, movements, palettes and moods")
+    motif_photos: PositiveInt = setting(6, "on which CLIP is shown each motif, to guess the texts that call for it")
+    descriptions: tuple[Text, ...] = setting((), "more texts to train on, such as [flat teal shapes]", common=True)
 
     @model_validator(mode="after")
     def _has_descriptions(self) -> Self:
@@ -112,9 +126,9 @@ class Align(Section):
 
 
 class Stage1(Distributed):
-    steps: PositiveInt
-    batch: PositiveInt
-    learning_rate: PositiveFloat
+    steps: PositiveInt = setting(40, "of learning to reconstruct photos")
+    batch: PositiveInt = setting(8, "over all processes, which must divide it")
+    learning_rate: PositiveFloat = setting(0.001, "Adam's")
 
     @model_validator(mode="after")
     def _ranks_share_the_batch(self) -> Self:
@@ -122,27 +136,27 @@ class Stage1(Distributed):
 
 
 class LossWeights(Section):
-    directional: NonNegativeFloat
-    contrastive: NonNegativeFloat
-    style: NonNegativeFloat
-    content: NonNegativeFloat
-    identity: NonNegativeFloat
-    adversarial: NonNegativeFloat
-    attribution: NonNegativeFloat
-    outline: NonNegativeFloat
-    colour: NonNegativeFloat = 0.0
-    signature: NonNegativeFloat = 0.0
-    palette: NonNegativeFloat = 0.0
+    directional: NonNegativeFloat = setting(14.0, "the paper's directional CLIP loss")
+    contrastive: NonNegativeFloat = setting(1.4, "the paper's contrastive loss")
+    style: NonNegativeFloat = setting(0.5, "the paper's style loss, on the encoder's statistics")
+    content: NonNegativeFloat = setting(20.0, "the paper's content loss; more keeps more of the subject")
+    identity: NonNegativeFloat = setting(0.0, "the paper's identity loss; must be 0 with clip.open")
+    adversarial: NonNegativeFloat = setting(0.0, "a discriminator must take the picture for a painting")
+    attribution: NonNegativeFloat = setting(0.0, "the discriminator must name the prompted style")
+    outline: NonNegativeFloat = setting(0.3, "keeps the photo's light and shade")
+    colour: NonNegativeFloat = setting(0.4, "matches the style's colour moments; needs clip.open")
+    signature: NonNegativeFloat = setting(1.3, "the picture must classify as its style, also in grey; needs clip.open")
+    palette: NonNegativeFloat = setting(1.6, "keeps the photo's hues apart within the palette; needs clip.open")
 
 
 class OpenBatch(Section):
-    names: PositiveInt = 3
-    descriptions: PositiveInt = 3
-    paintings: PositiveInt = 2
-    photos: PositiveInt = 2
-    clip_side: PositiveInt = 128
-    neighbour_trust: Share = 0.2
-    unnamed_restraint: Share = 1.0
+    names: PositiveInt = setting(4, "samples of a batch that a style's name prompts")
+    descriptions: PositiveInt = setting(3, "samples that a description prompts")
+    paintings: PositiveInt = setting(1, "samples that a painting prompts; the processes must divide the three's sum")
+    photos: PositiveInt = setting(2, "that those samples share")
+    clip_side: PositiveInt = setting(128, "pixels at which the CLIP losses see a crop; a multiple of 32")
+    neighbour_trust: Share = setting(0.2, "how much a description's nearest paintings count in its losses")
+    unnamed_restraint: Share = setting(0.2, "scales the losses that keep the subject, for a description or a painting")
 
     @property
     def size(self) -> int:
@@ -150,21 +164,20 @@ class OpenBatch(Section):
 
 
 class Stage2(Distributed):
-    steps: PositiveInt
-    styles_per_batch: PositiveInt
-    samples_per_style: Annotated[int, Field(ge=2)]
-    image_prompted_styles: NonNegativeInt
-    identity_samples: PositiveInt
-    learning_rate: PositiveFloat
-    critic_learning_rate: PositiveFloat
-    temperature: PositiveFloat
-    jitter: Annotated[int, Field(ge=0, le=16, multiple_of=8)]
-    # The defaults are for a workspace that lacks these keys.
-    texture_scale: Annotated[float, Field(gt=0, le=4)] = 1.0
-    texture_outline: Annotated[float, Field(ge=0)] = 1.0
-    muon_learning_rate: PositiveFloat | None = None
+    steps: PositiveInt = setting(4500, "of learning the styles")
+    styles_per_batch: PositiveInt = setting(4, "times samples_per_style is the batch, over all processes")
+    samples_per_style: int = setting(2, "at least 2, because the contrastive loss needs pairs", ge=2)
+    image_prompted_styles: NonNegativeInt = setting(1, "of each batch; text prompts the rest")
+    identity_samples: PositiveInt = setting(1, "paintings of each batch that are also prompted with themselves")
+    learning_rate: PositiveFloat = setting(0.0006, "Adam's")
+    critic_learning_rate: PositiveFloat = setting(0.001, "the discriminator's")
+    temperature: PositiveFloat = setting(0.02, "of the contrastive loss")
+    jitter: int = setting(0, "pixels by which the losses' window moves, against grids", ge=0, le=16, multiple_of=8)
+    texture_scale: float = setting(0.75, "scales crops.painting_side for a texture", gt=0, le=4)
+    texture_outline: float = setting(0.72, "scales the losses that keep the subject, for a texture", ge=0)
+    muon_learning_rate: PositiveFloat | None = setting(0.001, "Muon's, for the decoder's kernels; null uses Adam")
     open: OpenBatch = OpenBatch()
-    losses: LossWeights
+    losses: LossWeights = LossWeights()
 
     @model_validator(mode="after")
     def _parts_fit_the_batch(self) -> Self:
@@ -176,48 +189,46 @@ class Stage2(Distributed):
 
 
 class WarmStart(Section):
-    step_share: Annotated[float, Field(gt=0, le=1)]
-    new_style_share: Annotated[float, Field(gt=0, lt=1)]
-    attribution_factor: Annotated[float, Field(ge=0)] = 1.0
-    drift: Annotated[float, Field(ge=0)] = 0.0
+    step_share: float = setting(0.1, "of stage2.steps, times the square root of the number of new styles", gt=0, le=1)
+    new_style_share: float = setting(0.6, "of each batch, for styles that the champion lacks", gt=0, lt=1)
+    attribution_factor: float = setting(5.0, "scales the attribution loss while styles are added", ge=0)
+    drift: float = setting(60.0, "weight of the loss that holds the old styles to the champion's pictures", ge=0)
 
 
 class Review(Section):
-    clip: OpenClipModel = ("ViT-B-32-quickgelu", "openai")
+    clip: OpenClipModel = setting(CLIP, "ranks pictures in `txst data review`: an open_clip architecture and tag")
 
 
 class GateRules(Gate):
-    min_deception: Share
-    min_content: Share
-    min_prompt_effect: Share
-    min_new_style_deception: Share
-    max_style_drop: Share
-    min_judge_recall: Share
-    max_drop: Share = 0.1
-    # None turns a rule off, as in a workspace that lacks these keys.
-    min_texture_content: Share | None = None
-    min_brushwork: Share | None = None
-    min_text_recognition: Share | None = None
-    min_painting_recognition: Share | None = None
-    min_unseen_content: Share | None = None
+    min_deception: Share = setting(0.3, "share of pictures that the judge gives to the prompted style", common=True)
+    min_content: Share = setting(0.4, "the judge's similarity of picture and photo", common=True)
+    min_prompt_effect: Share = setting(0.1, "how much more often a style is recognised when it is the one asked for")
+    min_new_style_deception: Share = setting(0.2, "for each style that the champion lacks")
+    max_style_drop: Share = setting(0.2, "the most that one style may fall below the champion's")
+    min_judge_recall: Share = setting(0.4, "a style recognised less often in real paintings is unjudged")
+    max_drop: Share = setting(0.1, "the most that any measure may fall below the champion's", common=True)
+    min_texture_content: Share | None = setting(0.3, "replaces min_content for textures; null uses that")
+    min_brushwork: Share | None = setting(0.15, "as min_deception, with colour taken away; null turns it off")
+    min_text_recognition: Share | None = setting(0.2, "for evaluate.prompts, from 0 (chance) to 1; null turns it off")
+    min_painting_recognition: Share | None = setting(0.2, "the same for the unseen paintings")
+    min_unseen_content: Share | None = setting(0.25, "content under those prompts and paintings; null turns it off")
 
 
 class JudgeSettings(Section):
-    name: str
-    max_per_style: Annotated[int, Field(ge=2)]
+    name: str = setting("facebook/dinov2-small", "a Hugging Face vision transformer or a timm VGG that no loss uses")
+    max_per_style: int = setting(100, "training paintings read of each style", ge=2)
 
 
 class Evaluate(Section):
-    photos: Annotated[int, Field(ge=2)]
-    max_pictures: Annotated[int, Field(ge=8)]
-    side: Annotated[int, Field(ge=64)]
-    # The defaults are for a workspace that lacks these keys, and download nothing.
-    large_side: Annotated[int, Field(ge=64, le=8192)] | None = None
-    clip: OpenClipModel | None = None
-    text_judge: OpenClipModel | None = None
-    prompts: tuple[Annotated[str, Field(pattern=r"\S", max_length=1000)], ...] = ()
-    paintings: NonNegativeInt = 0
-    prompt_photos: PositiveInt = 4
+    photos: int = setting(24, "held-out photos painted in each style", ge=2)
+    max_pictures: int = setting(480, "over all styles, which get fewer photos each as they grow", ge=8)
+    side: int = setting(320, "pixels of those photos", ge=64)
+    large_side: int | None = setting(1536, "every other photo is painted at this size; null skips that", ge=64, le=8192)
+    clip: OpenClipModel | None = setting(CLIP, "takes the paper's CLIP scores: an open_clip architecture and tag")
+    text_judge: OpenClipModel | None = setting(("ViT-B-16-SigLIP", "webli"), "matches pictures to free prompts")
+    prompts: tuple[Annotated[Text, Field(max_length=1000)], ...] = setting(TEST_PROMPTS, "texts never trained on")
+    paintings: NonNegativeInt = setting(8, "held-out paintings used as prompts, unless unseen-paintings/ has yours")
+    prompt_photos: PositiveInt = setting(4, "held-out photos painted with each of those prompts and paintings")
 
     @model_validator(mode="after")
     def _prompts_can_be_told_apart(self) -> Self:
@@ -231,24 +242,48 @@ class Evaluate(Section):
 
 
 class Params(PipelineParams):
-    # It is spent on other settings as they are read, so DVC, the registry and `reproduce` see only those.
-    budget: Annotated[float, Field(ge=1 / 64, le=4096)] | Literal["gpu"] = Field(1, exclude=True)
-    curate: Curate
-    styles: Styles
-    validate_: Validate = Field(alias="validate")  # pydantic's base class owns the plain name
-    encoder: EncoderSettings
-    clip: ClipSettings
-    network: NetworkSettings
-    crops: Crops
-    align: Align
-    stage1: Stage1
-    stage2: Stage2
-    warm_start: WarmStart
-    runtime: Runtime
-    judge: JudgeSettings
-    evaluate: Evaluate
+    weight_sections = (
+        *("seed", "curate", "styles", "encoder", "clip", "network", "crops"),
+        *("align", "stage1", "stage2", "runtime"),
+    )
+
+    # These two are spent on other settings as the file is read, so DVC, the registry and `reproduce` see only those.
+    profile: Literal["open", "compact", "paper"] = setting("open", "open, compact or paper", common=True, exclude=True)
+    budget: Annotated[float, Field(ge=1 / 64, le=4096)] | Literal["gpu"] = setting(
+        1, "scales the training's cost: 0.25 or 4, say, or gpu for 256", common=True, exclude=True
+    )
+    curate: Curate = Curate()
+    styles: Styles = Styles()
+    validate_: Validate = Field(Validate(), alias="validate")  # pydantic's base class owns the plain name
+    encoder: EncoderSettings = EncoderSettings()
+    clip: ClipSettings = ClipSettings()
+    network: NetworkSettings = NetworkSettings()
+    crops: Crops = Crops()
+    align: Align = Align()
+    stage1: Stage1 = Stage1()
+    stage2: Stage2 = Stage2()
+    warm_start: WarmStart = WarmStart()
+    runtime: Runtime = Runtime()
+    judge: JudgeSettings = JudgeSettings()
+    evaluate: Evaluate = Evaluate()
     review: Review = Review()
-    gate: GateRules
+    gate: GateRules = GateRules()
+
+    @classmethod
+    def preset(cls, content: Mapping[str, Any]) -> Mapping[str, Any]:
+        if content.get("format") == 1:
+            return STYLE_DEFAULTS
+        return PROFILES.get(str(content.get("profile")), PROFILES["open"]).defaults
+
+    @property
+    def method(self) -> str:
+        """The folder in methods/ that trains this model."""
+        return "open" if self.clip.open else "paper" if self.clip.pretrained else "compact"
+
+    def is_unused(self, key: str) -> bool:
+        if key == "stage2.critic_learning_rate":
+            return not (self.stage2.losses.adversarial or self.stage2.losses.attribution)
+        return key.startswith(PROFILES[self.method].unused)
 
     @property
     def texture_side(self) -> int:
@@ -272,7 +307,6 @@ class Params(PipelineParams):
         widths = self.network.widths and tuple(_rounded(width * growth, 8) for width in self.network.widths)
         # Pydantic keeps this very object, whatever a validator returns, and the section is frozen.
         vars(self).update(
-            budget=1,
             network=self.network.model_copy(update={"widths": widths}),
             crops=crops.model_copy(update={"size": size}),
             stage2=stage2.model_copy(update={"steps": _rounded(stage2.steps * budget**0.5, 1), "open": seen}),

@@ -1,10 +1,8 @@
-"""A profile is only a set of values in params.yaml, which as shipped is `open`."""
+"""A profile is the defaults for one training method, where they differ from the schema's."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from txst.errors import UserError
-
-DEFAULT = "open"
 
 COMPACT: dict[str, Any] = {
     "clip.name": "sentence-transformers/all-MiniLM-L6-v2",
@@ -21,7 +19,6 @@ COMPACT: dict[str, Any] = {
     "stage2.steps": 6000,
     "stage2.learning_rate": 0.0007,
     "stage2.muon_learning_rate": None,
-    "stage2.critic_learning_rate": 0.001,
     "stage2.temperature": 0.2,
     "stage2.texture_scale": 0.45,
     "stage2.texture_outline": 7,
@@ -46,7 +43,7 @@ PAPER: dict[str, Any] = COMPACT | {
     "encoder.layers": ["relu1_2", "relu2_2", "relu3_last", "relu4_1"],
     "encoder.attention_layers": ["relu4_1"],
     "encoder.content_layers": ["relu2_2", "relu3_last"],
-    "clip.name": "ViT-B-32-quickgelu",  # as ViT-B-32, OpenAI's weights would run with the wrong activation
+    "clip.name": "ViT-B-32-quickgelu",
     "clip.pretrained": "openai",
     "network.widths": None,
     "network.blocks": None,
@@ -75,7 +72,6 @@ PAPER: dict[str, Any] = COMPACT | {
     "evaluate.side": 512,
 }
 
-PROFILES: dict[str, dict[str, Any]] = {"open": {}, "compact": COMPACT, "paper": PAPER}
 
 # The sample's four styles are far apart, so a short run tells them apart; the harder part is to keep the subject.
 SAMPLE: dict[str, Any] = {
@@ -104,11 +100,28 @@ OPEN_SAMPLE: dict[str, Any] = {
     "evaluate.prompt_photos": 3,
 }
 PAPER_SAMPLE = {key: value for key, value in SAMPLE.items() if not key.startswith("stage2.losses.")}
-SAMPLES = {"open": OPEN_SAMPLE, "compact": SAMPLE, "paper": PAPER_SAMPLE}
 
 
-def settings_of(profile: str, *, sample: bool) -> dict[str, Any]:
-    """The values that differ from params.yaml as shipped."""
-    if profile not in PROFILES:
+class Profile(NamedTuple):
+    defaults: dict[str, Any]
+    sample: dict[str, Any]  # what `txst init --sample` writes into params.yaml
+    unused: tuple[str, ...]  # the starts of the keys that its method ignores
+
+
+_FITTING = ("clip.dimensions", "align.steps", "align.learning_rate", "align.temperature")
+_PAIRED_BATCH = tuple(
+    f"stage2.{name}" for name in ("styles_per_batch", "samples_per_style", "image_prompted_styles", "identity_samples")
+)
+PROFILES = {
+    "open": Profile({}, OPEN_SAMPLE, (*_FITTING, *_PAIRED_BATCH)),
+    "compact": Profile(
+        COMPACT, SAMPLE, ("align.vocabulary", "align.motif_photos", "align.descriptions", "stage2.open")
+    ),
+    "paper": Profile(PAPER, PAPER_SAMPLE, ("clip.dimensions", "align.", "stage2.open")),
+}
+
+
+def initial_settings(profile: str | None, is_sample: bool) -> dict[str, Any]:
+    if (profile := profile or "open") not in PROFILES:
         raise UserError(f'There is no profile "{profile}". The profiles are: {", ".join(PROFILES)}.')
-    return PROFILES[profile] | (SAMPLES[profile] if sample else {})
+    return {"profile": profile} | (PROFILES[profile].sample if is_sample else {})

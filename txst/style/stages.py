@@ -1,6 +1,6 @@
 """One function for each stage of dvc.yaml.
 
-Each imports what it needs itself. That keeps start-up short, and tells `pipeline.code_hashes` what a stage uses.
+Each imports what it needs itself. That keeps start-up short, and tells `runs.code_hashes` what a stage uses.
 """
 
 from dataclasses import replace
@@ -43,25 +43,16 @@ def validate(workspace: Workspace, params: Params, kind: str) -> None:
 
 def align(workspace: Workspace, params: Params) -> None:
     """Place every style in the space that text and image prompts share."""
-    from txst.style.model.clip import ClipSpace
+    from txst.style.methods.table import METHODS
     from txst.style.model.encoder import Encoder
     from txst.style.model.painter import Painter, save_weights
-    from txst.style.methods.compact import align as alignment
-    from txst.style.methods.open.align import align_open
-    from txst.trainer.curves import LossCurves
 
     parent = Painter.load(workspace.parent / "model").space if (workspace.parent / "model").exists() else None
-    given = _streamed_dataset(workspace, params), Encoder.pretrained(params.encoder), params, parent
-    out = workspace.build / "align"
-    space: ClipSpace
-    if params.clip.open:
-        space, table = align_open(*given, workspace.scratch / "embedded.safetensors", progress_reporter())
-        table.save(out)
-        curves = LossCurves()
-    else:
-        space, curves = alignment.align(*given, progress_reporter())
-    save_weights(space, out / "space.safetensors")
-    curves.save(out)
+    dataset, encoder = _streamed_dataset(workspace, params), Encoder.pretrained(params.encoder)
+    cache = workspace.scratch / "embedded.safetensors"
+    space, results = METHODS[params.method].align(dataset, encoder, params, parent, cache, progress_reporter())
+    save_weights(space, workspace.build / "align" / "space.safetensors")
+    results.save(workspace.build / "align")
 
 
 def stage1(workspace: Workspace, params: Params) -> None:
@@ -87,12 +78,12 @@ def stage2(workspace: Workspace, params: Params) -> None:
     from txst.runs.callbacks import training_callbacks
     from txst.style.curation.dataset import read_dataset
     from txst.style.evaluation.forecast import Forecast
-    from txst.style.training.stage2 import StyleTraining
+    from txst.style.methods.table import METHODS
     from txst.trainer.launch import on_every_rank
 
     with on_every_rank("stage2", params.stage2, params.runtime) as is_main:
         dataset, build = read_dataset(workspace.build), workspace.build
-        training = StyleTraining.begin(
+        training = METHODS[params.method].training.begin(
             dataset, params, build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
         )
         if (workspace.parent / "model").exists():

@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Iterator, Sequence
 
-from txst.support.console import counted, some
 from txst.ops.workspace import Workspace
-from txst.promotion.decision import Verdict
+from txst.support.console import counted, some
+from txst.versions.verdicts import Verdict
 
 
 def run_summary(workspace: Workspace, finished: Sequence[str]) -> Iterator[str]:
@@ -37,7 +37,14 @@ def run_summary(workspace: Workspace, finished: Sequence[str]) -> Iterator[str]:
         yield "  The judge is weak on real works, so the deception rate says little."
 
 
-def usage_hints(workspace: Workspace, styles: Sequence[str], verdict: Verdict) -> Iterator[str]:
+def trained_styles(workspace: Workspace) -> dict[str, list[str]]:
+    """Each style of build/model, with its aliases."""
+    card = json.loads((workspace.model / "model.json").read_bytes())
+    return {style["name"]: style["aliases"] for style in card["styles"]}
+
+
+def usage_hints(workspace: Workspace, verdict: Verdict) -> Iterator[str]:
+    styles = list(trained_styles(workspace))
     yield f"It is the champion, and paints: {some(styles)}"
     new = [style for style, scores in verdict.per_class.items() if "champion" not in scores]
     yield f"Try: txst stylize PHOTO -o painted.jpg --style {shlex.quote((new or styles)[0])}"

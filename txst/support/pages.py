@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 def render(template: str, **values: Any) -> str:
     """`template` is a path in the package. Write it out in full, so that the stages' code hashes find it."""
-    loader = FileSystemLoader(Path(__file__).parent)
+    loader = FileSystemLoader(Path(__file__).parents[1])
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -34,7 +34,7 @@ def slot(name: str) -> Markup:
 
 def with_verdict(page: str, verdict: object, details: str = "") -> str:
     """The evaluation's page with the gate's verdict on top, followed by the HTML in `details`."""
-    return page.replace(slot("verdict"), render("templates/verdict.html", verdict=verdict) + details)
+    return page.replace(slot("verdict"), render("support/templates/verdict.html", verdict=verdict) + details)
 
 
 def polyline(points: Sequence[Sequence[float]]) -> dict[str, Any]:

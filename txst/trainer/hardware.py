@@ -12,7 +12,7 @@ from torch import nn
 from txst.errors import UserError
 from txst.ops.workspace.config import Runtime
 
-AUTOMATIC = Runtime(device="auto", precision="auto", compile="auto")
+AUTOMATIC = Runtime()
 COMPILE_FROM_STEPS = 20_000  # compiling takes minutes on a small machine, and shorter runs do not win them back
 
 

@@ -7,19 +7,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from txst.errors import UserError, naming_damage
+from txst.data import collections
 from txst.data.index import Index
+from txst.errors import UserError, naming_damage
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.usage import Usage
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.request import RunRequest
+from txst.project import Project
 from txst.support.pages import markdown_text
-from txst.data import collections
 from txst.versions.card_contents import CardContents, CollectionFacts
-from txst.promotion.decision import Verdict
-from txst.product import Product
 from txst.versions.outputs import restore_outputs
+from txst.versions.verdicts import Verdict
 
 JSON, MARKDOWN = "card.json", "card.md"
 
@@ -31,8 +31,8 @@ class ModelCard(CardContents):
     stages: dict[str, Usage] = {}  # those that ran, as far as the run knew of them
 
 
-def card_of_build(product: Product, used: Mapping[str, Usage]) -> ModelCard:
-    card = _from_results(product, collections.indexes(product))
+def card_of_build(project: Project, used: Mapping[str, Usage]) -> ModelCard:
+    card = _from_results(project, collections.indexes(project))
     started = RunRequest.current().started or min((own.started for own in used.values()), default=time.time())
     return card.model_copy(
         update={"started": started, "stages": dict(sorted(used.items(), key=lambda u: u[1].started))}
@@ -46,18 +46,20 @@ def read(registry: Registry, version: Version) -> ModelCard | None:
         return ModelCard.model_validate_json(text)
 
 
-def card_of(product: Product, version: Version) -> ModelCard:
+def card_of(project: Project, version: Version) -> ModelCard:
     """One that was registered without a card gets it from its run's results."""
-    if stored := read(product.registry, version):
+    if stored := read(project.registry, version):
         return stored
     with tempfile.TemporaryDirectory() as folder:
-        paths = ("build/params.yaml", "reports/metrics.json", *product.card_inputs)
+        paths = ("build/params.yaml", "reports/metrics.json", *project.product.model.card_inputs)
         try:
-            restore_outputs(product.registry, version, paths, Path(folder))
+            restore_outputs(project.registry, version, paths, Path(folder))
         except UserError:
             missing = "It was registered without a card, and its run's results are not in DVC's cache or remote."
-            return ModelCard(scores=product.registry.scores(version, product.headline_metrics), limits=[missing])
-        return _from_results(type(product)(Workspace(Path(folder)), pinned=True), {})
+            return ModelCard(
+                scores=project.registry.scores(version, project.product.model.headline_metrics), limits=[missing]
+            )
+        return _from_results(Project(project.product, Workspace(Path(folder)), pinned=True), {})
 
 
 def as_markdown(card: ModelCard, model: str, version: Version) -> str:
@@ -93,8 +95,10 @@ def standing(version: Version) -> list[str]:
     return lines + ([f"Its files were deleted: {version.deleted}."] if version.deleted else [])
 
 
-def _from_results(product: Product, indexes: Mapping[str, Index]) -> ModelCard:
-    contents, metrics = product.card_contents(), json.loads((product.workspace.reports / "metrics.json").read_bytes())
+def _from_results(project: Project, indexes: Mapping[str, Index]) -> ModelCard:
+    describe = project.product.model.card_contents
+    contents = describe(project.workspace, project.params) if describe else CardContents()
+    metrics = json.loads((project.workspace.reports / "metrics.json").read_bytes())
     whole = {(kind, entry.name): entry.license for kind, index in indexes.items() for entry in index.collections}
     for facts in contents.collections:
         if licence := whole.get((facts.kind, facts.name)):

@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
-from txst.support.console import duration, some
 from txst.errors import UserError
 from txst.ops.mlflow.history import ChampionHistory
 from txst.ops.mlflow.registry import Registry
+from txst.support.console import duration, some
 from txst.support.pages import markdown_text
 from txst.versions import cards
 

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from txst.data import erasures
 from txst.errors import UserError
-from txst.support.files import replacing
 from txst.ops.dvc.objects import MissingObject, Objects
 from txst.ops.dvc.snapshots import Snapshot
 from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.workspace.yaml_files import flatten
+from txst.project import Project
+from txst.support.files import replacing
 from txst.support.pages import render
-from txst.versions import cards
-from txst.data import erasures
-from txst.promotion import gate
-from txst.product import Product
+from txst.versions import cards, integrity
 
 FOLDER = "comparisons"  # in reports/
 PRINTED_ROWS = 25  # of each section; the page has all
@@ -29,18 +28,18 @@ class Difference(NamedTuple):
     second: object
 
 
-def between(product: Product, first: Version, second: Version) -> dict[str, list[Difference]]:
+def between(project: Project, first: Version, second: Version) -> dict[str, list[Difference]]:
     """By section. Scores are listed even where they are equal."""
     if not (first.lineage and second.lineage):
         foreign = second if first.lineage else first
         raise UserError(f"txst did not register version {foreign.title}, so it has no lineage to compare.")
-    lineages, (one, other) = (first.lineage, second.lineage), (cards.card_of(product, v) for v in (first, second))
+    lineages, (one, other) = (first.lineage, second.lineage), (cards.card_of(project, v) for v in (first, second))
     settings = ({k: v for k, v in flatten(own.settings).items() if not k.startswith("code.")} for own in lineages)
-    headline, by_class = product.headline_metrics[0], []
+    headline, by_class = project.product.model.headline_metrics[0], []
     for card in (one, other):
         by_class.append({label: scores.get(headline) for label, scores in card.per_class.items()})
     return {
-        "data": _differing(*(_data(product, own) for own in lineages)),
+        "data": _differing(*(_data(project, own) for own in lineages)),
         "settings": _differing(*settings),
         "code": _differing(*map(_code, lineages)),
         "scores": _paired(one.scores, other.scores),
@@ -54,22 +53,24 @@ def abridged(rows: Sequence[Difference]) -> list[Difference]:
     return shown + more or [Difference("the same", "", "")]
 
 
-def write_page(product: Product, versions: Sequence[Version], found: Mapping[str, list[Difference]], out: Path) -> None:
+def write_page(project: Project, versions: Sequence[Version], found: Mapping[str, list[Difference]], out: Path) -> None:
     outputs = ""
     if present := [version for version in versions if not version.deleted]:
-        with gate.test_set_of(product, present[-1]) as (test_set, download):
-            outputs = product.side_by_side(test_set, download, present)
-    page = render("templates/differences.html", versions=versions, found=found, outputs=Markup(outputs), shown=_shown)
+        with integrity.test_set_of(project, present[-1]) as (test_set, download):
+            outputs = project.product.gate.comparison(test_set, project.params, download).side_by_side(present)
+    page = render(
+        "support/templates/differences.html", versions=versions, found=found, outputs=Markup(outputs), shown=_shown
+    )
     with replacing(out) as partial:
         partial.write_text(page, encoding="utf-8")
 
 
-def _data(product: Product, lineage: Lineage) -> dict[str, str]:
+def _data(project: Project, lineage: Lineage) -> dict[str, str]:
     """Each collection's and each kind's own files, by hash, and each class."""
     found = {f"trained on {name}": "yes" for name in lineage.classes}
-    with dvc(product.workspace) as repo:
+    with dvc(project.workspace) as repo:
         try:
-            snapshot = Snapshot(Objects(repo), erasures.surviving_data(product.workspace, lineage.data["data"]))
+            snapshot = Snapshot(Objects(repo), erasures.surviving_data(project.workspace, lineage.data["data"]))
         except MissingObject:
             return {"data": f"{lineage.data['data'][:8]}, which is not in DVC's cache or remote"} | found
     for path in dict.fromkeys("/".join(path.split("/")[:2]) for path in snapshot.files):

@@ -13,10 +13,12 @@ from txst.ops.dvc.versioning import folder_hash
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import FILES_IN_ARTIFACT, Registry
 from txst.ops.workspace import Workspace
-from txst.product import Product
+from txst.product import Download
+from txst.project import Project
 from txst.versions.outputs import output_hashes, restore_outputs
 
 MODEL, _, OWN_FILES = FILES_IN_ARTIFACT.partition("/")  # MLflow's folder, and in it that of the weights and the export
+TEST_SET = "test-set"  # in the version's run
 REPLACE_THE_CHAMPION = (
     "\nOr put another version into service, with `txst models rollback` "
     'or `txst models promote VERSION --force --reason "TEXT"`.'
@@ -36,7 +38,7 @@ class VersionFiles:
     packaged_outputs: Mapping[str, str] = field(default_factory=dict)
     _intact: set[int] = field(default_factory=set)
 
-    def download(self, version: Version, _: Path | None = None) -> Path:
+    def download(self, version: Version) -> Path:
         """The folder of its weights. It lasts as long as this object's own."""
         if version.number not in self._intact and (names := self.damaged(version)):
             raise DamagedVersion(
@@ -82,32 +84,46 @@ def version_files(registry: Registry, packaged_outputs: Mapping[str, str] | None
         yield VersionFiles(registry, Path(folder), packaged_outputs or {})
 
 
+@contextmanager
+def test_set_of(project: Project, version: Version) -> Iterator[tuple[Path, Download]]:
+    """Release 0.1 stored none, so such a version's is fetched by hash, like a damaged one."""
+    registry, recorded = project.registry, version.lineage.test_set if version.lineage else None
+    with version_files(registry, project.product.model.packaged_outputs) as files:
+        files.download(version)
+        folder = files.folder / TEST_SET
+        if recorded and registry.has_artifact(version, TEST_SET):
+            registry.download(version, files.folder, TEST_SET)
+        if not recorded or checksums.damaged(folder, recorded):
+            restore_outputs(registry, version, project.product.gate.inputs, folder := files.folder / "restored")
+        yield folder, files.download
+
+
 def require_intact(registry: Registry, version: Version) -> None:
     if version.lineage and version.lineage.weights:
         with version_files(registry) as files:
             files.download(version)
 
 
-def package(product: Product, out: Path) -> str:
+def package(project: Project, out: Path) -> str:
     """Writes build/model as an MLflow model with checksums. Returns their hash, which the lineage records.
 
     That hash covers the weights and the export, which can be packaged again bit for bit. MLflow's own files cannot, as
     they hold a time stamp, so only the outer checksums.json covers those and the code.
     """
-    product.package(out)
+    project.product.model.package(project.workspace, project.params, out)
     own = checksums.write(out / OWN_FILES)
     checksums.write(out)
     return own
 
 
-def repair(product: Product, version: Version) -> list[str]:
+def repair(project: Project, version: Version) -> list[str]:
     """Returns what was damaged, if anything. Only files that match the version's recorded hashes are put in."""
-    registry = product.registry
-    with version_files(registry, product.packaged_outputs) as files:
+    registry = project.registry
+    with version_files(registry, project.product.model.packaged_outputs) as files:
         if not (names := files.damaged(version)):
             return []
         try:
-            model = _packaged_again(product, version, files)
+            model = _packaged_again(project, version, files)
         except UserError as error:
             raise DamagedVersion(
                 f"Version {version.number} is damaged in the registry: {checksums.describe(names)}. "
@@ -118,9 +134,9 @@ def repair(product: Product, version: Version) -> list[str]:
         source, target = (model / OWN_FILES, FILES_IN_ARTIFACT) if keeps_code else (model, MODEL)
         registry.client.log_artifacts(version.run_id, str(source), target)
     registry.stamp(version)
-    with version_files(registry, product.packaged_outputs) as files:
+    with version_files(registry, project.product.model.packaged_outputs) as files:
         if files.damaged(version):  # more was wrong than the first check could see
-            registry.client.log_artifacts(version.run_id, str(_packaged_again(product, version, files)), MODEL)
+            registry.client.log_artifacts(version.run_id, str(_packaged_again(project, version, files)), MODEL)
     return names
 
 
@@ -131,22 +147,22 @@ def weights_hash(model: Path) -> str:
     return total.hexdigest()
 
 
-def _packaged_again(product: Product, version: Version, files: VersionFiles) -> Path:
+def _packaged_again(project: Project, version: Version, files: VersionFiles) -> Path:
     """From build/ if that holds this version's model, and else from DVC's cache or remote."""
     lineage: Lineage | None = version.lineage
     if lineage is None:
         raise UserError("txst did not register it.")
-    if product.workspace.model.is_dir() and weights_hash(product.workspace.model) == lineage.weights:
+    if project.workspace.model.is_dir() and weights_hash(project.workspace.model) == lineage.weights:
         try:
-            package(product, model := files.folder / "from-build")
+            package(project, model := files.folder / "from-build")
             if not files.differences(version, model):
                 return model
         except (UserError, OSError) as error:  # build/ may be incomplete
             if is_shortage(error):
                 raise
     restored = Workspace(files.folder / "restored")
-    restore_outputs(product.registry, version, ("build/params.yaml", *product.register_inputs), restored.root)
-    package(type(product)(restored, pinned=True), model := files.folder / "from-dvc")
+    restore_outputs(project.registry, version, ("build/params.yaml", *project.product.model.inputs), restored.root)
+    package(Project(project.product, restored, pinned=True), model := files.folder / "from-dvc")
     if files.differences(version, model):
         raise UserError("Its run's results, packaged by this release of txst, do not match its recorded hashes.")
     return model

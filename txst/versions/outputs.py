@@ -4,13 +4,13 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from txst.data.erasures import surviving_data
 from txst.errors import UserError, naming_damage
 from txst.ops.dvc.objects import MissingObject, Objects, overlaps
 from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace.yaml_files import read_yaml
-from txst.data.erasures import surviving_data
 
 
 def output_hashes(registry: Registry, version: Version) -> dict[str, str]:

@@ -9,7 +9,9 @@ from typing import Any
 
 from txst.errors import UserError
 from txst.ops import checksums, events
+from txst.ops.contracts import RESULTS_FOLDER
 from txst.ops.dvc import graph
+from txst.ops.dvc.pinned import PinnedRun, pinned_identity, pinned_parent
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import Registry, scores_tag
@@ -18,27 +20,19 @@ from txst.ops.usage import Usage
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import flatten
-from txst.versions import cards
-from txst.versions import descriptions
-from txst.versions import integrity
-from txst.versions import marking
-from txst.runs import validation
-from txst.versions import withdrawal
-from txst.ops.dvc.identity import same_as
-from txst.ops.dvc.pinned import PinnedRun, pinned_identity, pinned_parent
-from txst.product import Product
-from txst.workspace.template import workspace_id
+from txst.project import Project
 from txst.trainer.curves import read_curves
 from txst.version import VERSION
+from txst.versions import cards, descriptions, integrity, marking, withdrawal
+from txst.versions.integrity import TEST_SET
+from txst.workspace.template import workspace_id
 
-TEST_SET = "test-set"  # in the version's run
 
-
-def register(product: Product, used: Mapping[str, Usage] | None = None) -> int:
+def register(project: Project, used: Mapping[str, Usage] | None = None) -> int:
     """The version for this run's data, settings, code and parent: the existing one, or else a new one."""
-    registry, identity, parent = product.registry, pinned_identity(product.workspace), pinned_parent(product.workspace)
-    known = [v for v in same_as(identity, registry.versions()) if v.lineage and v.lineage.parent == parent]
-    version = known[0] if known else _new_version(product, parent, used or {})
+    registry, identity, parent = project.registry, pinned_identity(project.workspace), pinned_parent(project.workspace)
+    known = [v for v in identity.registered_among(registry.versions()) if v.lineage and v.lineage.parent == parent]
+    version = known[0] if known else _new_version(project, parent, used or {})
     if version.lineage and not version.verdict:
         withdrawal.require_current(registry, version.lineage, version)
     registry.stamp(version)
@@ -63,8 +57,8 @@ def facts(registry: Registry, number: int) -> dict[str, Any]:
     return found
 
 
-def _new_version(product: Product, parent: int | None, used: Mapping[str, Usage]) -> Version:
-    workspace, registry, lineage = product.workspace, product.registry, _lineage(product, parent)
+def _new_version(project: Project, parent: int | None, used: Mapping[str, Usage]) -> Version:
+    workspace, registry, lineage = project.workspace, project.registry, _lineage(project, parent)
     withdrawal.require_current(registry, lineage)
     run = TrackedRun(registry, lineage.fingerprint).claimed()
     metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
@@ -72,19 +66,19 @@ def _new_version(product: Product, parent: int | None, used: Mapping[str, Usage]
     run.log_curves(read_curves(workspace.build))
     run.log_scores({name: value for name, value in flatten(metrics).items() if isinstance(value, float)})
     registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
-    card = cards.card_of_build(product, used)
+    card = cards.card_of_build(project, used)
     in_use = {f"data/{collection.kind}" for collection in card.collections}
     run.log_data({path: md5 for path, md5 in lineage.data.items() if path in in_use or not in_use})
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
         folder = Path(name)
         (folder / TEST_SET).mkdir()
-        product.write_test_set(folder / TEST_SET)
+        _write_test_set(project, folder / TEST_SET)
         hashes = {
-            "checksums": integrity.package(product, folder / integrity.MODEL),
+            "checksums": integrity.package(project, folder / integrity.MODEL),
             "test_set": checksums.write(folder / TEST_SET),
         }
-        if (results := workspace.reports / validation.FOLDER).is_dir():
-            shutil.copytree(results, folder / validation.FOLDER)
+        if (results := workspace.reports / RESULTS_FOLDER).is_dir():
+            shutil.copytree(results, folder / RESULTS_FOLDER)
         shutil.copytree(workspace.build / "evaluation", folder, dirs_exist_ok=True, ignore=lambda *_: ["report.html"])
         files = {
             "evaluation.html": workspace.build / "evaluation" / "report.html",
@@ -95,12 +89,24 @@ def _new_version(product: Product, parent: int | None, used: Mapping[str, Usage]
             (folder / artifact).write_bytes(path.read_bytes())
         (folder / cards.JSON).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         registry.client.log_artifacts(run.id, name)
-    scores = {name: metrics[name] for name in product.headline_metrics if isinstance(metrics.get(name), float)}
+    scores = {
+        name: metrics[name] for name in project.product.model.headline_metrics if isinstance(metrics.get(name), float)
+    }
     return registry.create_version(run.id, lineage.model_copy(update=hashes), scores_tag(scores))
 
 
-def _lineage(product: Product, parent: int | None) -> Lineage:
-    workspace, registry, classes = product.workspace, product.registry, product.trained_classes()
+def _write_test_set(project: Project, out: Path) -> None:
+    if write := project.product.gate.write_test_set:
+        return write(project.workspace, project.params, out)
+    for name in project.product.gate.inputs:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        source = project.workspace.root / name
+        shutil.copytree(source, out / name) if source.is_dir() else shutil.copyfile(source, out / name)
+
+
+def _lineage(project: Project, parent: int | None) -> Lineage:
+    workspace, registry, product = project.workspace, project.registry, project.product
+    classes = product.classes.trained(workspace) if product.classes else {}
     request, identity = RunRequest.current(), pinned_identity(workspace)
     ancestry = registry.version(parent) if parent else None
     if ancestry and ancestry.withdrawn:
@@ -111,10 +117,11 @@ def _lineage(product: Product, parent: int | None) -> Lineage:
         workspace=workspace_id(workspace),
         fingerprint=identity.fingerprint,
         recipe=identity.recipe,
+        weights_format=product.stages.weights_format,
         parent=parent,
         git=request.git or git.state(workspace.root),
         overrides=request.overrides,
-        settings={**PinnedRun.read(workspace).versioned, "gate": product.params.gate.model_dump(mode="json")},
+        settings={**PinnedRun.read(workspace).versioned, "gate": project.params.gate.model_dump(mode="json")},
         data={"data": data_hash(workspace), **graph.locked_hashes(workspace, "data/")},
         weights=integrity.weights_hash(workspace.model),
         classes=tuple(classes),

@@ -3,8 +3,8 @@
 import shlex
 from datetime import UTC, datetime
 
-from txst.errors import UserError
 from txst.data.index import Exclusion
+from txst.errors import UserError
 from txst.ops.kubeflow import checkout
 from txst.ops.mlflow.lineage import ClassRemoval, Lineage, Version
 from txst.ops.mlflow.registry import Registry

@@ -6,16 +6,19 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from txst.ops.workspace import Workspace, git, require_empty
-from txst.ops.workspace.editing import edit_settings
 from txst.data import collections
+from txst.errors import UserError
+from txst.ops.workspace import Workspace, git, require_empty
+from txst.ops.workspace.config import FORMAT
+from txst.ops.workspace.settings import params_file
 from txst.product import Product
+from txst.project import Project
 from txst.workspace.template import FIRST_COMMIT, PLATFORM_FILES, Origin, template_of
 
 
 def init(
     root: Path,
-    product_type: type[Product],
+    product: Product,
     profile: str | None = None,
     *,
     sample: bool = False,
@@ -23,40 +26,46 @@ def init(
 ) -> Workspace:
     """A committed workspace, in the repository around it if there is one. A failure leaves the folder as it was."""
     require_empty(root)
-    settings, existed = product_type.initial_settings(profile, sample=sample), root.exists()
+    template, existed = product.template, root.exists()
+    if profile and not template.settings:
+        raise UserError(f"The {product.name} pipeline has no profiles. Leave out --profile.")
+    if sample and not template.write_sample:
+        raise UserError(f"The {product.name} pipeline has no sample. Leave out --sample.")
+    settings = template.settings(profile, sample) if template.settings else {}
     top = None if own_repository and not (root / ".git").exists() else git.enclosing_repository(root)
     if top and (branch := git.default_branch(top)) != "main":
         settings = {**settings, "registry.branch": branch}
     try:
-        product = product_type(scaffold(root, product_type, settings, in_repository=bool(top)))
-        collections.write_blank_indexes(product)
+        project = Project(product, scaffold(root, product, settings, in_repository=bool(top)))
+        collections.write_blank_indexes(project)
         with tempfile.TemporaryDirectory() as folder:
-            requests = product.write_sample(Path(folder)) if sample else {}
+            requests = (
+                template.write_sample(project.workspace, Path(folder)) if sample and template.write_sample else {}
+            )
             git.commit(root, FIRST_COMMIT, ".")
             for name, request in requests.items():
-                collections.add(product, request, name)
+                collections.add(project, request, name)
     except BaseException:
         if top and root.exists():
             git.git(root, "rm", "-rqf", "--cached", ".", check=False)
         for made in {*root.iterdir()} - ({root / ".git"} if top else set()) if existed else [root]:
             shutil.rmtree(made, ignore_errors=True) if made.is_dir() else made.unlink(missing_ok=True)
         raise
-    return product.workspace
+    return project.workspace
 
 
-def scaffold(
-    root: Path, product_type: type[Product], settings: Mapping[str, object], *, in_repository: bool = False
-) -> Workspace:
-    """Writes the files, and sets up git and DVC. `settings` replaces values in params.yaml, by dotted key."""
+def scaffold(root: Path, product: Product, settings: Mapping[str, object], *, in_repository: bool = False) -> Workspace:
+    """Writes the files, and sets up git and DVC. `settings` are values for params.yaml, by dotted key."""
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)
-    workspace, template = Workspace(root.resolve()), template_of(product_type)
+    workspace, template = Workspace(root.resolve()), template_of(product)
     for name, text in template.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
     shutil.copyfile(PLATFORM_FILES / "README.md", root / "README.md")  # the team's from now on, so upgrades leave it
-    edit_settings(workspace.params, settings)
+    given = {"format": FORMAT, "pipeline": product.name, **settings}
+    workspace.params.write_text(params_file(product.params, given), encoding="utf-8")
     Origin.of(template).write(workspace)
     if not in_repository:
         git.git(root, "init", "-q", "-b", "main")

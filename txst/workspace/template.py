@@ -8,10 +8,9 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from txst.errors import UserError
-from txst.support.files import replacing
 from txst.ops.workspace import Workspace, git
-from txst.ops.workspace.editing import with_missing_settings
 from txst.product import Product
+from txst.support.files import replacing
 from txst.version import VERSION
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -24,16 +23,14 @@ ORIGIN_FILE = ".txst-origin.json"
 FIRST_COMMIT = "Start a txst workspace"
 
 
-def template_of(product_type: type[Product]) -> dict[str, str]:
-    """The text of each file of a new workspace, by its path."""
+def template_of(product: Product) -> dict[str, str]:
+    """The text of each file that is copied into a new workspace, by its path."""
     sources = {name: TOP_LEVEL / name for name in SHARED} | {".gitignore": PLATFORM_FILES / "gitignore"}
     template = {}
-    for name, source in (sources | dict(product_type.workspace_files())).items():
+    for name, source in (sources | dict(product.template.files)).items():
         for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
             if path.is_file() and "__pycache__" not in path.parts:
                 template[(name / path.relative_to(source)).as_posix()] = path.read_text(encoding="utf-8")
-    shared_settings = (PLATFORM_FILES / "params.yaml").read_text(encoding="utf-8")
-    template["params.yaml"] = with_missing_settings(template["params.yaml"], shared_settings)[0]
     return template
 
 
@@ -47,8 +44,7 @@ class Origin(BaseModel):
 
     @classmethod
     def of(cls, template: Mapping[str, str], id: str | None = None) -> Self:
-        files = {name: text for name, text in template.items() if name != "params.yaml"}
-        return cls(release=VERSION, id=id or uuid.uuid4().hex, files=files)
+        return cls(release=VERSION, id=id or uuid.uuid4().hex, files=dict(template))
 
     @classmethod
     def read(cls, workspace: Workspace, template: Mapping[str, str]) -> Self:

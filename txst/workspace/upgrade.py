@@ -1,19 +1,16 @@
-"""`txst upgrade`: bringing a workspace's copied files and settings up to this release, with the team's edits kept."""
+"""`txst upgrade`: bringing a workspace's copied files up to this release, with the team's edits kept."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from packaging.version import Version
 
-from txst.support.console import counted, some
 from txst.errors import UserError
-from txst.support.files import replacing
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import parse_yaml, with_missing_settings, with_values
-from txst.ops.workspace.yaml_files import flatten
-from txst.product import Product
-from txst.workspace.template import TOP_LEVEL, Origin, template_of
+from txst.project import Project
+from txst.support.files import replacing
 from txst.version import VERSION
+from txst.workspace.template import TOP_LEVEL, Origin, template_of
 
 CONFLICT_SUFFIX = ".conflict"
 
@@ -39,15 +36,15 @@ class Upgrade:
     origin: Origin
 
 
-def plan_upgrade(product: Product) -> Upgrade:
-    root, template = product.workspace.root, template_of(type(product))
+def plan_upgrade(project: Project) -> Upgrade:
+    root, template = project.workspace.root, template_of(project.product)
     if root == TOP_LEVEL:
         raise UserError("This is txst's own checkout, whose files are the release's. Update it with git.")
-    before = Origin.read(product.workspace, template)
+    before = Origin.read(project.workspace, template)
     after = Origin.of(template, before.id)
     if Version(before.release) > Version(VERSION):
         raise UserError(f"This workspace is from txst {before.release}, and {VERSION} is installed. Install the newer.")
-    changes = [_settings_change(product, template["params.yaml"])]
+    changes = []
     for name, new in after.files.items():
         current = (root / name).read_text(encoding="utf-8") if (root / name).exists() else None
         changes.append(_file_change(name, before.files.get(name), current, new))
@@ -55,14 +52,14 @@ def plan_upgrade(product: Product) -> Upgrade:
     return Upgrade(before.release, [change for change in changes if change], unresolved, after)
 
 
-def apply_upgrade(product: Product, upgrade: Upgrade) -> None:
+def apply_upgrade(project: Project, upgrade: Upgrade) -> None:
     """The record is written last, so an interrupted upgrade can simply be run again."""
     for change in upgrade.changes:
-        original = product.workspace.root / change.path
+        original = project.workspace.root / change.path
         line_end = "\r\n" if original.exists() and b"\r\n" in original.read_bytes() else "\n"
-        with replacing(product.workspace.root / change.target) as partial:
+        with replacing(project.workspace.root / change.target) as partial:
             partial.write_text(change.text, encoding="utf-8", newline=line_end)
-    upgrade.origin.write(product.workspace)
+    upgrade.origin.write(project.workspace)
 
 
 def _file_change(name: str, base: str | None, current: str | None, new: str) -> Change | None:
@@ -76,17 +73,3 @@ def _file_change(name: str, base: str | None, current: str | None, new: str) -> 
     if not is_clean:
         return Change(name, "conflict", merged, "you and the release changed the same lines")
     return Change(name, "merge", merged, "your edits are kept") if merged != current else None
-
-
-def _settings_change(product: Product, template: str) -> Change | None:
-    """A new key gets the value that the workspace has been running on, which may not be a new workspace's value."""
-    current = product.workspace.params.read_text(encoding="utf-8")
-    present, effective = flatten(parse_yaml(current)), flatten(product.params.model_dump(mode="json", by_alias=True))
-    values = {key: effective[key] for key in flatten(parse_yaml(template)) if key in effective and key not in present}
-    text, added = with_missing_settings(current, with_values(template, values))
-    if not added:
-        return None
-    settings = {key: value for key, value in parse_yaml(text).items() if key not in product.team_sections}
-    if type(product.params).model_validate(settings) != product.params:
-        raise UserError(f"The new settings cannot be placed in params.yaml. Add them by hand: {', '.join(added)}.")
-    return Change("params.yaml", "merge", text, f"{counted(len(added), 'new setting')}: {some(added, 3)}")

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 from tests.servers import program
-from txst.ops.workspace.editing import edit_settings
+from tests.support import edit_settings
 
 
 class Api(BaseHTTPRequestHandler):

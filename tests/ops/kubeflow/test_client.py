@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from tests.ops.kubeflow.api import kubeflow_api
 from tests.ops.kubeflow.records import conversation, is_part_of, recorded
 from tests.ops.kubeflow.team import set_remote
-from tests.support import params
+from tests.support import edit_settings, params
 from txst.cli import app
 from txst.errors import UserError
 from txst.ops.dvc import versioning
@@ -20,7 +20,6 @@ from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow.client import with_seconds
 from txst.ops.kubeflow.outcome import RunOutcome
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 

@@ -21,15 +21,14 @@ from PIL import Image
 from tests.ops.kubeflow.backend import RETRY, Run
 from tests.ops.kubeflow.team import S3_SETTINGS, set_remote, webhook
 from tests.servers import S3_KEYS, Cable, mlflow_server, postgresql, running, seaweedfs, wait_until
-from tests.support import STEADY, Shell, free_port, picture, write_pictures
+from tests.support import STEADY, Shell, edit_settings, free_port, picture, write_pictures
+from txst.data import collections
 from txst.data.readers.transfer import ImportRequest
 from txst.ops.dvc import versioning
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
-from txst.data import collections
+from txst.products import open_project
+from txst.style.product import STYLE
 from txst.workspace.scaffold import init
-from txst.products import product_of
-from txst.style.product import StyleTransfer
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
@@ -106,7 +105,7 @@ def team(tmp_path_factory, kubernetes):
         }
         for name, value in (public | S3_KEYS).items():
             patch.setenv(name, value)
-        workspace, bucket = init(folder / "workspace", StyleTransfer, "compact"), s3fs.S3FileSystem()
+        workspace, bucket = init(folder / "workspace", STYLE, "compact"), s3fs.S3FileSystem()
         cluster = {"cluster.environment": public, "cluster.webhook": True, "cluster.patience_seconds": 1}
         cluster |= {"cluster.default.backoff_seconds": 2, "cluster.default.retries": 1}
         cluster |= {"inbox.url": "s3://team/inbox", "inbox.quiet_minutes": 0}
@@ -120,8 +119,8 @@ def team(tmp_path_factory, kubernetes):
         write_pictures(folder / "art" / "Degas", [40, 41])  # too few to train on
         bucket.put(str(write_pictures(folder / "photos", range(30, 38))), "team/deliveries/photos", recursive=True)
         archive = shutil.make_archive(folder / "art", "zip", folder / "art")
-        collections.add(product_of(workspace), ImportRequest("artists", archive), None)
-        collections.add(product_of(workspace), ImportRequest("photos", "s3://team/deliveries/photos"), None)
+        collections.add(open_project(workspace), ImportRequest("artists", archive), None)
+        collections.add(open_project(workspace), ImportRequest("photos", "s3://team/deliveries/photos"), None)
         versioning.push(workspace)
         Shell(workspace.root)("txst", "compile", "-o", folder / "pipeline.yaml")
         yield Team(Shell(workspace.root), s3, mlflow, bucket, S3_KEYS | {"TXST_WEBHOOK": hook}, posts, kubernetes)

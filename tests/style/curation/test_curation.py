@@ -14,17 +14,17 @@ import webdataset
 from PIL import Image
 
 from tests.support import ROOT, params, picture, real_data, write_pictures
-from txst.errors import UserError
 from txst.data.index import Exclusion, Index
 from txst.data.readers.transfer import ImportRequest, default_name
+from txst.errors import UserError
 from txst.style.curation import decoding
 from txst.style.curation.curating import curate
 from txst.style.curation.dataset import read_photos
-from txst.style.intake.importing import import_collection
 from txst.style.curation.page import curation_page
 from txst.style.curation.shards import write_shard
 from txst.style.curation.validation import validate
 from txst.style.images import jpeg_bytes
+from txst.style.intake.importing import import_collection
 
 
 class Kind:

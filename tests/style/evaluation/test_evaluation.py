@@ -12,12 +12,9 @@ import torch
 from PIL import Image, ImageColor, ImageOps, ImageStat
 
 from tests.style.models import tiny, training_for
-from tests.support import ROOT, params, picture, write_pictures
+from tests.support import ROOT, edit_settings, params, picture, write_pictures
 from txst import UserError
-from txst.ops.workspace.editing import edit_settings
 from txst.ops.workspace.yaml_files import check, load, read_yaml
-from txst.promotion.decision import Verdict
-from txst.support.progress import no_progress
 from txst.style.config import Params
 from txst.style.curation.dataset import Dataset, Split
 from txst.style.evaluation import forecast, metrics, report
@@ -30,8 +27,10 @@ from txst.style.evaluation.recognition import PromptSet, recognised
 from txst.style.evaluation.unseen import KEYS, paint_sets
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.stylizer import Stylizer
+from txst.support.progress import no_progress
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import Callbacks
+from txst.versions.verdicts import Verdict
 
 CLIP = ["ViT-B-32-quickgelu", "openai"]
 MARKUP = "green <b>&amp; <!-- prompts -->"

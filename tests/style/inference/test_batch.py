@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import picture
 from txst import UserError
-from txst.style.images import open_image
 from txst.style.batch import paint_file, plan_outputs
+from txst.style.images import open_image
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.tif", "a.avif"])

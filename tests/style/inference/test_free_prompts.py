@@ -25,9 +25,9 @@ from tests.support import ROOT, Shell, picture
 from txst import Stylizer, UserError
 from txst.cli import app
 from txst.errors import PromptRemark
-from txst.style.images import jpeg_bytes, whole_picture
 from txst.style.export.onnx_files import export
 from txst.style.export.packaging import package
+from txst.style.images import jpeg_bytes, whole_picture
 from txst.style.inference.plain import PlainEngine
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder

@@ -11,9 +11,9 @@ from PIL import Image
 
 from tests.support import Shell, params, picture
 from txst import Stylizer, UserError
-from txst.style.inference import tiling
 from txst.style.batch import paint_file, plan_outputs
 from txst.style.export.copying import copy_export
+from txst.style.inference import tiling
 from txst.style.inference.plain import PlainEngine
 
 

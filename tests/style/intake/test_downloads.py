@@ -14,14 +14,14 @@ from typer.testing import CliRunner
 
 from tests.support import ROOT, params, picture, write_pictures
 from txst.cli import app
-from txst.errors import UserError
 from txst.data.readers.transfer import ImportRequest
+from txst.errors import UserError
+from txst.style.curation.curating import examine
+from txst.style.images import jpeg_bytes
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.collection import Collection
-from txst.style.curation.curating import examine
 from txst.style.intake.importing import import_collection
 from txst.style.intake.labels import LabelOptions, read_label_file
-from txst.style.images import jpeg_bytes
 from txst.style.names import Style
 from txst.style.prompts.names import NameReader, StyleFinder
 

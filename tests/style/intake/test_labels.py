@@ -3,8 +3,8 @@ import io
 import openpyxl
 import pytest
 
-from txst.errors import UserError
 from txst.data.readers.text import Decoder
+from txst.errors import UserError
 from txst.style.intake.labels import LabelOptions, read_label_file, read_labels
 
 FILES = ["train/1.jpg", "train/2.jpg", "train/Étude, no 3.png"]

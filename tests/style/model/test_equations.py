@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from txst.style.training import losses
 from txst.style.model.attention import KEY_WIDTH, StyleAttention
+from txst.style.training import losses
 from txst.style.training.stage2 import AVERAGE_OVER, MovingAverage
 
 

@@ -7,11 +7,11 @@ from torch.nn import functional as F
 
 from tests.support import params, picture
 from txst import UserError
-from txst.style.training import losses
+from txst.style.methods.open.signatures import fit_signatures, in_grey, signature_of
 from txst.style.model.finish import finish
 from txst.style.model.marks import PATTERNS, UNDERPAINTINGS, draw_marks
 from txst.style.model.pixels import colour_moments, to_tensor
-from txst.style.methods.open.signatures import fit_signatures, in_grey, signature_of
+from txst.style.training import losses
 
 
 def noise(side):

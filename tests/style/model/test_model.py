@@ -11,16 +11,16 @@ from txst import UserError
 from txst.style.curation.dataset import Dataset
 from txst.style.evaluation.judge import Judge, JudgeBackbone
 from txst.style.evaluation.metrics import harmonic_mean, interval
-from txst.style.training import losses
+from txst.style.methods.compact.align import align
+from txst.style.methods.paper.batches import PairedBatches
+from txst.style.methods.paper.training import PaperTraining
 from txst.style.model.clip import FittedClip
 from txst.style.model.encoder import Encoder, moments, statistics
 from txst.style.model.network import Network, _Modulate, _Squash
 from txst.style.model.painter import Painter
 from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
-from txst.style.methods.compact.align import align
-from txst.style.methods.paper.batches import StyleBatches
-from txst.style.training.stage2 import StyleTraining
+from txst.style.training import losses
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import train
 
@@ -38,7 +38,7 @@ def warm_start(trained, data, folder, **changes):
     trained.save(folder)
     settings, parent = tiny(runtime__precision="fp32", **changes), Painter.load(folder)
     space = align(data, parent.encoder, settings, parent.space)[0]
-    training = StyleTraining(Painter(parent.encoder, space, parent.network, settings.crops), data, settings)
+    training = PaperTraining(Painter(parent.encoder, space, parent.network, settings.crops), data, settings)
     training.continue_from(folder)
     return training
 
@@ -76,7 +76,7 @@ def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
 
     def batches(count, favoured=()):
         styles = {Style(name=f"s{n}"): blue if n else red for n in range(count)}
-        return StyleBatches(Dataset(dataset.photos, styles), tiny(), favoured)
+        return PairedBatches(Dataset(dataset.photos, styles), tiny(), favoured)
 
     def share_of_first(draw):
         return np.mean([(draw(step)["styles"] == 0).float().mean() for step in range(300)])
@@ -98,7 +98,7 @@ def test_the_settings_for_textures_change_textures_alone(dataset):
 
     def crops(kind, scale, side=160):
         settings = tiny(crops__painting_side=side, stage2__texture_scale=scale)
-        return StyleBatches(of_kind(kind), settings)(0)["paintings"]
+        return PairedBatches(of_kind(kind), settings)(0)["paintings"]
 
     def outline(kind, weight):
         settings = tiny(stage2__steps=1, stage2__texture_outline=weight, runtime__precision="fp32")

@@ -14,27 +14,27 @@ from tests.support import TINY_OPEN, params, picture, real_data
 from txst import Stylizer, UserError
 from txst.data.names import fold
 from txst.ops.dvc.storage import Store
+from txst.style import vocabulary
 from txst.style.curation.dataset import Dataset, Split
+from txst.style.export.onnx_files import export
 from txst.style.inference import tiling
 from txst.style.inference.enlarging import enlarged
-from txst.style.export.onnx_files import export
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.tuned import TunedEngine
-from txst.style.training import losses
+from txst.style.methods.open.align import align
+from txst.style.methods.open.patch_clip import PatchClip, warped
+from txst.style.methods.open.training import OpenTraining
 from txst.style.model.encoder import Encoder
 from txst.style.model.marks import RULED
 from txst.style.model.open_space import LOOK_WIDTH, Components
 from txst.style.model.painter import Painter
-from txst.style.methods.open.patch_clip import PatchClip, warped
 from txst.style.model.pixels import colour_moments, to_tensor
 from txst.style.model.strokes import network_for
 from txst.style.model.towers import Towers
-from txst.style.methods.open.treatments import TREATMENTS
+from txst.style.model.treatments import TREATMENTS
 from txst.style.names import Style
-from txst.style.methods.open import vocabulary
+from txst.style.training import losses
 from txst.style.training.muon import orthogonalised
-from txst.style.methods.open.align import align_open
-from txst.style.training.stage2 import StyleTraining
 from txst.trainer.checkpoints import Checkpoint
 from txst.trainer.loop import Callbacks
 
@@ -52,10 +52,10 @@ def cache(tmp_path_factory):
 def training_for(dataset, cache, parent=None, **overrides):
     settings = tiny_open(**overrides)
     encoder = Encoder.pretrained(settings.encoder)
-    space, table = align_open(dataset, encoder, settings, parent, cache)
+    space, table = align(dataset, encoder, settings, parent, cache)
     torch.manual_seed(0)
     painter = Painter(encoder, space, network_for(encoder, settings.network), settings.crops)
-    return StyleTraining(painter, dataset, settings, table)
+    return OpenTraining(painter, dataset, settings, table)
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,12 @@ import zipfile
 import pytest
 from typer.testing import CliRunner
 
-from tests.support import picture, write_pictures
+from tests.support import edit_settings, picture, write_pictures
 from txst.cli import app
 from txst.errors import UserError
 from txst.ops.dvc import versioning
 from txst.ops.workspace import git
-from txst.ops.workspace.editing import edit_settings
-from txst.products import product_of
+from txst.products import open_project
 from txst.style.review import curator
 
 
@@ -33,7 +32,7 @@ def art(tmp_path):
 
 
 def kept(workspace):
-    rows = curator.examined(product_of(workspace), "artists").rows
+    rows = curator.examined(open_project(workspace), "artists").rows
     return {row.source.removeprefix("artists/"): (row.style, row.split) for row in rows if row.status == "kept"}
 
 

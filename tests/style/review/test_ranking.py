@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from tests.support import real_data
 from txst.cli import app
-from txst.support.pages import render
 from txst.style.review.ranking import Picture
 from txst.style.review.suspects import style_signs
+from txst.support.pages import render
 
 
 def test_five_bad_files_in_a_delivery_of_nineteen_come_first(workspace, tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from txst.errors import UserError
 from txst.data.readers.sources import ARCHIVE_SUFFIX, MAX_FILES, SourceFile, open_source
+from txst.errors import UserError
 
 ROWS_AT_ONCE = 32
 

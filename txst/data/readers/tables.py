@@ -12,8 +12,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from txst.errors import UserError
 from txst.data.readers.text import Decoder, Opener
+from txst.errors import UserError
 
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 JSON_LINES_SUFFIXES = frozenset({".jsonl", ".ndjson"})

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from txst.errors import UserError
 from txst.data.readers.sources import ARCHIVE_SUFFIX, is_archive, open_source, printable
+from txst.errors import UserError
 
 _ADDRESS = re.compile(r"(s3|https?)://", re.IGNORECASE)
 _TOOL_FILES = frozenset({".git", ".hg", ".dvc", ".dvcignore"})  # DVC would skip or obey them

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 
-from txst.support.console import some
+from txst.data.index import Index
+from txst.data.readers.sources import ARCHIVE_SUFFIX, READ_FAULTS, open_source
+from txst.data.readers.text import Decoder
 from txst.dubbing.data import pairing
 from txst.dubbing.formats import is_script, read_script, require_small, stored_decoder
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import SCREENS, Line, require_short
 from txst.errors import UserError
-from txst.data.index import Index
-from txst.data.readers.sources import ARCHIVE_SUFFIX, READ_FAULTS, open_source
-from txst.data.readers.text import Decoder
+from txst.support.console import some
 
 MAX_LINES = 2_000_000
 MIN_OVERLAP = pairing.MIN_OVERLAP

@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from txst.dubbing.config import Curate
+from txst.dubbing.config import Curate, Params
 from txst.dubbing.data.corpus import collections_of, read_corpus
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import MAX_CHARACTERS, SCREENS, Line, identity
+from txst.ops.workspace import Workspace
 
 MANIFEST_FORMAT = 1
 PAPER_SHARES = {"ON": 0.6, "OFF": 0.17}  # the rest is MIXED
@@ -72,9 +73,11 @@ def split_column(round_number: int) -> str:
     return "split" if round_number == 1 else f"split_{round_number}"
 
 
-def copy_test_lines(manifest: Path, out: Path) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pq.read_table(manifest, filters=[(split_column(1), "=", "test")]), out)
+def write_test_set(workspace: Workspace, params: Params, root: Path) -> None:
+    """The manifest with only the first round's test lines."""
+    name = "build/corpus/manifest.parquet"
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pq.read_table(workspace.root / name, filters=[(split_column(1), "=", "test")]), root / name)
 
 
 def read_lines(manifest: Path, split: str | None = None, round_number: int = 1) -> list[Line]:

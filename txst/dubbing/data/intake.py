@@ -3,20 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from txst.dubbing.data.corpus import class_counts, read_corpus, require_pairs, scripts_in
-from txst.dubbing.languages import Languages
-from txst.errors import UserError
 from txst.data.index import IndexEntry
 from txst.data.readers.text import Decoder
 from txst.data.readers.transfer import ImportRequest, copy_source
+from txst.dubbing.config import Params
+from txst.dubbing.data.corpus import class_counts, read_corpus, require_pairs, scripts_in
+from txst.errors import UserError
+from txst.project import Project
 
 
-def import_collection(request: ImportRequest, folder: Path, languages: Languages) -> tuple[IndexEntry, list[str]]:
+def import_collection(project: Project[Params], request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
     if request.style or request.labels or request.file_column or request.style_column or request.style_level:
         raise UserError("--style, --labels and their columns are for images. A script carries its own screen labels.")
     remarks = copy_source(request.source, folder)[1]
     given: dict[str, Any] = {"license": request.license, "encoding": request.encoding}
-    decoder = Decoder(request.encoding)
+    decoder, languages = Decoder(request.encoding), project.params.languages
     if request.kind != "corpus":
         scripts = [lines for _, lines in scripts_in(folder, languages, "", decoder) if lines]
         remarks += list(decoder.remarks.values())[:10]

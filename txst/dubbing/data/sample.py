@@ -6,6 +6,9 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from txst.data.readers.transfer import ImportRequest
+from txst.ops.workspace import Workspace
+
 SETTINGS: dict[str, Any] = {
     "base.name": "google/flan-t5-small",
     "curate.synthetic_labels": True,
@@ -62,6 +65,12 @@ Do you want to cross the river tonight?
 00:00:06,500 --> 00:00:09,000
 <ON>Listen, <OFF>you should see my uncle tomorrow.
 """
+
+
+def sample_collections(workspace: Workspace, folder: Path) -> dict[str, ImportRequest]:
+    (workspace.root / "scene.srt").write_text(SCRIPT)
+    write_sample(folder / "dialogue.csv")
+    return {"sample": ImportRequest("corpus", str(folder))}
 
 
 def write_sample(path: Path) -> None:

@@ -1,7 +1,6 @@
 """The gate for translators: both versions are loaded from the registry and translate the same test lines."""
 
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,8 +16,10 @@ from txst.dubbing.lines import Line, parse_line
 from txst.dubbing.model.card import Card
 from txst.errors import UserError
 from txst.ops.mlflow.lineage import Version
+from txst.product import Download
+from txst.promotion.decision import Decision, paired_change
 from txst.support.pages import render, with_verdict
-from txst.promotion.decision import Decision, Verdict, paired_change
+from txst.versions.verdicts import Verdict
 
 SHOWN_LINES = 30
 
@@ -65,8 +66,8 @@ def rotating_sample(lines: Sequence[Line], most: int, version: int) -> Sequence[
 
 
 class Comparison:
-    def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
-        self.build, self.params, self.download = build, params, download
+    def __init__(self, test_set: Path, params: Params, download: Download) -> None:
+        self.build, self.params, self.download = test_set / "build", params, download
 
     def smoke_test(self, version: Version) -> None:
         self._translate(version, [parse_line("Good morning.")])
@@ -96,12 +97,11 @@ class Comparison:
         return render("dubbing/templates/side_by_side.html", lines=lines, outputs=outputs)
 
     def _translate(self, version: Version, lines: Sequence[Line]) -> tuple[list[str], Card]:
-        with tempfile.TemporaryDirectory() as name:
-            folder = self.download(version, Path(name))
-            try:
-                dubber = Dubber(folder, self.params.runtime)
-                return dubber.translate(lines), dubber.card
-            except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
-                raise UserError(
-                    f"Version {version.number} does not load and translate, so no alias moved: {error}"
-                ) from error
+        folder = self.download(version)
+        try:
+            dubber = Dubber(folder, self.params.runtime)
+            return dubber.translate(lines), dubber.card
+        except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise UserError(
+                f"Version {version.number} does not load and translate, so no alias moved: {error}"
+            ) from error

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from sacrebleu import BLEU, CHRF
 
-from txst.support.console import some
+from txst.data.readers.text import Decoder
 from txst.dubbing.data.pairing import is_in_step, paired_by_time, shown_during
 from txst.dubbing.formats import MAX_BYTES, SUBTITLE_SUFFIXES, SUFFIXES, read_subtitles, require_small
 from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.lengths import is_length_compliant
 from txst.dubbing.lines import Line
 from txst.errors import UserError
-from txst.data.readers.text import Decoder
+from txst.support.console import some
 
 CHUNK_LINES = 50
 MAX_SCORED_CHARACTERS = 20_000

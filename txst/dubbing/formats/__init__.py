@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Protocol
 
+from txst.data.readers.text import Decoder
 from txst.dubbing.formats import dapt, plain, substation, subtitles, tables
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
 from txst.support.files import replacing
-from txst.data.readers.text import Decoder
 
 MAX_BYTES = 100 * 2**20
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ass", ".ssa", ".ttml", ".dfxp", ".xml", ".dapt", ".txt")

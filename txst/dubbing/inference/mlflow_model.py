@@ -1,9 +1,8 @@
-"""The model as MLflow loads and serves it. MLflow runs this file as a script, beside a copy of the package."""
+"""The model as MLflow loads and serves it."""
 
 from typing import Any
 
 import pandas as pd
-from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 from txst.dubbing.inference.rows import SharedDubber, lines_of
@@ -19,6 +18,3 @@ class DubbingModel(PythonModel):
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow would read hints as a schema
         with answering(self.dubber.version):
             return pd.DataFrame(self.dubber.translated_rows(lines_of(model_input.fillna("").to_dict("records"))))
-
-
-set_model(DubbingModel())

@@ -5,7 +5,9 @@ from pathlib import Path
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
+from txst.dubbing.config import Params
 from txst.ops.mlflow.packaging import save_with_code
+from txst.ops.workspace import Workspace
 
 REQUIREMENTS = ("mlflow", "torch", "transformers", "sentencepiece", "sacremoses", "pyphen", "pydantic", "ruamel.yaml")
 SIGNATURE = ModelSignature(
@@ -14,5 +16,5 @@ SIGNATURE = ModelSignature(
 )
 
 
-def package(model: Path, out: Path) -> None:
-    save_with_code(out, model, "dubbing/inference/mlflow_model.py", REQUIREMENTS, SIGNATURE)
+def package(workspace: Workspace, params: Params, out: Path) -> None:
+    save_with_code(out, workspace.model, "dubbing_model", REQUIREMENTS, SIGNATURE)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from txst.support.cancelling import stop_if_cancelled
 from txst.dubbing.inference.systems import Dubber
 from txst.dubbing.lines import Line, parse_line
+from txst.support.cancelling import stop_if_cancelled
 from txst.support.rows import Row, checked_rows
 
 MAX_ROWS = 256

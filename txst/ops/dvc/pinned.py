@@ -1,20 +1,33 @@
 """What the stages `settings` and `parent` pin for the rest of a run, and the checkpoint folder that follows from it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from txst.ops.dvc.storage import Store
 from txst.ops.dvc.versioning import data_hash
+from txst.ops.mlflow.lineage import Version
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import read_yaml
-from txst.ops.dvc.identity import Identity
 from txst.support.records import digest
 
 # These sections say how data arrives, where a model is trained and what happens to it. They are no part of a version.
 _OPERATIONAL = ("gate", "registry", "checkpoints", "cluster", "inbox", "review")
+
+
+@dataclass(frozen=True)
+class Identity:
+    recipe: str  # a hash of the settings that shape the weights, and of the weights' format
+    fingerprint: str  # a hash of the data, and of all settings and code that make a version
+    data: str = ""  # DVC's hash of data/
+
+    def registered_among(self, versions: Sequence[Version]) -> list[Version]:
+        """The versions with this fingerprint that are neither withdrawn nor deleted, newest first."""
+        same = [v for v in versions if v.lineage and v.lineage.fingerprint == self.fingerprint and v.is_usable]
+        return sorted(same, key=lambda version: -version.number)
 
 
 @dataclass(frozen=True)
@@ -23,7 +36,7 @@ class PinnedRun:
 
     params: dict[str, Any]  # params.yaml with --set applied
     code: dict[str, str]  # a hash of each stage's code
-    recipe: str  # a hash of the settings and code that shape the weights
+    recipe: str  # see `Identity`
     checkpoint_key: str  # a hash of the recipe and the warm start's settings
     team_sections: dict[str, Any] = field(default_factory=dict)  # of a team's own stages; no part of a version
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from txst.errors import naming_damage
-from txst.support.files import replacing
 from txst.ops.dvc.versioning import track
 from txst.ops.workspace import Workspace, git
+from txst.support.files import replacing
 
 # The journal may hold the only copy of a folder, so it is not under .txst/, which users may delete.
 JOURNAL = ".dvc/txst/undo"

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError, naming_damage
-from txst.support.files import replacing
 from txst.ops.dvc.objects import Hashes, MissingObject, Objects, listing_of, matches, md5_of
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.yaml_files import read_yaml, write_yaml
+from txst.support.files import replacing
 
 CONFIG = ".dvc/config"
 _CREDENTIAL = re.compile(

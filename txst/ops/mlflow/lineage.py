@@ -28,7 +28,8 @@ class Lineage(Record):
     release: str = "0.1.0"  # of the txst that registered it; the first release did not record this
     workspace: str | None = None  # its id; workspaces have had one since release 0.3
     fingerprint: str  # a hash of the data, the settings and the code
-    recipe: str  # a hash of the settings and code that shaped the weights
+    recipe: str  # a hash of the settings that shaped the weights, and of their format
+    weights_format: int = 1
     parent: int | None  # the version that training continued from
     git: GitState
     overrides: tuple[str, ...]

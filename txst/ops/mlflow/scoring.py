@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from mlflow.environment_variables import MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT
 from mlflow.exceptions import BAD_REQUEST, MlflowException
 
-from txst.support.cancelling import Cancelled, cancelled_when
 from txst.errors import UserError
+from txst.support.cancelling import Cancelled, cancelled_when
 
 
 def is_served() -> bool:

@@ -1,11 +1,17 @@
-"""The schema of the sections that every product's params.yaml has. The file itself documents each setting."""
+"""The settings that every product has, each with its default and its description."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from txst.ops.workspace.yaml_files import Section
+from txst.ops.workspace.settings import setting, settings_of
+from txst.ops.workspace.yaml_files import Section, assign, with_defaults
+
+# Of params.yaml. It fixes what an absent setting means, so raise it to change a default, and keep the earlier value in
+# txst/migrations/.
+FORMAT = 2
 
 
 def _public(text: str) -> str:
@@ -38,12 +44,14 @@ class PromotionTarget(Section):
 
 
 class RegistrySettings(Section):
-    uri: Server | None = None
-    model: ModelName
-    experiment: Annotated[str, Field(min_length=1)]
-    branch: str
-    on_change: Public | None
-    targets: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], PromotionTarget] = {}
+    uri: Server | None = setting(None, "the team's MLflow server; MLFLOW_TRACKING_URI overrides it", common=True)
+    model: ModelName = setting("txst", "the registered model's name", common=True)
+    experiment: str = setting("txst", "the MLflow experiment of its runs", min_length=1)
+    branch: str = setting("main", "with a server, only clean runs on this branch move aliases", common=True)
+    on_change: Public | None = setting(None, "a shell command to run after a promotion or rollback", common=True)
+    targets: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], PromotionTarget] = setting(
+        {}, "for `txst models promote --to NAME`, such as {production: {model: txst-production}}", common=True
+    )
 
     @model_validator(mode="after")
     def _has_distinct_targets(self) -> Self:
@@ -56,13 +64,13 @@ class RegistrySettings(Section):
 
 
 class InboxSettings(Section):
-    url: Public | None = None
-    quiet_minutes: NonNegativeFloat = 10
+    url: Public | None = setting(None, "a folder or a bucket where curators drop deliveries", common=True)
+    quiet_minutes: NonNegativeFloat = setting(10, "a delivery is complete when it has not changed for this long")
 
 
 class Distributed(Section):
-    processes: PositiveInt
-    nodes: PositiveInt
+    processes: PositiveInt = setting(1, "on each node; with GPUs, one for each")
+    nodes: PositiveInt = setting(1, "above 1, a Kubeflow TrainJob does the training")
 
     @property
     def ranks(self) -> int:
@@ -75,8 +83,8 @@ class Distributed(Section):
 
 
 class Checkpoints(Section):
-    every_seconds: NonNegativeFloat
-    url: Public | None
+    every_seconds: NonNegativeFloat = setting(120, "between checkpoints; one is also written on SIGTERM")
+    url: Public | None = setting(None, "a folder or a bucket; null is .txst/ here, and DVC's remote on a cluster")
 
 
 class Toleration(Section):
@@ -88,33 +96,41 @@ class Toleration(Section):
 
 
 class Pod(Section):
-    cpu: Annotated[str, Field(pattern=r"^(\d+m|\d+(\.\d+)?)$")]
-    memory: Bytes
-    gpus: NonNegativeInt
-    node_selector: dict[str, str]
-    tolerations: tuple[Toleration, ...]
-    shared_memory: Bytes
-    scratch: Bytes | None
-    timeout_minutes: PositiveInt
-    retries: NonNegativeInt
-    backoff_seconds: PositiveInt = 30
+    cpu: str = setting("2", "cores for each task and TrainJob node", common=True, pattern=r"^(\d+m|\d+(\.\d+)?)$")
+    memory: Bytes = setting("8Gi", "its memory request and limit", common=True)
+    gpus: NonNegativeInt = setting(0, "its number of NVIDIA GPUs")
+    node_selector: dict[str, str] = setting({}, "as in a pod")
+    tolerations: tuple[Toleration, ...] = setting((), "as in a pod: [{key: nvidia.com/gpu, operator: Exists}]")
+    shared_memory: Bytes = setting("1Gi", "the size of /dev/shm")
+    scratch: Bytes | None = setting(None, "the size of a volume to work on, such as 200Gi; null uses the node's disk")
+    timeout_minutes: PositiveInt = setting(1440, "for each pod")
+    retries: NonNegativeInt = setting(2, "of a failed task")
+    backoff_seconds: PositiveInt = setting(30, "before the first retry, doubling for each later one")
+
+
+SECRET_KEYS = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AZURE_STORAGE_CONNECTION_STRING", "GIT_USERNAME", "GIT_TOKEN"),
+    *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "HF_TOKEN", "TXST_WEBHOOK"),
+)
 
 
 class Cluster(Section):
-    host: Public | None
-    namespace: str
-    image: str
-    pull_secrets: tuple[str, ...]
-    repository: Public | None
-    environment: dict[str, Public]
-    secret: str
-    secret_keys: tuple[str, ...]
-    webhook: bool
-    training_runtime: Annotated[str, Field(pattern=r"^((Cluster)?TrainingRuntime/)?[^/]+$")]
-    retry_policy: Literal["Always"] | None = None
-    patience_seconds: NonNegativeFloat
-    default: Pod
-    stages: dict[str, dict[str, Any]]
+    host: Public | None = setting(None, "Kubeflow Pipelines, such as https://kf.example.com/pipeline", common=True)
+    namespace: str = setting("kubeflow", "in a multi-user Kubeflow, your profile's", common=True)
+    image: str = setting("txst:latest", "the tasks' image, built from the Dockerfile", common=True)
+    pull_secrets: tuple[str, ...] = setting((), "for pulling that image")
+    repository: Public | None = setting(None, "the git address that tasks clone; null is origin")
+    environment: dict[str, Public] = setting({}, "variables for every task; never a credential", common=True)
+    secret: str = setting("txst", "the Kubernetes secret with the credentials")
+    secret_keys: tuple[str, ...] = setting(SECRET_KEYS, "its keys that tasks get as variables")
+    webhook: bool = setting(False, "an exit task posts the outcome to the address in TXST_WEBHOOK")
+    training_runtime: Annotated[str, Field(pattern=r"^((Cluster)?TrainingRuntime/)?[^/]+$")] = setting(
+        "TrainingRuntime/txst", "of a TrainJob; this one is in deploy/, and a name alone is a ClusterTrainingRuntime"
+    )
+    retry_policy: Literal["Always"] | None = setting(None, "Always retries a killed container; null does from KFP 2.18")
+    patience_seconds: NonNegativeFloat = setting(300, "how long a task retries storage that cannot be reached")
+    default: Pod = Pod()
+    stages: dict[str, dict[str, Any]] = setting({}, "what differs by stage, such as {curate: {cpu: 16}}", common=True)
 
     @property
     def names_tracking_server(self) -> bool:
@@ -136,25 +152,49 @@ class Cluster(Section):
 
 
 class Gate(Section):
-    confidence: Annotated[float, Field(gt=0.5, lt=1)]
-    require_approval: bool
+    confidence: float = setting(0.95, "how sure a drop from the champion must be to block", gt=0.5, lt=1)
+    require_approval: bool = setting(False, "a passing version waits for `txst models promote`", common=True)
 
 
 class Runtime(Section):
-    device: Literal["auto", "cpu", "cuda"]
-    precision: Literal["auto", "bf16", "fp32"]
-    compile: Literal["auto"] | bool
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto, cpu or cuda", common=True)
+    precision: Literal["auto", "bf16", "fp32"] = setting("auto", "auto takes bf16 where the hardware has it, else fp32")
+    compile: Literal["auto"] | bool = setting("auto", "auto uses torch.compile on CPU runs long enough to repay it")
 
 
 class PipelineParams(Section):
-    format: Literal[1]
-    pipeline: str
-    seed: NonNegativeInt
-    gate: Gate
-    registry: RegistrySettings
+    weight_sections: ClassVar[tuple[str, ...]] = ()  # the top-level keys whose settings shape the weights
+
+    format: Literal[1, 2] = setting(..., "fixes the defaults of this workspace; do not edit", common=True)
+    pipeline: str = setting(..., "the product, and its file in pipelines/", common=True)
+    seed: NonNegativeInt = setting(0, "of the training's random draws", common=True)
+    gate: Gate = Gate()
+    registry: RegistrySettings = RegistrySettings()
     inbox: InboxSettings = InboxSettings()
-    checkpoints: Checkpoints
-    cluster: Cluster
+    checkpoints: Checkpoints = Checkpoints()
+    cluster: Cluster = Cluster()
+
+    @classmethod
+    def preset(cls, content: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The defaults that replace the schema's for a file with this content, by dotted key."""
+        return {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, content: Any) -> Any:
+        return with_defaults(content, cls.preset(content)) if isinstance(content, dict) else content
+
+    def is_unused(self, key: str) -> bool:
+        """Whether the other settings choose a method that ignores this one."""
+        return False
+
+    def pinned_values(self) -> dict[str, Any]:
+        """Every setting, for a run. Unused ones are at their defaults, so that changing one makes nothing stale."""
+        values = self.model_dump(mode="json", by_alias=True)
+        for own in settings_of(self):
+            if self.is_unused(own.key):
+                assign(values, own.key, own.default)
+        return values
 
     @property
     def for_pods(self) -> Cluster:

@@ -3,6 +3,7 @@
 import getpass
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -38,6 +39,17 @@ def state(root: Path) -> GitState:
         branch=git(root, "branch", "--show-current") or None,
         uncommitted=(*(line[3:] for line in changed), *unknown.splitlines()),
     )
+
+
+def experiment_reason(overrides: Sequence[str], state: GitState, branch: str) -> str | None:
+    """Why a run against a shared registry may not move an alias, if so."""
+    if overrides:
+        return "the run used --set"
+    if state.uncommitted:
+        return f"{state.uncommitted[0]} has uncommitted changes"
+    if state.branch != branch:
+        return f"the run is on {state.branch or 'no branch'}, and registry.branch is {branch}"
+    return None
 
 
 def commit(root: Path, message: str, *paths: str) -> None:

@@ -1,11 +1,11 @@
 """Reading and writing YAML files, and checking them against a schema."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from txst.errors import UserError
@@ -16,6 +16,17 @@ Checked = TypeVar("Checked", bound=BaseModel)
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, content: Any) -> Any:
+        """YAML reads a heading whose keys were all deleted as null."""
+        if not isinstance(content, dict) or None not in content.values():
+            return content
+        sections = {
+            field.alias or name for name, field in cls.model_fields.items() if isinstance(field.default, Section)
+        }
+        return {key: value for key, value in content.items() if value is not None or key not in sections}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -48,6 +59,18 @@ def assign(tree: dict[str, Any], key: str, value: Any) -> None:
         if not isinstance(tree := tree.setdefault(section, {}), dict):
             raise UserError(f'There is no setting "{key}": {section} is not a section.')
     tree[name] = value
+
+
+def with_defaults(tree: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `tree` in which each dotted key of `defaults` that it lacks is filled in."""
+    filled = dict(tree)
+    for key, value in defaults.items():
+        name, _, rest = key.partition(".")
+        if not rest:
+            filled.setdefault(name, value)
+        elif isinstance(section := filled.get(name) or {}, dict):
+            filled[name] = with_defaults(section, {rest: value})
+    return filled
 
 
 def check(schema: type[Checked], content: dict[str, Any], origin: str) -> Checked:

@@ -21,20 +21,20 @@ from txst.data.names import fold
 from txst.data.readers.sources import SourceFile
 from txst.ops.checksums import sha256_of
 from txst.runs.code_hashes import modules_hash
-from txst.support.progress import Progress, no_progress
 from txst.style.artists import is_unknown
 from txst.style.config import Curate
-from txst.style.intake.aliases import StyleResolver
-from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Description, Labels, collections_in
 from txst.style.curation.decoding import CACHE_FILE, NOT_AN_IMAGE, DecodeCache, Decoded
 from txst.style.curation.duplicate_groups import Group, apply_corrections, groups_of, keep_first
 from txst.style.curation.duplicates import find_originals
-from txst.style.intake.layouts import is_named_as_image, recognise
 from txst.style.curation.manifest import Row, Summary, write_manifest
 from txst.style.curation.shards import image_offsets, write_shard
 from txst.style.curation.splits import draw_splits, leave_out_rare_styles, limit_styles
+from txst.style.intake.aliases import StyleResolver
+from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Description, Labels, collections_in
+from txst.style.intake.layouts import is_named_as_image, recognise
 from txst.style.names import Style
 from txst.style.prompts.names import StyleFinder, UnknownStyle
+from txst.support.progress import Progress, no_progress
 
 SHARD_SAMPLES = 1000
 

@@ -7,11 +7,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from txst.errors import UserError
+from txst.style.config import STYLE_KINDS
 from txst.style.curation.manifest import Summary
 from txst.style.curation.shards import Sample, ShardOpener, open_local
 from txst.style.names import Style
-
-STYLE_KINDS = ("artists", "textures")
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ import numpy as np
 import pic_scale
 from PIL import Image
 
-from txst.errors import UserError, is_machines_fault
 from txst.data.readers.sources import READ_FAULTS, SourceFile
+from txst.errors import UserError, is_machines_fault
 from txst.ops.processes import keep_freed_memory, usable_cores
 from txst.style.config import Curate
 from txst.style.curation.decode_store import DecodeStore

@@ -7,10 +7,10 @@ from typing import Any
 
 from PIL import Image
 
-from txst.support.pages import render
 from txst.style.curation.curating import Curated
 from txst.style.curation.manifest import Row
 from txst.style.images import jpeg_bytes
+from txst.support.pages import render
 
 LISTED = 100
 EXAMPLES = 600  # over all styles

@@ -14,11 +14,11 @@ from txst.ops.dvc.remote_folder import RemoteFolder
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.request import RunRequest
-from txst.support.records import digest
-from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection
 from txst.style.curation.curating import Opener, open_in_place
 from txst.style.curation.decoding import CACHE_FILE
 from txst.style.curation.shards import ShardOpener, open_local
+from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection
+from txst.support.records import digest
 
 
 def shard_opener(workspace: Workspace, patience: float) -> ShardOpener:

@@ -7,8 +7,7 @@ import pandas as pd
 
 from txst.errors import UserError
 from txst.ops.contracts import broken_expectations
-from txst.style.config import Params
-from txst.style.curation.dataset import STYLE_KINDS
+from txst.style.config import STYLE_KINDS, Params
 from txst.style.curation.manifest import Summary
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from txst.support.console import some
 from txst.ops.workspace import Workspace
-from txst.versions.card_contents import Backbone, CardContents, CollectionFacts
 from txst.style.config import KINDS, Params
 from txst.style.inference.engine import MAX_INT8_ERROR, ModelInfo
+from txst.support.console import some
 from txst.trainer.licences import licence_of
+from txst.versions.card_contents import Backbone, CardContents, CollectionFacts
 
 SCORES = ("deception", "content", "judge_recall")
 

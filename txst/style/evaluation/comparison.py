@@ -1,8 +1,7 @@
 """Comparing two registered versions for the gate: each is loaded from the registry and paints the same photos."""
 
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -12,13 +11,11 @@ import numpy as np
 from PIL import Image, ImageOps
 from safetensors import SafetensorError
 
-from txst.support.console import some
-from txst.errors import UserError
 from txst.data.names import fold
+from txst.errors import UserError
 from txst.ops.events import progress_reporter
 from txst.ops.mlflow.lineage import Version
-from txst.support.pages import render, with_verdict
-from txst.promotion.decision import Verdict
+from txst.product import Download
 from txst.style.config import Params
 from txst.style.curation.dataset import read_photos
 from txst.style.evaluation import gate, prompt_gate
@@ -28,14 +25,17 @@ from txst.style.evaluation.report import cell
 from txst.style.evaluation.sampling import Rotation
 from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_set
 from txst.style.inference.stylizer import Stylizer
+from txst.support.console import some
+from txst.support.pages import render, with_verdict
+from txst.versions.verdicts import Verdict
 
 SHOWN_STYLES = 8
 SHOWN_PHOTOS = 2
 
 
 class Comparison:
-    def __init__(self, build: Path, params: Params, download: Callable[[Version, Path], Path]) -> None:
-        self.build, self.params, self.download = build, params, download
+    def __init__(self, test_set: Path, params: Params, download: Download) -> None:
+        self.build, self.params, self.download = test_set / "build", params, download
         self.models: dict[int, Stylizer] = {}
         self.unseen: dict[int, dict[Kind, PaintedSet]] = {}
 
@@ -48,11 +48,10 @@ class Comparison:
     def load(self, version: Version) -> Stylizer:
         """With the tuned engine wherever that takes every prompt, so that a machine with a GPU paints the same."""
         if version.number not in self.models:
-            with tempfile.TemporaryDirectory() as name:
-                folder = self.download(version, Path(name))
-                with _naming(version, "load from the registry"):
-                    is_whole = (folder / "export" / "prompt.onnx").is_file()
-                    self.models[version.number] = Stylizer.load(folder, "tuned" if is_whole else "auto")
+            folder = self.download(version)
+            with _naming(version, "load from the registry"):
+                is_whole = (folder / "export" / "prompt.onnx").is_file()
+                self.models[version.number] = Stylizer.load(folder, "tuned" if is_whole else "auto")
         return self.models[version.number]
 
     def smoke_test(self, version: Version) -> None:

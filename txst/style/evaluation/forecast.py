@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 
 from txst.ops import events
-from txst.support.progress import Progress
 from txst.style.config import GateRules, Params
 from txst.style.curation.dataset import Dataset, Split
 from txst.style.evaluation import gate
@@ -15,6 +14,7 @@ from txst.style.evaluation.sampling import sampling_plan
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.stylizer import Stylizer
 from txst.style.model.painter import Painter
+from txst.support.progress import Progress
 from txst.trainer import ranks
 from txst.trainer.hardware import Hardware
 

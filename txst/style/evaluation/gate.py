@@ -10,9 +10,9 @@ import numpy as np
 from scipy.stats import binom
 
 from txst.promotion.decision import Decision, paired_change
-from txst.support.progress import Progress, no_progress
 from txst.style.config import GateRules
 from txst.style.evaluation.sampling import FIRST_ROTATION, Plan, Rotation, gate_plan
+from txst.support.progress import Progress, no_progress
 
 MAX_RECHECKS = 12  # old styles that look worst, and as many new ones, are scored on every item; more in a large sample
 NEVER_LUCK = 0.01  # a new style's score that is this unlikely at the floor fails, however many styles are new

@@ -3,15 +3,20 @@
 import shutil
 from pathlib import Path
 
+from txst.ops.workspace import Workspace
+from txst.style.config import Params
 from txst.style.curation.dataset import read_photos
 from txst.style.curation.manifest import Row, write_manifest
-from txst.style.curation.shards import ShardOpener, image_offsets, open_local, write_shard
+from txst.style.curation.remote import shard_opener
+from txst.style.curation.shards import image_offsets, write_shard
 
 SHARD = "test.tar"
 
 
-def write_test_set(build: Path, out: Path, photos: int, open_shard: ShardOpener = open_local) -> None:
-    """`out` is laid out as `build` is, with only the first `photos` held-out photos."""
+def write_test_set(workspace: Workspace, params: Params, root: Path) -> None:
+    """`root` is laid out as the workspace is, with only the held-out photos that the gate paints."""
+    build, out, photos = workspace.build, root / "build", params.evaluate.photos
+    open_shard = shard_opener(workspace, params.cluster.patience_seconds)
     for name in ("judge", "evaluation/paintings"):
         if (build / name).is_dir():
             shutil.copytree(build / name, out / name)

@@ -14,13 +14,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from txst.errors import UserError, naming_damage
-from txst.support.progress import Progress, no_progress
 from txst.style.config import JudgeSettings
 from txst.style.curation.dataset import Dataset
 from txst.style.curation.shards import Sample, map_batches
 from txst.style.model.encoder import moments
 from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
+from txst.support.progress import Progress, no_progress
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
 from txst.trainer.pretrained import loading, timm_model, transformers_model

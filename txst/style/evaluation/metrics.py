@@ -10,7 +10,6 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from txst.support.progress import Progress, no_progress
 from txst.style.curation.dataset import Dataset
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.gate import Judgement
@@ -22,9 +21,10 @@ from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_sets
 from txst.style.images import crop_grid
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.stylizer import Stylizer
-from txst.style.training import losses
 from txst.style.model.encoder import FeatureMaps, statistics
 from txst.style.model.pixels import to_tensor
+from txst.style.training import losses
+from txst.support.progress import Progress, no_progress
 
 METRICS_FORMAT = 1
 RESAMPLES = 1000

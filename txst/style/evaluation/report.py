@@ -7,7 +7,6 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageOps
 
-from txst.support.pages import polyline, render
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.judge import PHOTO
 from txst.style.evaluation.metrics import Scores
@@ -15,6 +14,7 @@ from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
 from txst.style.evaluation.unseen import KEYS, PaintedSet, detail_of
 from txst.style.images import jpeg_bytes
 from txst.style.inference.stylizer import Stylizer
+from txst.support.pages import polyline, render
 from txst.trainer.curves import Curves
 
 GRID_STYLES = 9

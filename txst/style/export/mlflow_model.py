@@ -1,10 +1,9 @@
-"""The model as MLflow loads and serves it. MLflow runs this file as a script, beside a copy of the package."""
+"""The model as MLflow loads and serves it."""
 
 import math
 from typing import Any
 
 import pandas as pd
-from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 from txst.ops.mlflow.scoring import answering, is_served
@@ -23,6 +22,3 @@ class StylizerModel(PythonModel):
             rows = model_input.astype(object).where(model_input.notna(), None).to_dict("records")
             jobs = jobs_of(rows, MAX_SERVED_PIXELS if is_served() else math.inf)
             return pd.DataFrame(painted_rows(self.stylizer, jobs))
-
-
-set_model(StylizerModel())

@@ -7,6 +7,8 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from txst.ops.mlflow.packaging import save_with_code
+from txst.ops.workspace import Workspace
+from txst.style.config import Params
 from txst.style.inference.engine import ModelInfo
 
 REQUIREMENTS = ("mlflow", "openvino", "numpy", "pillow", "pi-heif", "pydantic", "ftfy", "ruamel.yaml")
@@ -25,5 +27,9 @@ def package(model: Path, export: Path, out: Path, *, with_open_clip: bool) -> No
     """`with_open_clip` says that the model has a pretrained CLIP, which needs torch unless the export holds it."""
     is_open = ModelInfo.read(export).open
     needs = [*REQUIREMENTS, *(FOR_EXPORTED_TOWERS if is_open else FOR_OPEN_CLIP * with_open_clip)]
-    save_with_code(out, model, "style/export/mlflow_model.py", needs, OPEN_SIGNATURE if is_open else SIGNATURE)
+    save_with_code(out, model, "style_model", needs, OPEN_SIGNATURE if is_open else SIGNATURE)
     shutil.copytree(export, out / "artifacts" / "model" / "export")
+
+
+def package_build(workspace: Workspace, params: Params, out: Path) -> None:
+    package(workspace.model, workspace.build / "export", out, with_open_clip=bool(params.clip.pretrained))

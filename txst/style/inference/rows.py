@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from PIL import Image
 from pydantic import AfterValidator, BaseModel
 
-from txst.support.cancelling import stop_if_cancelled
 from txst.errors import TooLarge, UserError
-from txst.support.rows import Row, checked_rows, in_row
 from txst.style.images import ImageError, as_viewed, open_image
 from txst.style.inference.stylizer import BRUSHES, MAX_PIXELS, Stylizer
+from txst.support.cancelling import stop_if_cancelled
+from txst.support.rows import Row, checked_rows, in_row
 
 MAX_ROWS = 64
 MAX_PROMPTS = 16

@@ -18,8 +18,8 @@ from txst.style.inference import tiling
 from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, PromptTowers
 from txst.style.inference.enlarging import enlarged
 from txst.style.inference.free_text import FreeText
-from txst.style.prompts.weights import weighted_parts
 from txst.style.prompts.names import StyleFinder, UnknownStyle
+from txst.style.prompts.weights import weighted_parts
 
 CHAMPION = "models:/txst@champion"
 MAX_PIXELS = 100_000_000

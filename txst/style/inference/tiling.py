@@ -11,8 +11,8 @@ from itertools import pairwise, product, starmap
 
 import numpy as np
 
-from txst.support.cancelling import stop_if_cancelled
 from txst.style.inference.engine import MARGIN, Engine
+from txst.support.cancelling import stop_if_cancelled
 
 TILE = 1024
 CANVAS_TILE = 512  # a network with strokes takes four times the memory for each pixel

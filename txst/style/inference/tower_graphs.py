@@ -11,11 +11,11 @@ from torch.nn import functional as F
 
 from txst.style.images import whole_picture
 from txst.style.inference.graphs import as_floats
-from txst.style.prompts.tokenizing import ClipTokenizer
 from txst.style.model.encoder import statistics
 from txst.style.model.painter import Painter
 from txst.style.model.pixels import colour_moments
 from txst.style.model.towers import Towers
+from txst.style.prompts.tokenizing import ClipTokenizer
 
 
 class TowerGraph(nn.Module):

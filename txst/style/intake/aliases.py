@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from txst.errors import UserError
 from txst.data.index import Exclusion
 from txst.data.names import best_spelling, fold
+from txst.errors import UserError
 from txst.style.artists import Artist, parse_artist
 from txst.style.intake.collection import Collection
 from txst.style.names import Style

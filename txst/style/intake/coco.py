@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from txst.errors import is_machines_fault
 from txst.data.readers.sources import READ_FAULTS, SourceFile
+from txst.errors import is_machines_fault
 
 MAX_ANNOTATION_BYTES = 500 * 2**20
 

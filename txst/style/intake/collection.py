@@ -8,10 +8,10 @@ from typing import Literal, Self
 
 from pydantic import PositiveInt
 
-from txst.errors import naming_damage
-from txst.data.readers.containers import open_nested
 from txst.data.index import Index
+from txst.data.readers.containers import open_nested
 from txst.data.readers.sources import SourceFile, open_source
+from txst.errors import naming_damage
 from txst.ops.workspace.yaml_files import Section, check, read_yaml, write_yaml
 
 DESCRIPTION_FILE = "collection.yaml"

@@ -5,26 +5,39 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from txst.support.console import counted
-from txst.errors import UserError, is_machines_fault
+from txst.data.index import Index, IndexEntry
+from txst.data.names import fold
 from txst.data.readers.containers import is_container
-from txst.data.index import IndexEntry
 from txst.data.readers.sources import READ_FAULTS, SourceFile
 from txst.data.readers.text import Decoder
 from txst.data.readers.transfer import ImportRequest, copy_source, first_few
+from txst.errors import UserError, is_machines_fault
+from txst.project import Project
 from txst.style.artists import is_unknown, parse_artist
+from txst.style.config import Params
+from txst.style.images import looks_like_image
 from txst.style.intake import label_sources
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.coco import licenses_from
 from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Labels
 from txst.style.intake.labels import LabelOptions, Reading
 from txst.style.intake.layouts import Layout, is_named_as_image, is_no_artist, recognise
-from txst.style.images import looks_like_image
+from txst.support.console import counted, some
 
 OPTIONS = (
     'If they are all one style, add --style "NAME"; if a table names each file\'s style, add --labels FILE; '
     "if a folder does, add --style-level N."
 )
+
+
+def add_collection(project: Project[Params], request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
+    """`import_collection`, with a remark on the styles that are still too small to train on."""
+    entry, remarks = import_collection(request, folder)
+    earlier, least = Index.read(project.workspace.data / request.kind).collections, project.params.curate.min_per_style
+    totals = sum((Counter({fold(k): n for k, n in own.classes.items()}) for own in (*earlier, entry)), Counter[str]())
+    if rare := [style for style in entry.classes if totals[fold(style)] < least]:
+        remarks.append(f"Left out of training until it has {least} pictures (curate.min_per_style): {some(rare)}")
+    return entry, remarks
 
 
 def import_collection(request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from txst.errors import UserError
 from txst.data.names import fold
+from txst.errors import UserError
 from txst.style.artists import is_unknown, parse_artist
 from txst.style.intake.layouts import MOVEMENTS
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from txst.errors import UserError
 from txst.data.readers import tables
 from txst.data.readers.containers import row_of
 from txst.data.readers.sources import SourceFile, open_source
 from txst.data.readers.transfer import first_few
+from txst.errors import UserError
 from txst.style.intake.label_columns import is_style_header
 from txst.style.intake.labels import LabelOptions, NamesNoFile, Reading, read_label_file, read_records
 

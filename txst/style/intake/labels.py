@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice, zip_longest
 
-from txst.support.console import counted
-from txst.errors import UserError
 from txst.data.readers.tables import Row, Table, is_workbook, tables_in
 from txst.data.readers.text import Decoder
+from txst.errors import UserError
 from txst.style.artists import joint_name, parse_artist, with_qualifiers
 from txst.style.intake import label_columns
 from txst.style.intake.collection import Labels
 from txst.style.intake.file_names import FileFinder, has_suffix
 from txst.style.intake.label_columns import Matches, title_of, words_of
+from txst.support.console import counted
 
 STYLE_HEADERS = (*label_columns.ARTIST_HEADERS, *label_columns.MAKER_HEADERS, *label_columns.STYLE_HEADERS)
 QUALIFIER_HEADERS = ("artist prefix", "artist role", "attribution qualifier", "qualifier")  # "Workshop of", "after"

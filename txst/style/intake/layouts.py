@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from txst.data.readers.containers import is_container
 from txst.data.names import fold
+from txst.data.readers.containers import is_container
 from txst.data.readers.sources import SourceFile
-from txst.style.intake.collection import Collection
 from txst.style.images import SUFFIXES
+from txst.style.intake.collection import Collection
 
 # WikiArt's folders. They name movements, and the artist is in the file name.
 MOVEMENTS = frozenset(

@@ -1,57 +1,32 @@
-"""Removing a style: it is excluded from every collection, and the versions that were trained on it are withdrawn."""
+"""Finding the style that a user asks to remove or erase."""
 
 from collections.abc import Mapping, Sequence
 
-from txst.support.console import some
-from txst.errors import UserError
-from txst.data.index import INDEX_FILE, Exclusion, Index
+from txst.data.collections import check_out_indexes
+from txst.data.index import Exclusion, Index
 from txst.data.names import fold
-from txst.ops.dvc import transaction, versioning
+from txst.errors import UserError
+from txst.ops.dvc import versioning
 from txst.ops.mlflow.lineage import Version
-from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import Workspace
-from txst.product import Removal
-from txst.versions.withdrawal import withdraw_versions
+from txst.project import Project
 from txst.style.artists import parse_artist, qualifier_words
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.collection import DESCRIPTION_FILE, collections_in
-from txst.style.curation.dataset import STYLE_KINDS
 from txst.style.names import Style
 from txst.style.prompts.names import StyleFinder
+from txst.style.vocabulary import ARTISTS
+from txst.support.console import some
 
 UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the registry still lists
 
 
-def find_style(
-    workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str, vocabulary: Sequence[str]
-) -> Exclusion:
-    """An artist whom only the `vocabulary` has is found by the whole name."""
-    styles = _known_styles(workspace, indexes, registry.versions())
+def find_style(project: Project, name: str) -> Exclusion:
+    """An artist whom only the vocabulary has is found by the whole name."""
+    styles = _known_styles(project.workspace, check_out_indexes(project), project.registry.versions())
     taken = {fold(own) for style in styles for own in (style.name, *style.aliases)}
-    named = [
-        own for own in vocabulary if fold(own) == fold(name) and not any(f" {fold(own)} " in f" {t} " for t in taken)
-    ]
+    named = [own for own in ARTISTS if fold(own) == fold(name) and not any(f" {fold(own)} " in f" {t} " for t in taken)]
     return Exclusion(name=named[0], kind=UNKNOWN_KIND) if named else _find(styles, name)
-
-
-def remove_style(
-    workspace: Workspace, registry: Registry, indexes: Mapping[str, Index], name: str, vocabulary: Sequence[str]
-) -> Removal:
-    removed = find_style(workspace, registry, indexes, name, vocabulary)
-    kinds, message = (
-        STYLE_KINDS if removed.kind == UNKNOWN_KIND else (removed.kind,),
-        f"Remove the style {removed.name}",
-    )
-    exclusions = {kind: removed.model_copy(update={"kind": kind}) for kind in kinds}
-    new = {kind: exclusion for kind, exclusion in exclusions.items() if exclusion not in indexes[kind].excluded}
-    # The registry goes first. If it cannot be reached, nothing has changed and the command can be run again.
-    affected = withdraw_versions(registry, removed, message if new else None)
-    for kind, exclusion in new.items():
-        index, folder = indexes[kind], workspace.data / kind
-        with transaction.changing_data(workspace, message, [folder / INDEX_FILE]):
-            others = tuple(other for other in index.excluded if fold(other.name) != fold(removed.name))
-            index.model_copy(update={"excluded": (*others, exclusion)}).write(folder)
-    return Removal(excluded=removed, withdrawn=tuple(affected))
 
 
 def _known_styles(workspace: Workspace, indexes: Mapping[str, Index], versions: Sequence[Version]) -> list[Style]:

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
+from txst.data.readers.transfer import ImportRequest
+from txst.ops.workspace import Workspace
+
 SIDE = 256
 PHOTOS = 90
 PER_STYLE = 28
@@ -97,3 +100,11 @@ def _poster(photo: Image.Image, rng: Rng) -> Image.Image:
 
 
 STYLES = {"Blue Swirls": _swirl, "Pastel Dots": _dots, "Ink Hatching": _hatch, "Red Poster": _poster}
+
+
+def sample_collections(workspace: Workspace, folder: Path) -> dict[str, ImportRequest]:
+    source_photo(SHOWCASE).save(workspace.root / SHOWCASE)
+    write_sample(folder)
+    return {
+        f"sample-{kind}": ImportRequest(kind, str(folder / kind), license=LICENSE) for kind in ("photos", "artists")
+    }

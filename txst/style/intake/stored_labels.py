@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 
-from txst.data.readers.containers import is_container, open_container
+from ruamel.yaml import YAML
+
 from txst.data.corrections import CORRECTIONS_FILE, Corrections
 from txst.data.index import INDEX_FILE, Exclusion, Index
+from txst.data.readers.containers import is_container, open_container
 from txst.data.readers.sources import SourceFile
 from txst.ops.dvc.objects import EMPTY
 from txst.ops.dvc.snapshots import Snapshot
-from txst.ops.workspace.editing import parse_yaml
 from txst.ops.workspace.yaml_files import check
 from txst.product import DataItem, Label
+from txst.style.config import STYLE_KINDS
+from txst.style.images import SUFFIXES
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Description, Labels
-from txst.style.curation.dataset import STYLE_KINDS
 from txst.style.intake.layouts import recognise
-from txst.style.images import SUFFIXES
 
 _listed_archives: dict[str, list[SourceFile]] = {}  # by MD5; many states of the data share one large archive
 
@@ -33,7 +34,9 @@ class StoredCollection:
         described, labelled = (self.snapshot.read(f"{self.path}/{name}") for name in (DESCRIPTION_FILE, LABELS_FILE))
         return Collection(
             Path(self.path),
-            check(Description, parse_yaml(described.decode()), f"data/{self.path}") if described else Description(),
+            check(Description, YAML(typ="safe").load(described.decode()), f"data/{self.path}")
+            if described
+            else Description(),
             Labels.model_validate_json(labelled) if labelled else Labels(),
         )
 

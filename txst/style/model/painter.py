@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
+from txst.migrations.release_0_2 import MODEL_DEFAULTS
+from txst.ops.workspace.yaml_files import with_defaults
 from txst.style.config import ClipSettings, Crops, EncoderSettings, NetworkSettings
 from txst.style.model.clip import ClipSpace, FittedClip, PretrainedClip
 from txst.style.model.encoder import Encoder, FeatureMaps
@@ -32,6 +34,12 @@ class ModelCard(BaseModel):
     network: NetworkSettings
     crops: Crops
     styles: tuple[Style, ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_later_settings(cls, content: Any) -> Any:
+        is_earlier = isinstance(content, dict) and content.get("format") in (1, 2)
+        return with_defaults(content, MODEL_DEFAULTS) if is_earlier else content
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -16,7 +16,7 @@ from txst.style.model import marks
 from txst.style.model.encoder import Encoder, FeatureMaps, Moments
 from txst.style.model.marks import CHANNELS, PATTERNS, RULED, UNDERPAINTINGS
 from txst.style.model.network import Decoder, Network, squash
-from txst.style.methods.open.treatments import TONES, TREATMENTS, palette_of, treatment_weights
+from txst.style.model.treatments import TONES, TREATMENTS, palette_of, treatment_weights
 
 MARKS = "marks"  # the key under which feature maps may hold the photos' marks, if those are drawn already
 GUIDES, GUIDED_STRIDES = 8, (4, 2)  # mixtures of the marks that the decoder sees, and the levels that receive them

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from txst.errors import UserError
 from txst.data.names import PARTICLES, fold
+from txst.errors import UserError
 from txst.style.artists import qualifier_words
 from txst.style.names import Style
 

@@ -1,5 +1,6 @@
 """`txst data review`, `exclude`, `relabel` and `restore`."""
 
+import pkgutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from txst.support.console import JsonFlag, PushFlag, console, counted, print_json, progress_bar
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
-from txst.product import Product
-from txst.style.config import KINDS
+from txst.project import Project
+from txst.style.config import KINDS, Params
+from txst.support.console import JsonFlag, PushFlag, console, counted, print_json, progress_bar
 
 FilesArgument = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Paths as the review shows them, or enough of their ends.")
@@ -29,15 +30,15 @@ def review(
     if kind and kind.lower() not in KINDS:
         raise UserError(f'There is no kind "{kind}". It must be one of {", ".join(KINDS)}.')
     wanted, ranked = [kind.lower()] if kind else ["artists", "textures"], []
-    with _curating() as product:
-        if not (kinds := [k for k, index in collections.indexes(product).items() if k in wanted and index.collections]):
+    with _curating() as project:
+        if not (kinds := [k for k, index in collections.indexes(project).items() if k in wanted and index.collections]):
             raise UserError(f"There is nothing to review. Add a collection with: txst data add {wanted[0]} PATH")
         for own in kinds:
             with progress_bar(f"Reading the {own}") as progress:
-                curated = curator.examined(product, own, progress)
+                curated = curator.examined(project, own, progress)
             with progress_bar(f"Ranking the {own}") as progress:
-                pictures = ranking.rank(product, curated, progress)
-                ranking.write_page(curated, pictures, page := product.workspace.reports / "review" / f"{own}.html")
+                pictures = ranking.rank(project, curated, progress)
+                ranking.write_page(curated, pictures, page := project.workspace.reports / "review" / f"{own}.html")
             ranked += pictures
             if not as_json:
                 signs = Counter(picture.signs[0] for picture in pictures if picture.signs)
@@ -59,8 +60,8 @@ def exclude(
 
     if not reason.strip():
         raise UserError('--reason needs a text, such as "a photograph".')
-    with _curating(push) as product:
-        console.print("\n".join(curator.correct(product, files, None, reason)))
+    with _curating(push) as project:
+        console.print("\n".join(curator.correct(project, files, None, reason)))
 
 
 def relabel(
@@ -72,33 +73,34 @@ def relabel(
     """Give pictures another style, also when they are delivered again."""
     from txst.style.review import curator
 
-    with _curating(push) as product:
-        console.print("\n".join(curator.correct(product, files, style, reason)))
+    with _curating(push) as project:
+        console.print("\n".join(curator.correct(project, files, style, reason)))
 
 
 def restore(files: FilesArgument, push: PushFlag = False) -> None:
     """Undo `exclude` or `relabel`."""
     from txst.style.review import curator
 
-    with _curating(push) as product:
-        console.print(curator.restore(product, files))
+    with _curating(push) as project:
+        console.print(curator.restore(project, files))
 
 
 @contextmanager
-def _curating(push: bool | None = None) -> Iterator[Product]:
+def _curating(push: bool | None = None) -> Iterator[Project[Params]]:
     """`push` is None for a command that changes no data."""
-    from txst.ops.dvc import versioning
     from txst.data import sharing
+    from txst.ops.dvc import versioning
 
-    product_type = next((own for own in Product.__subclasses__() if own.name == Workspace.current().pipeline), None)
-    if product_type is None or product_type.kinds != KINDS:
+    if (workspace := Workspace.current()).pipeline != "retrain":
         raise UserError("This command is for pictures, and this workspace's pipeline has none.")
-    with (product := product_type(Workspace.current())).workspace.locked():
+    # By name, because the product's record imports these commands.
+    project = Project[Params](pkgutil.resolve_name("txst.style.product:STYLE"), workspace)
+    with workspace.locked():
         if push:
-            versioning.require_remotes(product.workspace)
-        yield product
+            versioning.require_remotes(project.workspace)
+        yield project
         if push:
-            sharing.push(product.workspace)
+            sharing.push(project.workspace)
             console.print("Pushed.")
-        elif push is not None and sharing.is_shared(product.workspace):
+        elif push is not None and sharing.is_shared(project.workspace):
             console.print("It is committed only here. To share it: dvc push data.dvc && git push")

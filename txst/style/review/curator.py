@@ -6,44 +6,43 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
-from typing import cast
 
-from txst.support.console import counted, some
-from txst.errors import UserError
+from txst.data import collections
 from txst.data.corrections import CORRECTIONS_FILE, Correction, Corrections
 from txst.data.names import display, fold
+from txst.errors import UserError
 from txst.ops.dvc import transaction, versioning
 from txst.ops.workspace import git
-from txst.data import collections
-from txst.product import Product
-from txst.support.progress import Progress, no_progress
+from txst.project import Project
 from txst.style.config import KINDS, Params
 from txst.style.curation.curating import Curated, examine
 from txst.style.curation.duplicate_groups import Group
 from txst.style.curation.manifest import Row
 from txst.style.images import allow_large_images
+from txst.support.console import counted, some
+from txst.support.progress import Progress, no_progress
 
 
-def examined(product: Product, kind: str, progress: Progress = no_progress) -> Curated:
+def examined(project: Project[Params], kind: str, progress: Progress = no_progress) -> Curated:
     """Fetches the kind's files if need be. It shares the cache of the stage `curate`, so hold the workspace's lock."""
-    workspace, params = product.workspace, cast(Params, product.params)
-    collections.check_out_indexes(product)
+    workspace, params = project.workspace, project.params
+    collections.check_out_indexes(project)
     if any(path.startswith(f"data/{kind}/") for path in versioning.data_changes(workspace).get("deleted", ())):
         versioning.pull(workspace, workspace.data / kind)
     allow_large_images()
     return examine(workspace.data / kind, workspace.scratch / "cache" / kind, params.curate, (), progress)
 
 
-def correct(product: Product, files: Sequence[str], style: str | None, reason: str) -> Iterator[str]:
+def correct(project: Project[Params], files: Sequence[str], style: str | None, reason: str) -> Iterator[str]:
     """Relabels the files, or with no `style` excludes them. Yields what to tell the user."""
-    kinds = [kind for kind, index in collections.check_out_indexes(product).items() if index.collections]
+    kinds = [kind for kind, index in collections.check_out_indexes(project).items() if index.collections]
     # A path that starts with its kind spares decoding the others.
-    named = {_under_data(product, file).partition("/")[0] for file in files}
-    curated = {kind: examined(product, kind) for kind in kinds if kind in named or not named <= set(KINDS)}
+    named = {_under_data(project, file).partition("/")[0] for file in files}
+    curated = {kind: examined(project, kind) for kind in kinds if kind in named or not named <= set(KINDS)}
     groups = {row.source: group for own in curated.values() for group in own.groups for row in group}
-    finder = _Finder(product, [row for own in curated.values() for row in own.rows])
+    finder = _Finder(project, [row for own in curated.values() for row in own.rows])
     chosen = {row.source: row for row in map(finder.find, files)}
-    who, when = git.user(product.workspace.root), datetime.now(UTC).isoformat(timespec="seconds")
+    who, when = git.user(project.workspace.root), datetime.now(UTC).isoformat(timespec="seconds")
     changes: dict[str, dict[str, Correction | None]] = defaultdict(dict)
     remarks: dict[str, None] = {}
     for source, row in chosen.items():
@@ -59,37 +58,37 @@ def correct(product: Product, files: Sequence[str], style: str | None, reason: s
             key=row.key or "", label=label, reason=reason, who=who, when=when, spared=spared
         )
     count = counted(len(chosen), "file")
-    _record(product, changes, f"Relabel {count} as {label}" if label else f"Exclude {count}")
+    _record(project, changes, f"Relabel {count} as {label}" if label else f"Exclude {count}")
     yield f"Relabelled {count} as {label}." if label else f"Excluded {count}."
     yield from remarks
     yield "It holds for later deliveries too. To undo it: txst data restore FILE"
 
 
-def restore(product: Product, files: Sequence[str]) -> str:
-    collections.check_out_indexes(product)
-    recorded = [source for kind in KINDS for source in _corrections(product, kind).files]
+def restore(project: Project[Params], files: Sequence[str]) -> str:
+    collections.check_out_indexes(project)
+    recorded = [source for kind in KINDS for source in _corrections(project, kind).files]
     changes: dict[str, dict[str, Correction | None]] = defaultdict(dict)
     for file in files:
-        ending = "/" + _under_data(product, file)
+        ending = "/" + _under_data(project, file)
         if len(found := [source for source in recorded if f"/{source}".endswith(ending)]) != 1:
             known = f"These are: {some(found or recorded)}." if recorded else "None is."
             raise UserError(f'"{file}" is not the name of one excluded or relabelled file. {known}')
         changes[found[0].partition("/")[0]][found[0]] = None
     count = counted(sum(map(len, changes.values())), "file")
-    _record(product, changes, f"Restore {count}")
+    _record(project, changes, f"Restore {count}")
     return f"Restored {count}."
 
 
 class _Finder:
     """By a file's path under data/, by the end of that, or by the content of a copy elsewhere."""
 
-    def __init__(self, product: Product, rows: Sequence[Row]) -> None:
-        self.product, self.rows, self.by_name = product, rows, defaultdict(list)
+    def __init__(self, project: Project[Params], rows: Sequence[Row]) -> None:
+        self.project, self.rows, self.by_name = project, rows, defaultdict(list)
         for row in rows:
             self.by_name[row.source.rpartition("/")[2]].append(row)
 
     def find(self, file: str) -> Row:
-        path = _under_data(self.product, file)
+        path = _under_data(self.project, file)
         found = [row for row in self.by_name[path.rpartition("/")[2]] if f"/{row.source}".endswith(f"/{path}")]
         found = [row for row in found if row.source == path] or found
         if not found and Path(file).is_file():
@@ -103,9 +102,9 @@ class _Finder:
         return found[0]
 
 
-def _under_data(product: Product, file: str) -> str:
-    if (path := Path(file).absolute()).is_relative_to(product.workspace.data) and ".." not in path.parts:
-        return path.relative_to(product.workspace.data).as_posix()
+def _under_data(project: Project[Params], file: str) -> str:
+    if (path := Path(file).absolute()).is_relative_to(project.workspace.data) and ".." not in path.parts:
+        return path.relative_to(project.workspace.data).as_posix()
     return Path(file).as_posix().removeprefix("data/")
 
 
@@ -131,19 +130,19 @@ def _label(curated: Curated, typed: str) -> tuple[str, str]:
     return display(typed), f"That is a new style, and is left out until it has curate.min_per_style files.{hint}"
 
 
-def _corrections(product: Product, kind: str) -> Corrections:
-    folder = product.workspace.data / kind
-    if f"data/{kind}/{CORRECTIONS_FILE}" in versioning.data_changes(product.workspace).get("deleted", ()):
-        versioning.pull(product.workspace, folder / CORRECTIONS_FILE)
+def _corrections(project: Project[Params], kind: str) -> Corrections:
+    folder = project.workspace.data / kind
+    if f"data/{kind}/{CORRECTIONS_FILE}" in versioning.data_changes(project.workspace).get("deleted", ()):
+        versioning.pull(project.workspace, folder / CORRECTIONS_FILE)
     return Corrections.read(folder)
 
 
-def _record(product: Product, changes: dict[str, dict[str, Correction | None]], message: str) -> None:
+def _record(project: Project[Params], changes: dict[str, dict[str, Correction | None]], message: str) -> None:
     contents = {}
     for kind, own in changes.items():
-        earlier = {source: old for source, old in _corrections(product, kind).files.items() if source not in own}
+        earlier = {source: old for source, old in _corrections(project, kind).files.items() if source not in own}
         files = earlier | {source: new for source, new in own.items() if new}
-        contents[product.workspace.data / kind / CORRECTIONS_FILE] = Corrections(files=files).as_bytes()
-    with transaction.changing_data(product.workspace, message, list(contents)):
+        contents[project.workspace.data / kind / CORRECTIONS_FILE] = Corrections(files=files).as_bytes()
+    with transaction.changing_data(project.workspace, message, list(contents)):
         for path, content in contents.items():
             path.write_bytes(content)

@@ -4,19 +4,14 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import cast
 
 import numpy as np
 from PIL import Image
 
-from txst.support.files import replacing
+from txst.data.erasures import surviving_data
 from txst.ops.dvc.objects import MissingObject, Objects
 from txst.ops.dvc.versioning import data_hash, dvc
-from txst.support.pages import render
-from txst.data.erasures import surviving_data
-from txst.product import Product
-from txst.support.progress import Progress, no_progress
-from txst.support.records import digest
+from txst.project import Project
 from txst.style.config import Params
 from txst.style.curation.curating import Curated
 from txst.style.curation.duplicate_groups import EXCLUDED
@@ -24,6 +19,10 @@ from txst.style.curation.manifest import Row
 from txst.style.evaluation.similarity import ImageTextModel
 from txst.style.images import jpeg_bytes
 from txst.style.review import suspects
+from txst.support.files import replacing
+from txst.support.pages import render
+from txst.support.progress import Progress, no_progress
+from txst.support.records import digest
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
 
@@ -45,19 +44,19 @@ class Picture:
     duplicate_of: str | None
 
 
-def rank(product: Product, curated: Curated, progress: Progress = no_progress) -> list[Picture]:
-    params, kind = cast(Params, product.params), curated.summary.kind
+def rank(project: Project[Params], curated: Curated, progress: Progress = no_progress) -> list[Picture]:
+    params, kind = project.params, curated.summary.kind
     if not (rows := [row for row in curated.rows if row.key]):
         return []
     model = ImageTextModel("review.clip", params.review.clip, Hardware.choose(params.runtime))
-    cache = product.workspace.scratch / "cache" / f"review-{kind}-{digest(params.review.clip)}.safetensors"
+    cache = project.workspace.scratch / "cache" / f"review-{kind}-{digest(params.review.clip)}.safetensors"
     features, frame_steps = _measured(curated, rows, model, cache, progress)
     is_excluded = np.array([(row.reason or "").startswith(f"{EXCLUDED}:") for row in rows])
     signs = [*suspects.medium_signs(kind, suspects.medium_odds(features, model.texts), frame_steps), _duplicates(rows)]
     if kind != "photos":
         counted = ~is_excluded & [row.status != "duplicate" for row in rows]
         signs += suspects.style_signs(features, [row.style or "" for row in rows], counted)
-    scores, new = np.where(is_excluded, -np.inf, [sign.scores for sign in signs]), _new_files(product, curated)
+    scores, new = np.where(is_excluded, -np.inf, [sign.scores for sign in signs]), _new_files(project, curated)
 
     def picture(place: int) -> Picture:
         row, found = rows[place], [signs[n] for n in np.argsort(-scores[:, place]) if scores[n, place] >= 1]
@@ -122,9 +121,9 @@ def _duplicates(rows: Sequence[Row]) -> suspects.Sign:
     return suspects.Sign("duplicate", np.array([score or 0.0 for score in scores]), lambda n: rows[n].reason or "")
 
 
-def _new_files(product: Product, curated: Curated) -> set[str]:
+def _new_files(project: Project[Params], curated: Curated) -> set[str]:
     """Those that the champion's data lacks. With no champion, those of the last collection."""
-    registry, workspace = product.registry, product.workspace
+    registry, workspace = project.registry, project.workspace
     if "champion" in registry.aliases() and (lineage := registry.version("champion").lineage):
         with dvc(workspace) as repo:
             try:

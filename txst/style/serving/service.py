@@ -15,7 +15,6 @@ from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
 from txst.ops.processes import release_large_blocks_when_freed
-from txst.support.rows import Row
 from txst.serving.forms import Filled, only_its_own_fields
 from txst.serving.service import Limits, Role, Service
 from txst.serving.work import version_for, worked
@@ -23,6 +22,7 @@ from txst.style.images import jpeg_bytes, read_image
 from txst.style.inference import rows
 from txst.style.inference.stylizer import Stylizer
 from txst.style.inference.tuned import TunedEngine
+from txst.support.rows import Row
 
 PAGE = Path(__file__).with_name("page")
 PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"

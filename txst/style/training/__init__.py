@@ -1,1 +1,1 @@
-"""One training loop, and the three stages that run on it."""
+"""What the training methods share: the two stages, the losses, the critic and the optimizer."""

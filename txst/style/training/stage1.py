@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from txst.style.config import Params
 from txst.style.curation.shards import Sample
-from txst.style.training.crops import Cropper, sample_rng
-from txst.style.training import losses
 from txst.style.model.encoder import Encoder
 from txst.style.model.network import Decoder
 from txst.style.model.pixels import to_tensor
 from txst.style.model.strokes import network_for
+from txst.style.training import losses
+from txst.style.training.crops import Cropper, sample_rng
 from txst.trainer import ranks
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware

@@ -1,6 +1,7 @@
 """Stage 2: the network learns every style, prompted by its name or by one of its paintings."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from pathlib import Path
 from typing import Self
@@ -12,16 +13,13 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from txst.style.config import Params
 from txst.style.curation.dataset import Dataset
-from txst.style.training.critic import Critic
 from txst.style.model.encoder import Encoder, spread_of, statistics
 from txst.style.model.painter import Painter, blank_space, load_weights, save_weights
 from txst.style.model.strokes import network_for
-from txst.style.methods.paper.batches import StyleBatches
+from txst.style.training.critic import Critic
 from txst.style.training.muon import AdamWithMuon
-from txst.style.training.objective import Objective, StyleObjective
-from txst.style.methods.open.align import TrainingPrompts
-from txst.style.methods.open.batches import OpenBatches
-from txst.style.methods.open.objective import OpenObjective
+from txst.style.training.objective import Objective
+from txst.style.training.sampling import StyleBatches
 from txst.trainer import ranks
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware
@@ -33,12 +31,11 @@ BETAS = (0.5, 0.99)
 AVERAGE_OVER = 0.04  # share of the steps that the moving average of the weights remembers
 
 
-class StyleTraining:
-    def __init__(
-        self, painter: Painter, dataset: Dataset, params: Params, table: TrainingPrompts | None = None
-    ) -> None:
-        """`table` is what `align` left for an open model."""
-        self.painter, self.dataset, self.params, self.table = painter, dataset, params, table
+class StyleTraining(ABC):
+    """Each method in methods/ supplies the batches and the objective."""
+
+    def __init__(self, painter: Painter, dataset: Dataset, params: Params) -> None:
+        self.painter, self.dataset, self.params = painter, dataset, params
         painter.space.requires_grad_(False)
         self.critic = Critic(painter.encoder, painter.space.code_width)
         self.batches, self.steps = self._batches(), params.stage2.steps
@@ -52,8 +49,11 @@ class StyleTraining:
         load_weights(space, aligned)
         load_weights(network, reconstructing)
         torch.manual_seed(params.seed)
-        table = TrainingPrompts.load(aligned.parent) if params.clip.open else None
-        return cls(Painter(encoder, space, network, params.crops), dataset, params, table)
+        return cls._after_align(Painter(encoder, space, network, params.crops), dataset, params, aligned.parent)
+
+    @classmethod
+    def _after_align(cls, painter: Painter, dataset: Dataset, params: Params, folder: Path) -> Self:
+        return cls(painter, dataset, params)
 
     def continue_from(self, model: Path) -> None:
         """Warm start from a trained model. Its styles are replayed, and new ones get their share of each batch."""
@@ -68,9 +68,7 @@ class StyleTraining:
         self.steps = math.ceil(self.steps * min(1, self.params.warm_start.step_share * math.sqrt(max(1, len(new)))))
 
     def prepare(self, hardware: Hardware) -> tuple[Objective, torch.optim.Optimizer]:
-        settings = self.params.stage2
-        parts = self.painter, self.critic, settings
-        objective = OpenObjective(*parts, self.table) if self.table else StyleObjective(*parts)
+        settings, objective = self.params.stage2, self._objective()
         if self.parent and self.batches.favoured:
             objective.add_styles_to(self.parent, self.params.warm_start)
         hardware.place(objective)
@@ -99,10 +97,15 @@ class StyleTraining:
         self.painter.save(folder)
         save_weights(self.critic, folder / CRITIC_FILE)
 
-    def _batches(self, favoured: Collection[int] = ()) -> StyleBatches:
-        if self.table:
-            return OpenBatches(self.dataset, self.params, self.table, favoured)
-        return StyleBatches(self.dataset, self.params, favoured)
+    @abstractmethod
+    def _batches(self, favoured: Collection[int] = ()) -> StyleBatches: ...
+
+    @abstractmethod
+    def _objective(self) -> Objective: ...
+
+    def _style_targets(self, of_crops: Tensor) -> Tensor:
+        """The encoder statistics that the style loss aims at, whose spread becomes its unit."""
+        return of_crops
 
     def _trained(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.painter.parameters() if parameter.requires_grad]
@@ -116,10 +119,7 @@ class StyleTraining:
             rows.append(ranks.gathered(statistics(maps)))
             powers.append(torch.stack([maps[name].square().mean() for name in self.critic.layers]))
         self.critic.scales.copy_(ranks.averaged(torch.stack(powers).mean(0)).sqrt() + 1e-8)
-        # An open model's style loss aims at whole paintings, which vary less than crops do.
-        self.critic.spread.copy_(
-            spread_of(self.table.statistics[len(self.table.texts) :] if self.table else torch.cat(rows))
-        )
+        self.critic.spread.copy_(spread_of(self._style_targets(torch.cat(rows))))
 
 
 class MovingAverage:

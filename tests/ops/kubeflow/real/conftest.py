@@ -10,12 +10,11 @@ import pytest
 from tests.ops.kubeflow.real.stack import HOST, NAMESPACE, S3_PORT, Stack, kubeflow
 from tests.ops.kubeflow.team import S3_SETTINGS, set_remote, webhook
 from tests.servers import S3_KEYS, mlflow_server, program, running, wait_until
-from tests.support import STEADY, Shell, free_port
+from tests.support import STEADY, Shell, edit_settings, free_port
 from txst.ops.dvc import versioning
 from txst.ops.workspace import Workspace, git
-from txst.ops.workspace.editing import edit_settings
+from txst.style.product import STYLE
 from txst.workspace.scaffold import init
-from txst.style.product import StyleTransfer
 
 
 @dataclass
@@ -80,7 +79,7 @@ def team(tmp_path_factory):
         stack.kubernetes.kubectl("apply", "-f", "-", given=json.dumps(secret))
 
         is_whole = bool(os.environ.get("TXST_WHOLE_SAMPLE"))
-        workspace = init(folder / "workspace", StyleTransfer, "open" if is_whole else "compact", sample=True)
+        workspace = init(folder / "workspace", STYLE, "open" if is_whole else "compact", sample=True)
         set_remote(workspace, "s3://team/dvc")
         git.git(folder, "init", "--bare", "-b", "main", "origin.git")
         git.git(workspace.root, "remote", "add", "origin", f"git://127.0.0.1:{git_port}/origin.git")

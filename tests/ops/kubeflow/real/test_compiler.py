@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 from tests.ops.kubeflow.real.stack import NAMESPACE
-from tests.support import Shell
-from txst.ops.workspace.editing import edit_settings
+from tests.support import Shell, edit_settings
 
 pytestmark = pytest.mark.kubeflow
 

@@ -1,6 +1,7 @@
-"""Align: give every style a place in the space that text and images share."""
+"""Align: fit a space in which each style's name lies near crops of its paintings."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -8,14 +9,14 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from txst.support.progress import Progress, no_progress
 from txst.style.config import Params
 from txst.style.curation.dataset import Dataset
 from txst.style.curation.shards import Sample, map_images
 from txst.style.images import crop_grid
-from txst.style.model.clip import PHOTO, ClipSpace, FittedClip, PretrainedClip, prompts_for, text_features
+from txst.style.model.clip import PHOTO, ClipSpace, FittedClip, text_features
 from txst.style.model.encoder import Encoder, spread_of, statistics
 from txst.style.model.pixels import to_tensor
+from txst.support.progress import Progress, no_progress
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import Batch, train
@@ -55,18 +56,13 @@ def align(
     encoder: Encoder,
     params: Params,
     parent: ClipSpace | None = None,
+    cache: Path | None = None,
     progress: Progress = no_progress,
 ) -> tuple[ClipSpace, LossCurves]:
-    """A pretrained CLIP only embeds the names. Styles that `parent` knows keep their embeddings."""
+    """Styles that `parent` knows keep their embeddings."""
     torch.manual_seed(params.seed)
-    styles = list(dataset.styles)
-    space: ClipSpace
-    if params.clip.pretrained:
-        space, history = PretrainedClip(params.clip, styles, with_weights=True), LossCurves()
-        embeddings = torch.stack([space.embed_text(prompts_for(style)) for style in (*styles, PHOTO)])
-    else:
-        space = FittedClip(params.clip, styles, encoder)
-        embeddings, history = _fit(space, dataset, encoder, params, parent, progress)
+    space = FittedClip(params.clip, list(dataset.styles), encoder)
+    embeddings, history = _fit(space, dataset, encoder, params, parent, progress)
     space.style_embeddings.copy_(embeddings[:-1])
     space.photo_embedding.copy_(embeddings[-1])
     return space, history

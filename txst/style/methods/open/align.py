@@ -9,17 +9,17 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from txst.support.progress import Progress, no_progress
+from txst.style import vocabulary
 from txst.style.config import Params
 from txst.style.curation.dataset import Dataset
 from txst.style.curation.shards import Sample
+from txst.style.methods.open.embedding import Embedder
+from txst.style.methods.open.patch_clip import PatchClip
+from txst.style.methods.open.signatures import fit_signatures
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder, spread_of
 from txst.style.model.open_space import OpenSpace
-from txst.style.methods.open.patch_clip import PatchClip
-from txst.style.methods.open.signatures import fit_signatures
-from txst.style.methods.open import vocabulary
-from txst.style.methods.open.embedding import Embedder
+from txst.support.progress import Progress, no_progress
 from txst.trainer.hardware import Hardware
 
 PROMPTS_FILE = "prompts.safetensors"
@@ -60,7 +60,7 @@ def paintings_of(dataset: Dataset, params: Params) -> tuple[list[Sample], list[r
     return [sample for samples in by_style for sample in samples], [range(*span) for span in pairwise(ends)]
 
 
-def align_open(
+def align(
     dataset: Dataset,
     encoder: Encoder,
     params: Params,

@@ -7,11 +7,11 @@ import torch
 
 from txst.style.config import Params
 from txst.style.curation.dataset import Dataset
-from txst.style.training.crops import sample_rng
+from txst.style.methods.open.align import TrainingPrompts, paintings_of
 from txst.style.model.motifs import PERIOD
 from txst.style.model.pixels import to_tensor
-from txst.style.methods.paper.batches import StyleBatches
-from txst.style.methods.open.align import TrainingPrompts, paintings_of
+from txst.style.training.crops import sample_rng
+from txst.style.training.sampling import StyleBatches
 from txst.trainer import ranks
 from txst.trainer.loop import Batch
 

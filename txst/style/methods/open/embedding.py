@@ -11,18 +11,18 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from txst.support.progress import Progress, no_progress
 from txst.style.curation.shards import Sample, map_batches, map_images
-from txst.style.training.crops import at_short_side, random_crop
 from txst.style.images import whole_picture
+from txst.style.methods.open.patch_clip import PatchClip
+from txst.style.methods.open.signatures import from_afar, in_grey
 from txst.style.model.encoder import Encoder, statistics
 from txst.style.model.marks import ruled
 from txst.style.model.motifs import motifs
-from txst.style.methods.open.patch_clip import PatchClip
 from txst.style.model.pixels import COLOUR_MOMENTS, colour_moments, to_tensor
-from txst.style.methods.open.signatures import from_afar, in_grey
 from txst.style.model.towers import Towers
-from txst.style.methods.open.treatments import under_each_treatment
+from txst.style.model.treatments import under_each_treatment
+from txst.style.training.crops import at_short_side, random_crop
+from txst.support.progress import Progress, no_progress
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
 

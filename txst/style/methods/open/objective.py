@@ -5,18 +5,18 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from txst.style.config import Stage2
-from txst.style.training import losses
-from txst.style.training.critic import Critic
+from txst.style.methods.open.align import TrainingPrompts
+from txst.style.methods.open.patch_clip import PatchClip, warped
+from txst.style.methods.open.signatures import from_afar, in_grey, signature_of
 from txst.style.model.encoder import FeatureMaps, statistics
 from txst.style.model.marks import draw_marks
 from txst.style.model.open_space import MEASURED_WIDTH, OpenSpace
 from txst.style.model.painter import Painter
-from txst.style.methods.open.patch_clip import PatchClip, warped
 from txst.style.model.pixels import colour_moments
-from txst.style.methods.open.signatures import from_afar, in_grey, signature_of
 from txst.style.model.strokes import MARKS
+from txst.style.training import losses
+from txst.style.training.critic import Critic
 from txst.style.training.objective import Objective
-from txst.style.methods.open.align import TrainingPrompts
 from txst.trainer import ranks
 from txst.trainer.loop import Batch
 

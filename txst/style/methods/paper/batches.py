@@ -1,41 +1,18 @@
-"""Stage 2's batches: photos, and paintings of a few styles. The cost does not grow with the number of styles."""
-
-import math
-from collections.abc import Collection
+"""Stage 2's batches: a few styles, each with several photos and paintings, so that the contrastive loss has pairs."""
 
 import numpy as np
 import torch
 
-from txst.style.config import Params
-from txst.style.curation.dataset import Dataset
-from txst.style.training.crops import Cropper, draw_styles, sample_rng
 from txst.style.model.pixels import to_tensor
+from txst.style.training.crops import draw_styles, sample_rng
+from txst.style.training.sampling import StyleBatches
 from txst.trainer import ranks
 from txst.trainer.loop import Batch
 
 NEGATIVE_STYLES = 16  # the negative classes of the attribution loss
 
 
-class StyleBatches:
-    """This rank's part of each step's batch. Styles are drawn evenly, except that `favoured` ones get a fixed share."""
-
-    def __init__(self, dataset: Dataset, params: Params, favoured: Collection[int] = ()) -> None:
-        self.params, self.photos = params, dataset.photos.train
-        self.paintings = [split.train for split in dataset.styles.values()]
-        self.everyone = range(len(self.paintings))
-        self.favoured, self.others = sorted(favoured), sorted(set(self.everyone) - set(favoured))
-        self.new_share = max(params.warm_start.new_style_share, len(self.favoured) / len(self.everyone))
-        self.log_shares = torch.zeros(len(self.everyone))  # how often each is drawn, against an even draw
-        if self.favoured and self.others:
-            for group, share in ((self.favoured, self.new_share), (self.others, 1 - self.new_share)):
-                self.log_shares[group] = math.log(share * len(self.everyone) / len(group))
-        self.photo_cropper = Cropper(params.crops.photo_side, params.crops.size)
-        self.painting_cropper = Cropper(params.crops.painting_side, params.crops.size)
-        texture_cropper = Cropper(params.texture_side, params.crops.size)
-        textures = [style.kind == "textures" for style in dataset.styles]
-        self.croppers = [texture_cropper if texture else self.painting_cropper for texture in textures]
-        self.outline_weights = torch.tensor([params.stage2.texture_outline if texture else 1.0 for texture in textures])
-
+class PairedBatches(StyleBatches):
     def __call__(self, step: int) -> Batch:
         settings, size = self.params.stage2, self.params.crops.size
         rng = np.random.default_rng([self.params.seed, step])
@@ -67,11 +44,3 @@ class StyleBatches:
             "rows": rows,
             "columns": columns,
         }
-
-    def _styles(self, rng: np.random.Generator, count: int) -> list[int]:
-        if not (self.favoured and self.others):
-            return draw_styles(self.everyone, count, rng)
-        new = int(self.new_share * count + rng.random())
-        return rng.permutation(
-            draw_styles(self.favoured, new, rng) + draw_styles(self.others, count - new, rng)
-        ).tolist()

@@ -1,0 +1,17 @@
+from txst.ops.workspace.config import Gate, PipelineParams
+from txst.ops.workspace.settings import setting
+
+
+class GateRules(Gate):
+    max_error: float = setting(2, "of the first champion", common=True)
+
+
+class Params(PipelineParams):
+    weight_sections = ("shrinkage",)
+
+    shrinkage: float = setting(0, "of the mean, towards zero", common=True)
+    gate: GateRules = GateRules()
+
+    @classmethod
+    def preset(cls, content):
+        return {"registry.model": "toy"}
