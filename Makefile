@@ -1,18 +1,23 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PYTEST := "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
+INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python"
+CPU_TORCH = $(shell sed -nE 's/^(torch(vision)?==[0-9.]+)$$/\1+cpu/p' requirements.lock)
+# Each of these files says that .venv has what one kind of use needs.
+FOR_STYLE := .venv/installed-for-style
+FOR_DUBBING := .venv/installed-for-dubbing
 INSTALLED := .venv/installed
 export UV_COMPILE_BYTECODE := 1
 
 .PHONY: run dub gpu test test-cluster test-kubeflow test-releases lint install lock
 
-run: $(INSTALLED) ## Train on the sample, promote the model and paint a photo
+run: $(FOR_STYLE) ## Train on the sample, promote the model and paint a photo
 	test -d sample || "$(BIN)/txst" init sample --sample
 	cd sample && "$(BIN)/txst" run
 	cd sample && "$(BIN)/txst" stylize astronaut.png -o reports/astronaut.jpg --style "a pencil drawing" --overwrite
 	@echo "Open sample/reports/astronaut.jpg and sample/reports/report.html"
 
-dub: $(INSTALLED) ## The same for the dubbing pipeline
+dub: $(FOR_DUBBING) ## The same for the dubbing pipeline
 	test -d sample-dubbing || "$(BIN)/txst" init sample-dubbing --pipeline dubbing --sample
 	cd sample-dubbing && "$(BIN)/txst" run
 	cd sample-dubbing && "$(BIN)/txst" dub translate scene.srt -o reports/scene.es.srt --overwrite
@@ -39,12 +44,23 @@ lint: $(INSTALLED)
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-install: $(INSTALLED)
+install: $(INSTALLED) ## Everything, with the cloud remotes and the tools for development
 
-$(INSTALLED): requirements.lock pyproject.toml
+$(FOR_STYLE): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "txst needs Python 3.11 or newer: make PYTHON=python3.11")'
 	test -x "$(BIN)/uv" || { $(PYTHON) -m venv .venv && "$(BIN)/pip" install --quiet "$$(grep '^uv==' requirements.lock)"; }
-	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --no-deps -r requirements.lock -e .
+	@[ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null || $(INSTALL) --no-deps $(CPU_TORCH) 2>/dev/null || { \
+		echo "This machine has no GPU, but your package index has no CPU build of torch, so CUDA's libraries (about 4 GB) come with it."; \
+		echo "To take torch from PyTorch's own index instead, stop this and run make again with UV_TORCH_BACKEND=cpu set."; }
+	$(INSTALL) --constraints requirements.lock -e .
+	touch $@
+
+$(FOR_DUBBING): $(FOR_STYLE)
+	$(INSTALL) --constraints requirements.lock -e '.[dubbing]'
+	touch $@
+
+$(INSTALLED): $(FOR_STYLE)
+	$(INSTALL) --constraints requirements.lock -e '.[clouds,dev,dubbing]'
 	touch $@
 
 lock: ## After changing the dependencies in pyproject.toml
