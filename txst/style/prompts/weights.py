@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 
-# In free text a colon is punctuation if a space follows it ("still life: 1920") or it is a ratio's ("16:9").
-_FREE_TEXT_WITH_WEIGHT = re.compile(r"(?!(.*[\s(])?\d+:\d+$).*:-?\d*[.,]?\d+", re.DOTALL)
+MAX_PROMPT_CHARACTERS = 10_000  # far more than CLIP reads; it bounds the time and memory that one prompt can take
+
+# In free text a colon is punctuation if a space follows it ("still life: 1920") or it is part of a ratio ("16:9").
+_FREE_TEXT_WITH_WEIGHT = re.compile(r"(?!(.*[\s(])?\d+:\d+$).*:-?(\d*[.,])?\d+", re.DOTALL)
 _END_OF_A_PART = re.compile(r": ?-?\d{0,9}[.,]?\d{1,9}(?!,?\d)(\s*(?:[,;+&/]|\sand\s|\splus\s)\s*)", re.IGNORECASE)
-MAX_CHARACTERS = 2000  # a longer prompt is one text
 
 
 def split_weight(prompt: str) -> tuple[str, float]:
@@ -18,17 +19,20 @@ def split_weight(prompt: str) -> tuple[str, float]:
 
 
 def weighted_parts(prompt: str, is_free_text: Callable[[str], bool]) -> list[tuple[str, float]]:
-    """A part ends where a separator follows its weight."""
-
-    def parsed(part: str) -> tuple[str, float]:
-        text, weight = split_weight(part)
-        return (part, 1.0) if is_free_text(text) and not _FREE_TEXT_WITH_WEIGHT.fullmatch(part) else (text, weight)
-
-    if ":" not in prompt or len(prompt) > MAX_CHARACTERS:
+    """(text, weight) of each part. A part ends where a separator follows its weight."""
+    if ":" not in prompt or len(prompt) > MAX_PROMPT_CHARACTERS:
         return [(prompt, 1.0)]
-    parts, start = [], 0
+    parts, start, in_free_text = [], 0, False
     for end in _END_OF_A_PART.finditer(prompt):
-        if (found := parsed(part := prompt[start : end.start(1)]))[0] != part:
-            parts.append(found)
-            start = end.end()
-    return [*parts, parsed(prompt[start:])] if prompt[start:].strip() or not parts else parts
+        part = prompt[start : end.start(1)]
+        text, weight = split_weight(part)
+        # Free text stays free text as it grows. Asking again at each colon would take quadratic time.
+        if _FREE_TEXT_WITH_WEIGHT.fullmatch(part) or not (in_free_text := in_free_text or is_free_text(text)):
+            parts.append((text, weight))
+            start, in_free_text = end.end(), False
+    if (rest := prompt[start:]).strip():
+        text, weight = split_weight(rest)
+        parts.append(
+            (text, weight) if _FREE_TEXT_WITH_WEIGHT.fullmatch(rest) or not is_free_text(text) else (rest, 1.0)
+        )
+    return parts
