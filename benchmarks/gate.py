@@ -12,7 +12,7 @@ import numpy as np
 
 from txst.ops.workspace.yaml_files import load
 from txst.style.config import Params
-from txst.style.evaluation.gate import Candidate, Judgement, decide, drops, score_candidates, scored_alike
+from txst.style.evaluation.gate import Candidate, Judgement, decide, drops, score_candidates
 from txst.style.evaluation.sampling import Rotation, gate_plan
 
 PARAMS = load(Params, Path(__file__).resolve().parents[1] / "params.yaml")
@@ -48,7 +48,7 @@ def with_new(rate: float | None) -> Change:
     def change(rates: Rates, shuffled: list[str], rotation: Rotation) -> tuple[Rates, Rates]:
         new = set(shuffled[: len(rates) // 3])
         ours = rates if rate is None else rates | dict.fromkeys(new, rate)
-        return ours, {style: own for style, own in rates.items() if style not in new}
+        return ours, {style: old for style, old in rates.items() if style not in new}
 
     return change
 
@@ -82,7 +82,7 @@ def refusals(case: Case, count: int, trials: int, low: float = 0.4, high: float 
         challenger, champion = model(ours, hardness, rng, case.content), model(theirs, hardness, rng)
         judged = set(shuffled[round(case.unjudged * count) :])
         scores = score_candidates(challenger, champion, judged, PHOTOS, BUDGET, rotation)
-        earlier = {} if lead is None else scored_alike(model(rates, hardness, rng), scores[0].sample)
+        earlier = {} if lead is None else model(rates, hardness, rng).judgements(scores[0].sample)
         has_drifted = bool(drops(scores[0].sample, earlier, "the ancestor", PARAMS.gate, ()))
         refused += has_drifted or not decide(*scores, judged, PARAMS.gate).passed
     return refused / trials
@@ -92,7 +92,7 @@ def model(rates: Rates, hardness: np.ndarray, rng: np.random.Generator, content:
     def score(style: str, items: list[int]) -> list[Judgement]:
         hits = rng.random(len(items)) < (rates[style] - hardness[items]) * (rates[style] > 0)
         contents = rng.normal(content + hardness[items], 0.1).tolist()
-        return [Judgement(style if hit else "(photo)", own) for hit, own in zip(hits, contents, strict=True)]
+        return [Judgement(style if hit else "(photo)", likeness) for hit, likeness in zip(hits, contents, strict=True)]
 
     return Candidate(rates, score)
 
@@ -102,11 +102,11 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--styles", type=int, nargs="+", default=[8, 100, 1119])
     parser.add_argument("--rates", type=float, nargs=2, default=[0.4, 0.95], metavar=("LOW", "HIGH"))
-    given = parser.parse_args()
-    print("| Refused, of 100 times, a model that |", " | ".join(f"{count:,} styles" for count in given.styles), "|")
-    print("|---" * (1 + len(given.styles)) + "|")
+    options = parser.parse_args()
+    print("| Refused, of 100 times, a model that |", " | ".join(f"{count:,} styles" for count in options.styles), "|")
+    print("|---" * (1 + len(options.styles)) + "|")
     for name, case in CASES.items():
-        shares = (refusals(case, count, given.trials, *given.rates) for count in given.styles)
+        shares = (refusals(case, count, options.trials, *options.rates) for count in options.styles)
         print(f"| {name} |", " | ".join(f"{100 * share:.0f}" for share in shares), "|", flush=True)
 
 

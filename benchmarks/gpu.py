@@ -27,7 +27,7 @@ from txst.style.config import KINDS, Params
 from txst.style.curation.dataset import read_dataset
 from txst.style.inference.plain import PlainEngine
 from txst.style.intake.sample import SHOWCASE
-from txst.style.methods.table import METHODS
+from txst.style.methods.table import begin_stage2
 from txst.style.model.painter import Painter
 from txst.style.product import STYLE
 from txst.trainer.checkpoints import Checkpoint
@@ -60,7 +60,6 @@ def run_stages(*stages: str) -> None:
 def train_with_a_stop(workspace: Workspace, params: Params) -> dict[str, float]:
     """The figures are those of the resumed part, when the first steps' warming up is over."""
     build, checkpoint = workspace.build, Checkpoint(Store.at(str(workspace.scratch)), "stopped.safetensors", 3600)
-    weights = build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
     resumed: list[int] = []
 
     def stop_early(step: int, steps: int) -> None:
@@ -68,10 +67,8 @@ def train_with_a_stop(workspace: Workspace, params: Params) -> dict[str, float]:
             signal.raise_signal(signal.SIGTERM)
 
     with suppress(SystemExit):
-        METHODS[params.method].training.begin(read_dataset(build), params, *weights).run(
-            Callbacks(stop_early, checkpoint=checkpoint)
-        )
-    training = METHODS[params.method].training.begin(read_dataset(build), params, *weights)
+        begin_stage2(read_dataset(build), params, build).run(Callbacks(stop_early, checkpoint=checkpoint))
+    training = begin_stage2(read_dataset(build), params, build)
     curves = training.run(Callbacks(lambda step, steps: resumed.append(step), checkpoint=checkpoint))
     if not resumed or resumed[0] == 1:
         raise UserError("The training did not stop and go on from its checkpoint.")

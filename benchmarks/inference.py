@@ -18,8 +18,9 @@ from PIL import Image
 from skimage import data
 
 from txst import Stylizer
-from txst.style.inference.stylizer import CHAMPION
+from txst.style.inference.stylizer import default_model
 
+CHAMPION = default_model()
 LARGE = """
 import sys, time, txst
 from PIL import Image

@@ -34,12 +34,10 @@ from PIL import Image, ImageOps
 from txst import Stylizer, UserError
 from txst.ops.workspace.config import Runtime
 from txst.style.evaluation.judge import PHOTO, Judge, JudgeBackbone, JudgeCard, fit_probe
-from txst.style.evaluation.recognition import Pictures, PromptSet, Recogniser
+from txst.style.evaluation.recognition import PaintedSet, Pictures, PromptSet, Recogniser, detail_of
 from txst.style.evaluation.report import Grid
 from txst.style.evaluation.similarity import ImageTextModel
-from txst.style.evaluation.unseen import PaintedSet, detail_of
 from txst.style.images import SUFFIXES, read_image, write_image
-from txst.style.inference.stylizer import CHAMPION
 from txst.style.intake.sample import SHOWCASE, source_photo
 from txst.style.names import Style
 from txst.trainer.hardware import Hardware
@@ -84,13 +82,13 @@ class Benchmark:
         recogniser = Recogniser(
             prompts, self.backbone, self.subjects[self.few], None if prompts.paintings else self.siglip
         )
-        figures = PaintedSet(prompts, columns, recogniser.score(columns)).summary(self.clip, self.few_by_clip)
+        figures = PaintedSet(prompts, columns, (), recogniser.score(columns)).summary(self.clip, self.few_by_clip)
         each = {prompt["prompt"]: round(prompt["recognised"], 2) for prompt in figures.pop("prompts")}
         return {"group": group, **{name: round(value, 3) for name, value in figures.items()}, "per_prompt": each}
 
     def deception(self, styles: dict[str, list[Path]], probe_photos: list[Path]) -> dict[str, Any]:
         prompts = PromptSet([name.replace("_", " ") for name in styles])
-        embeddings = prompts.embeddings(self.stylizer)  # a refused name should not wait for the probe
+        embeddings = list(map(self.stylizer.embed, prompts.titles))  # a refused name should not wait for the probe
         judge, real_works = self.fit_judge({**styles, PHOTO: probe_photos})
         items = list(range(len(self.photos)))
         shown, columns, deception, content, still_photo = spread(items, SHEET_ROWS), [], {}, [], []
@@ -152,8 +150,8 @@ class Benchmark:
         return column
 
     def seen_whole(self, photo: Image.Image, embedding: np.ndarray) -> Image.Image:
-        given = ImageOps.cover(photo, (self.side, self.side), Image.Resampling.LANCZOS) if self.side else photo
-        return self.stylizer.paint(given, embedding).resize(photo.size, Image.Resampling.LANCZOS)
+        resized = ImageOps.cover(photo, (self.side, self.side), Image.Resampling.LANCZOS) if self.side else photo
+        return self.stylizer.paint(resized, embedding).resize(photo.size, Image.Resampling.LANCZOS)
 
     def write_sheet(self, group: str, prompts: PromptSet, items: list[int], columns: Pictures) -> None:
         if not self.sheets:
@@ -167,7 +165,7 @@ class Benchmark:
 
 def showcase(stylizer: Stylizer, prompts: list[str], path: Path) -> None:
     photos = [ImageOps.fit(source_photo(name), (SHOWCASE_SIDE, SHOWCASE_SIDE)) for name in SHOWCASE_PHOTOS]
-    embeddings = PromptSet(prompts).embeddings(stylizer)
+    embeddings = list(map(stylizer.embed, prompts))
     columns = [[stylizer.paint(photo, embedding) for photo in photos] for embedding in embeddings]
     with_details = [[*column, detail_of(column[0])] for column in (photos, *columns)]
     write_image(Grid(["Photo", *prompts], with_details).sheet(), path)
@@ -241,7 +239,7 @@ def run(args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--model", default=CHAMPION, help="an MLflow URI, a model's folder or an export's")
+    add("--model", help="an MLflow URI, a model's folder or an export's")
     add("--photos", type=Path, help="a folder of photos that the model has not trained on")
     add("--prompts", type=Path, help="a tab-separated table with the columns group and prompt")
     add("--paintings", type=Path, help="unseen paintings, or a folder for each artist, of which the 4th is taken")

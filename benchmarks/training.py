@@ -15,7 +15,7 @@ import torch
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.products import open_project
 from txst.style.curation.dataset import read_dataset
-from txst.style.methods.table import METHODS
+from txst.style.methods.table import begin_stage2
 from txst.style.training.stage2 import StyleTraining
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import Callbacks
@@ -28,13 +28,12 @@ def begin(steps: int, batch_factor: int = 1) -> StyleTraining:
     quieten_libraries()
     workspace = Workspace.current()
     build = workspace.build
-    weights = build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
     params = open_project(workspace, pinned=True).params
     sizes = {name: batch_factor * getattr(params.stage2, name) for name in ("samples_per_style", "identity_samples")}
     counts = {name: batch_factor * getattr(params.stage2.open, name) for name in ("names", "descriptions", "paintings")}
     stage2 = params.stage2.model_copy(update=sizes | {"open": params.stage2.open.model_copy(update=counts)})
     params = params.model_copy(update={"stage2": stage2})
-    training = METHODS[params.method].training.begin(read_dataset(build), params, *weights)
+    training = begin_stage2(read_dataset(build), params, build)
     training.steps = WARMUP + steps
     return training
 

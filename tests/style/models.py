@@ -6,11 +6,15 @@ from tests.support import TINY, params, picture
 from txst.style.curation.dataset import Dataset, Split
 from txst.style.curation.shards import Sample, image_offsets, write_shard
 from txst.style.images import jpeg_bytes
+from txst.style.methods.paper.batches import PairedBatches
+from txst.style.methods.paper.objective import PaperObjective
 from txst.style.methods.table import METHODS
 from txst.style.model.encoder import Encoder
 from txst.style.model.network import Network
 from txst.style.model.painter import Painter
 from txst.style.names import Style
+from txst.style.training.stage2 import StyleTraining
+from txst.support.progress import no_progress
 
 
 def tiny(**overrides):
@@ -36,11 +40,9 @@ def dataset(tmp_path_factory):
 
 def training_for(dataset, settings):
     encoder = Encoder.pretrained(settings.encoder)
-    method = METHODS[settings.method]
-    space = method.align(dataset, encoder, settings)[0]
-    return method.training(
-        Painter(encoder, space, Network(encoder, settings.network), settings.crops), dataset, settings
-    )
+    space = METHODS[settings.method].align(dataset, encoder, settings, None, None, no_progress)[0]
+    painter = Painter(encoder, space, Network(encoder, settings.network), settings.crops)
+    return StyleTraining(painter, PairedBatches(dataset, settings), PaperObjective)
 
 
 @pytest.fixture(scope="session")

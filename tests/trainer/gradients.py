@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from txst.ops.workspace import Workspace
 from txst.products import open_project
 from txst.style.curation.dataset import read_dataset
-from txst.style.methods.table import METHODS
+from txst.style.methods.table import begin_stage2
 from txst.style.training.stage1 import learn_reconstruction
 from txst.trainer import ranks
 
@@ -18,13 +18,8 @@ from txst.trainer import ranks
 def first_gradients(workspace):
     changes = ["stage1.steps=1", "stage2.steps=1", "stage2.identity_samples=3", "stage2.losses.contrastive=3"]
     changes += ["stage2.open.names=2", "stage2.open.paintings=3"]  # the ranks get unequal numbers of texts
-    params, dataset = (
-        open_project(workspace, [*changes, "runtime.precision=fp32"]).params,
-        read_dataset(workspace.build),
-    )
-    weights, found = (workspace.build / "align/space.safetensors", workspace.build / "stage1/network.safetensors"), {}
-
-    stepped = set()
+    params = open_project(workspace, [*changes, "runtime.precision=fp32"]).params
+    dataset, by_group, stepped = read_dataset(workspace.build), {}, set()
 
     def keep(optimizer, *_):
         if optimizer in stepped:  # a subclass's step calls the hook again
@@ -32,13 +27,13 @@ def first_gradients(workspace):
         stepped.add(optimizer)
         for group in optimizer.param_groups:
             if gradients := [parameter.grad.flatten() for parameter in group["params"] if parameter.grad is not None]:
-                found[str(len(found))] = torch.cat(gradients)
+                by_group[str(len(by_group))] = torch.cat(gradients)
 
     with register_optimizer_step_pre_hook(keep):
-        training = METHODS[params.method].training.begin(dataset, params, *weights)
+        training = begin_stage2(dataset, params, workspace.build)
         learn_reconstruction(dataset.photos.train, training.painter.encoder, params)
         training.run()
-    return found
+    return by_group
 
 
 if __name__ == "__main__":

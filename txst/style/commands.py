@@ -48,7 +48,7 @@ def stylize(
 
     from txst.style.inference.stylizer import Stylizer
 
-    stylizer = Stylizer.load(model or _champion(), engine)
+    stylizer = Stylizer.load(model or None, engine)
     texts = stylizer.weights_of(style)
     embedding = stylizer.embed(texts, paintings, warn=False)
     for remark in stylizer.remarks(texts):
@@ -62,9 +62,8 @@ def stylize(
             failures += 1
             print(f"{source}: {error}", file=sys.stderr)
     if failures < len(jobs):
-        console.print(
-            f"Wrote {jobs[0][1]}" if len(jobs) == 1 else f"Wrote {counted(len(jobs) - failures, 'picture')} to {out}"
-        )
+        written = jobs[0][1] if len(jobs) == 1 else f"{counted(len(jobs) - failures, 'picture')} to {out}"
+        console.print(f"Wrote {written}")
     if failures:
         raise UserError(f"{counted(failures, 'file')} could not be painted.")
 
@@ -75,12 +74,7 @@ def export(
 ) -> None:
     """Write a model as ONNX, with its styles' embeddings."""
     from txst.style.export.copying import copy_export
+    from txst.style.inference.stylizer import default_model
 
-    copy_export(model or _champion(), out)
+    copy_export(model or default_model(), out)
     console.print(f"Wrote {out}: model.onnx takes a photo, noise, and an embedding from styles.json.")
-
-
-def _champion() -> str:
-    from txst.ops.mlflow.locating import champion_uri
-
-    return champion_uri("retrain", "txst")

@@ -10,6 +10,7 @@ from txst.ops.workspace.config import Distributed, Gate, PipelineParams, Runtime
 from txst.ops.workspace.settings import setting
 from txst.ops.workspace.yaml_files import Section, Share
 from txst.style.profiles import PROFILES
+from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS
 
 STYLE_KINDS = ("artists", "textures")
 KINDS = ("photos", *STYLE_KINDS)
@@ -20,6 +21,7 @@ CROP_STEP = 32  # pixels: CLIP's patches, and the largest marks
 OpenClipModel = tuple[str, str]  # an open_clip architecture, and a tag or a weights file
 CLIP = ("ViT-B-32-quickgelu", "openai")  # as ViT-B-32, OpenAI's weights would run with the wrong activation
 Text = Annotated[str, Field(pattern=r"\S")]
+Prompt = Annotated[Text, Field(max_length=MAX_PROMPT_CHARACTERS)]
 TEST_PROMPTS = (
     *("a charcoal sketch", "a neon sign at night", "a Japanese ink wash", "a bright comic book panel"),
     *("a golden Byzantine icon", "a soft pastel drawing", "an autumn forest in thick impasto", "a blueprint"),
@@ -226,7 +228,7 @@ class Evaluate(Section):
     large_side: int | None = setting(1536, "every other photo is painted at this size; null skips that", ge=64, le=8192)
     clip: OpenClipModel | None = setting(CLIP, "takes the paper's CLIP scores: an open_clip architecture and tag")
     text_judge: OpenClipModel | None = setting(("ViT-B-16-SigLIP", "webli"), "matches pictures to free prompts")
-    prompts: tuple[Annotated[Text, Field(max_length=1000)], ...] = setting(TEST_PROMPTS, "texts never trained on")
+    prompts: tuple[Prompt, ...] = setting(TEST_PROMPTS, "texts never trained on")
     paintings: NonNegativeInt = setting(8, "held-out paintings used as prompts, unless unseen-paintings/ has yours")
     prompt_photos: PositiveInt = setting(4, "held-out photos painted with each of those prompts and paintings")
 
@@ -247,7 +249,7 @@ class Params(PipelineParams):
         *("align", "stage1", "stage2", "runtime"),
     )
 
-    # These two are spent on other settings as the file is read, so DVC, the registry and `reproduce` see only those.
+    # These two set other settings as the file is read, so DVC, the registry and `reproduce` see only their effect.
     profile: Literal["open", "compact", "paper"] = setting("open", "open, compact or paper", common=True, exclude=True)
     budget: Annotated[float, Field(ge=1 / 64, le=4096)] | Literal["gpu"] = setting(
         1, "scales the training's cost: 0.25 or 4, say, or gpu for 256", common=True, exclude=True
@@ -291,7 +293,7 @@ class Params(PipelineParams):
         return max(round(self.crops.painting_side * self.stage2.texture_scale), self.crops.size)
 
     @model_validator(mode="after")
-    def _spend_the_budget(self) -> Self:
+    def _apply_budget(self) -> Self:
         """A step's cost grows with the crop's area and, less steeply, with the width. The steps get the rest."""
         if self.budget == 1:
             return self
@@ -301,15 +303,14 @@ class Params(PipelineParams):
             max(2 * CROP_STEP, _rounded(crops.size * growth, CROP_STEP)),
             min(crops.photo_side, crops.painting_side) // CROP_STEP * CROP_STEP,
         )
-        seen = stage2.open.model_copy(
-            update={"clip_side": _rounded(stage2.open.clip_side * size / crops.size, CROP_STEP)}
-        )
+        clip_side = _rounded(stage2.open.clip_side * size / crops.size, CROP_STEP)
+        open_batch = stage2.open.model_copy(update={"clip_side": clip_side})
         widths = self.network.widths and tuple(_rounded(width * growth, 8) for width in self.network.widths)
         # Pydantic keeps this very object, whatever a validator returns, and the section is frozen.
         vars(self).update(
             network=self.network.model_copy(update={"widths": widths}),
             crops=crops.model_copy(update={"size": size}),
-            stage2=stage2.model_copy(update={"steps": _rounded(stage2.steps * budget**0.5, 1), "open": seen}),
+            stage2=stage2.model_copy(update={"steps": _rounded(stage2.steps * budget**0.5, 1), "open": open_batch}),
         )
         return self
 
@@ -323,22 +324,17 @@ class Params(PipelineParams):
                 raise ValueError(f"stage2.losses.{loss} needs clip.open; set it to 0")
         if self.network.strokes and (not is_open or self.crops.size % CROP_STEP):
             raise ValueError(f"network.strokes needs clip.open, and a crops.size that is a multiple of {CROP_STEP}")
+        batch = stage2.open.size if is_open else stage2.styles_per_batch * stage2.samples_per_style
         try:
-            stage2.require_equal_parts(
-                stage2.open.size if is_open else stage2.styles_per_batch * stage2.samples_per_style
-            )
+            stage2.require_equal_parts(batch)
         except ValueError as error:
             raise ValueError(f"in stage2, {error}") from None
         return self
 
     @model_validator(mode="after")
-    def _judge_is_independent(self) -> Self:
+    def _judges_are_independent(self) -> Self:
         if self.judge.name.split(".")[0] == self.encoder.name.split(".")[0] != "":
             raise ValueError("judge.name is the encoder's backbone, which the losses train against; name another")
-        return self
-
-    @model_validator(mode="after")
-    def _text_judge_is_independent(self) -> Self:
         name, pretrained = self.evaluate.text_judge or ("", "")
         same_architecture = name.removesuffix("-quickgelu") == self.clip.name.removesuffix("-quickgelu")
         if same_architecture and pretrained == self.clip.pretrained:

@@ -78,14 +78,12 @@ def stage2(workspace: Workspace, params: Params) -> None:
     from txst.runs.callbacks import training_callbacks
     from txst.style.curation.dataset import read_dataset
     from txst.style.evaluation.forecast import Forecast
-    from txst.style.methods.table import METHODS
+    from txst.style.methods.table import begin_stage2
     from txst.trainer.launch import on_every_rank
 
     with on_every_rank("stage2", params.stage2, params.runtime) as is_main:
         dataset, build = read_dataset(workspace.build), workspace.build
-        training = METHODS[params.method].training.begin(
-            dataset, params, build / "align" / "space.safetensors", build / "stage1" / "network.safetensors"
-        )
+        training = begin_stage2(dataset, params, build)
         if (workspace.parent / "model").exists():
             training.continue_from(workspace.parent / "model")
         callbacks = training_callbacks(workspace, params, "stage2", is_main=is_main)
@@ -103,12 +101,12 @@ def export(workspace: Workspace, params: Params) -> None:
     """Write the model as ONNX, which is what a served version runs."""
     from txst.style.curation.dataset import read_photos
     from txst.style.curation.remote import shard_opener
-    from txst.style.export import onnx_files as exporting
+    from txst.style.export import onnx_files
     from txst.style.model.painter import Painter
 
     samples = read_photos(workspace.build, shard_opener(workspace, params.cluster.patience_seconds)).train
-    photos = [sample.image() for sample in samples[: exporting.CALIBRATION_PICTURES]]
-    exporting.export(Painter.load(workspace.model), workspace.build / "export", photos)
+    photos = [sample.image() for sample in samples[: onnx_files.CALIBRATION_PICTURES]]
+    onnx_files.export(Painter.load(workspace.model), workspace.build / "export", photos)
 
 
 def judge(workspace: Workspace, params: Params) -> None:
@@ -125,6 +123,8 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     """Score the trained model on held-out photos, beside the do-nothing baseline."""
     import json
 
+    from safetensors.torch import load_file
+
     from txst.style.curation.dataset import read_dataset
     from txst.style.evaluation import metrics, report
     from txst.style.evaluation.evaluator import Evaluator
@@ -133,7 +133,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     from txst.style.inference.plain import PlainEngine
     from txst.style.inference.stylizer import Stylizer
     from txst.style.model.painter import Painter
-    from txst.style.training.stage2 import read_spread
+    from txst.style.training.stage2 import CRITIC_FILE
     from txst.trainer.curves import read_curves
 
     plain, dataset = PlainEngine(Painter.load(workspace.model), params.runtime), read_dataset(workspace.build)
@@ -141,7 +141,8 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     allow_large_images()  # a team's own paintings may be museum scans
     write_paintings(choose_paintings(workspace.root, dataset, params.evaluate.paintings), workspace.build)
     evaluator, out = Evaluator.of(workspace.build, params), workspace.build / "evaluation"
-    scores = metrics.score(stylizer, plain, evaluator, dataset, read_spread(workspace.model), progress_reporter())
+    spread = load_file(workspace.model / CRITIC_FILE)["spread"]  # the unit in which training measured the style loss
+    scores = metrics.score(stylizer, plain, evaluator, dataset, spread, progress_reporter())
     summary = metrics.summarise(scores, evaluator, params.gate.min_judge_recall)
     _write(workspace.reports / "metrics.json", json.dumps(summary, indent=1))
     _write(out / "confusion.json", json.dumps({"format": metrics.METRICS_FORMAT, **metrics.confusion(scores)}))

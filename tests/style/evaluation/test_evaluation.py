@@ -14,7 +14,7 @@ from PIL import Image, ImageColor, ImageOps, ImageStat
 from tests.style.models import tiny, training_for
 from tests.support import ROOT, edit_settings, params, picture, write_pictures
 from txst import UserError
-from txst.ops.workspace.yaml_files import check, load, read_yaml
+from txst.ops.workspace.yaml_files import check, load
 from txst.style.config import Params
 from txst.style.curation.dataset import Dataset, Split
 from txst.style.evaluation import forecast, metrics, report
@@ -22,9 +22,9 @@ from txst.style.evaluation.comparison import Comparison
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.forecast import outlook
 from txst.style.evaluation.judge import Judge
-from txst.style.evaluation.paintings import OWN, choose_paintings, read_paintings, write_paintings
+from txst.style.evaluation.paintings import TEAM_FOLDER, choose_paintings, read_paintings, write_paintings
+from txst.style.evaluation.prompt_gate import KEYS
 from txst.style.evaluation.recognition import PromptSet, recognised
-from txst.style.evaluation.unseen import KEYS, paint_sets
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.stylizer import Stylizer
 from txst.support.progress import no_progress
@@ -77,7 +77,7 @@ def evaluator(judge, dataset, settings):
 
 def evaluate(trained, dataset, evaluator, **others):
     plain = PlainEngine(trained.painter)
-    scores = metrics.score(stylizer := Stylizer(plain), plain, evaluator, dataset, trained.critic.spread)
+    scores = metrics.score(stylizer := Stylizer(plain), plain, evaluator, dataset, trained.critic.spread, no_progress)
     scores.unseen |= others
     summary = json.loads(json.dumps(metrics.summarise(scores, evaluator, 0)))
     return (
@@ -117,14 +117,13 @@ def test_clip_scores_are_openais_on_the_whole_picture_against_the_name(trained, 
 def test_a_model_without_free_text_loads_no_text_judge(dataset, judge):
     settings = tiny(evaluate__prompts=PROMPTS, evaluate__text_judge=["ViT-B-16", "no-such-file"]).evaluate
     evaluator = Evaluator(judge, dataset.photos.train, settings)
-    assert paint_sets(Tinter(dataset, takes_free_text=False), evaluator) == {}
+    assert evaluator.paint_sets(Tinter(dataset, takes_free_text=False), KEYS) == {}
     with pytest.raises(UserError, match=r"evaluate\.text_judge"):
-        paint_sets(Tinter(dataset), evaluator)
+        evaluator.paint_sets(Tinter(dataset), KEYS)
 
 
 def test_a_released_workspace_keeps_its_scores_and_none_is_called_clip(trained, dataset, judge):
-    content = read_yaml(ROOT / "params.yaml")
-    content["evaluate"] = {"photos": 2, "max_pictures": 480, "side": 64}
+    content = {"format": 1, "pipeline": "retrain", "evaluate": {"photos": 2, "max_pictures": 480, "side": 64}}
     evaluator = Evaluator(judge, dataset.photos.train, check(Params, content, "params.yaml").evaluate)
     _, summary, page = evaluate(trained, dataset, evaluator)
     assert {"clip_content", "clip_style", "clip_style_image", "clip_f1", "deception_by_image"} <= summary.keys()
@@ -135,7 +134,7 @@ def test_a_released_workspace_keeps_its_scores_and_none_is_called_clip(trained, 
 
 
 def test_the_report_shows_free_prompts_as_text_with_their_scores(trained, dataset, evaluator, open_page, tmp_path):
-    _, summary, html = evaluate(trained, dataset, evaluator, **paint_sets(Tinter(dataset), evaluator))
+    _, summary, html = evaluate(trained, dataset, evaluator, **evaluator.paint_sets(Tinter(dataset), KEYS))
     assert [summary[key]["recognised"] for key in ("free_prompts", "unseen_paintings")] == [1, 1]
     assert [prompt["prompt"] for prompt in summary["free_prompts"]["prompts"]] == PROMPTS
     assert 0 < summary["free_prompts"]["content"] < 1
@@ -210,16 +209,16 @@ def test_paintings_are_held_out_ones_until_a_team_gives_its_own(dataset, tmp_pat
     assert dict(zip(held_out.titles, held_out.paintings, strict=True)) == expected
     assert choose_paintings(tmp_path, Dataset(dataset.photos, dict([*dataset.styles.items()][:1])), 8) is None
 
-    write_pictures(tmp_path / OWN, [1])
+    write_pictures(tmp_path / TEAM_FOLDER, [1])
     with pytest.raises(UserError, match="Add another"):
         choose_paintings(tmp_path, dataset, 8)
-    write_pictures(tmp_path / OWN / "Miró", [1, 2])
+    write_pictures(tmp_path / TEAM_FOLDER / "Miró", [1, 2])
     write_paintings(choose_paintings(tmp_path, dataset, 2), tmp_path / "build")
     assert read_paintings(tmp_path / "build").titles == ["1", "Miró/1", "Miró/2"]
     write_paintings(choose_paintings(tmp_path, dataset, 0), tmp_path / "build")
     assert read_paintings(tmp_path / "build") is None
 
-    ImageOps.fit(picture(3), (900, 100)).save(tmp_path / OWN / "frieze.png")
+    ImageOps.fit(picture(3), (900, 100)).save(tmp_path / TEAM_FOLDER / "frieze.png")
     with pytest.raises(UserError, match=r"frieze\.png is over 8 times"):
         choose_paintings(tmp_path, dataset, 8)
 

@@ -5,16 +5,17 @@ import pytest
 
 from benchmarks.gate import CASES, refusals
 from tests.support import params
+from txst.ops.workspace.yaml_files import check
 from txst.promotion.decision import Decision
-from txst.style.config import GateRules
+from txst.style.config import Params
 from txst.style.evaluation import prompt_gate
 from txst.style.evaluation.gate import Candidate, Judgement, decide, score_candidates
 from txst.style.evaluation.prompt_gate import PromptScores, Recognition
 from txst.style.evaluation.sampling import Rotation, gate_plan
 
 RULES, PHOTOS, BUDGET = params().gate, params().evaluate.photos, params().evaluate.max_pictures
-# A workspace from the first release has only the keys that have no default.
-RELEASED = GateRules(**{key: value for key, value in RULES if GateRules.model_fields[key].is_required()})
+# The rules of a params.yaml from release 0.1, which has none of the later floors.
+RELEASED = check(Params, {"format": 1, "pipeline": "retrain"}, "params.yaml").gate
 OPEN_RULES = params("open").gate
 PASSED = Decision(True, ["It clears the floors."], {"deception": 0.8}, {}, [])
 

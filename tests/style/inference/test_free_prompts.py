@@ -32,9 +32,11 @@ from txst.style.inference.plain import PlainEngine
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder
 from txst.style.model.network import Network
+from txst.style.model.open_space import OpenSpace
 from txst.style.model.painter import Painter
-from txst.style.model.towers import Towers
+from txst.style.model.towers import load_towers
 from txst.style.names import Style
+from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS
 
 NAMES = ("Vincent van Gogh", "Claude Monet", "Edvard Munch", "Diego Rivera", "Henri Rousseau", "Théodore Rousseau")
 LONG = "a quiet harbour in thick paint, " * 14 + "and a purple giraffe"
@@ -42,14 +44,14 @@ LONG = "a quiet harbour in thick paint, " * 14 + "and a purple giraffe"
 pytestmark = pytest.mark.filterwarnings("error::txst.PromptRemark")
 
 
-class ClipItself(ClipSpace):
+class ClipItself(OpenSpace):
     """An open space whose prompts are CLIP's own embeddings, so that they can be compared with open_clip's."""
 
-    takes_free_text = reads_whole_painting = True
+    code_of, code_width = ClipSpace.code_of, ClipSpace.code_width
     wordings = ("{}", "in the style of {}, painted")
 
     def __init__(self, settings, towers):
-        super().__init__(settings, [Style(name=name) for name in NAMES], towers.dimensions)
+        ClipSpace.__init__(self, settings, [Style(name=name) for name in NAMES], towers.dimensions)
         self.style_embeddings.copy_(towers.text(towers.tokenize(NAMES)))
         self.towers = lambda: towers
 
@@ -62,7 +64,7 @@ class ClipItself(ClipSpace):
 
 @pytest.fixture(scope="module")
 def towers():
-    return Towers.pretrained("ViT-B-32-quickgelu", "openai")
+    return load_towers("ViT-B-32-quickgelu", "openai")
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +189,11 @@ def test_a_remark_quotes_exactly_what_the_text_tower_did_not_read(tuned, towers)
 def test_an_empty_prompt_is_an_error(tuned, prompt):
     with pytest.raises(UserError, match="empty"):
         tuned.embed(prompt)
+
+
+def test_a_prompt_over_the_limit_is_an_error(tuned):
+    with pytest.raises(UserError, match=f"at most {MAX_PROMPT_CHARACTERS:,} characters"):
+        tuned.embed("a" * (MAX_PROMPT_CHARACTERS + 1))
 
 
 def test_a_repeated_text_runs_no_tower_and_threads_may_share_one(tuned):

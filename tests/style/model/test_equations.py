@@ -102,7 +102,7 @@ CASES = {
     ),
     "identity": (lambda: losses.identity(tensor(0.5, 0.1), tensor(0.2, 0.2)), 0.2),
     # The blocks differ by 0.4 and 0: a cast of 0.2, which costs half, and 0.2 around it.
-    "outline": (lambda: losses.outline(blocks([[0.5, 0.1]], 8), blocks([[0.1, 0.1]], 8)), 0.3),
+    "outline": (lambda: losses.outline(blocks([[0.5, 0.1]], 8), blocks([[0.1, 0.1]], 8), tensor(1)), 0.3),
     # Both have deviation 0.45, so each block is at 0.45 / 0.5, with opposite signs.
     "light and shade": (lambda: losses.light_and_shade(blocks([[0, 0.9]], 4), blocks([[1, 0.1]], 4), tensor(1)), 1.8),
     "drift": (lambda: losses.drift(tensor(0.2, 0.9, shape=(2, 1, 1, 1)), torch.zeros(2, 1, 1, 1), tensor(1, 0)), 0.1),

@@ -10,17 +10,20 @@ from tests.support import params, picture
 from txst import UserError
 from txst.style.curation.dataset import Dataset
 from txst.style.evaluation.judge import Judge, JudgeBackbone
-from txst.style.evaluation.metrics import harmonic_mean, interval
+from txst.style.evaluation.metrics import interval
+from txst.style.evaluation.similarity import harmonic_mean
 from txst.style.methods.compact.align import align
 from txst.style.methods.paper.batches import PairedBatches
-from txst.style.methods.paper.training import PaperTraining
+from txst.style.methods.paper.objective import PaperObjective
 from txst.style.model.clip import FittedClip
 from txst.style.model.encoder import Encoder, moments, statistics
-from txst.style.model.network import Network, _Modulate, _Squash
+from txst.style.model.network import Network, Squash, _Modulate
 from txst.style.model.painter import Painter
 from txst.style.model.pixels import to_tensor
 from txst.style.names import Style
 from txst.style.training import losses
+from txst.style.training.stage2 import StyleTraining
+from txst.support.progress import no_progress
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import train
 
@@ -30,15 +33,16 @@ def test_old_styles_keep_their_embeddings_when_one_is_added(trained, dataset):
         trained.painter.space,
         Dataset(dataset.photos, {Style(name="A New"): dataset.photos, **dataset.styles}),
     )
-    space = align(grown, trained.painter.encoder, tiny(), parent)[0]
+    space = align(grown, trained.painter.encoder, tiny(), parent, None, no_progress)[0]
     assert torch.equal(space.style_embeddings[1:], parent.style_embeddings)
 
 
 def warm_start(trained, data, folder, **changes):
     trained.save(folder)
     settings, parent = tiny(runtime__precision="fp32", **changes), Painter.load(folder)
-    space = align(data, parent.encoder, settings, parent.space)[0]
-    training = PaperTraining(Painter(parent.encoder, space, parent.network, settings.crops), data, settings)
+    space = align(data, parent.encoder, settings, parent.space, None, no_progress)[0]
+    painter = Painter(parent.encoder, space, parent.network, settings.crops)
+    training = StyleTraining(painter, PairedBatches(data, settings), PaperObjective)
     training.continue_from(folder)
     return training
 
@@ -76,7 +80,9 @@ def test_styles_are_drawn_evenly_in_batches_of_one_shape(dataset):
 
     def batches(count, favoured=()):
         styles = {Style(name=f"s{n}"): blue if n else red for n in range(count)}
-        return PairedBatches(Dataset(dataset.photos, styles), tiny(), favoured)
+        paired = PairedBatches(Dataset(dataset.photos, styles), tiny())
+        paired.favour(favoured)
+        return paired
 
     def share_of_first(draw):
         return np.mean([(draw(step)["styles"] == 0).float().mean() for step in range(300)])
@@ -184,7 +190,7 @@ def test_casting_frozen_weights_once_changes_no_result_and_no_weight():
 
 def test_a_saturated_pixel_is_pulled_back():
     logits = torch.tensor([[[[0.0, 40.0, -40.0]]]], requires_grad=True)
-    _Squash.apply(logits).sum().backward()
+    Squash.apply(logits).sum().backward()
     assert logits.grad.flatten().tolist() == pytest.approx([0.25, 1, -1])
 
 

@@ -1,6 +1,7 @@
 """The open profile's prompt space and training, with the real CLIP."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -22,8 +23,9 @@ from txst.style.inference.enlarging import enlarged
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.tuned import TunedEngine
 from txst.style.methods.open.align import align
+from txst.style.methods.open.batches import OpenBatches
+from txst.style.methods.open.objective import OpenObjective
 from txst.style.methods.open.patch_clip import PatchClip, warped
-from txst.style.methods.open.training import OpenTraining
 from txst.style.model.encoder import Encoder
 from txst.style.model.marks import RULED
 from txst.style.model.open_space import LOOK_WIDTH, Components
@@ -35,6 +37,8 @@ from txst.style.model.treatments import TREATMENTS
 from txst.style.names import Style
 from txst.style.training import losses
 from txst.style.training.muon import orthogonalised
+from txst.style.training.stage2 import StyleTraining
+from txst.support.progress import no_progress
 from txst.trainer.checkpoints import Checkpoint
 from txst.trainer.loop import Callbacks
 
@@ -52,10 +56,10 @@ def cache(tmp_path_factory):
 def training_for(dataset, cache, parent=None, **overrides):
     settings = tiny_open(**overrides)
     encoder = Encoder.pretrained(settings.encoder)
-    space, table = align(dataset, encoder, settings, parent, cache)
+    space, table = align(dataset, encoder, settings, parent, cache, no_progress)
     torch.manual_seed(0)
     painter = Painter(encoder, space, network_for(encoder, settings.network), settings.crops)
-    return OpenTraining(painter, dataset, settings, table)
+    return StyleTraining(painter, OpenBatches(dataset, settings, table), partial(OpenObjective, table=table))
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +100,7 @@ def test_it_learns_names_unseen_text_and_unseen_paintings_and_is_stored_without_
 
 
 def test_painting_and_training_make_the_same_prompts(learnt):
-    stylizer, table = Stylizer(PlainEngine(learnt.painter)), learnt.table
+    stylizer, table = Stylizer(PlainEngine(learnt.painter)), learnt.batches.table
     first = learnt.batches.samples[0].image()
     np.testing.assert_allclose(stylizer.embed(style_image=first), table.prompts[len(table.texts)], atol=1e-4)
     np.testing.assert_allclose(stylizer.embed("crimson painting"), table.prompts[2], atol=1e-4)
@@ -185,7 +189,7 @@ def test_clip_chooses_the_treatment_that_a_text_describes(dataset):
     wanted = {"a checkerboard": "checks", "a leaded church window": "leaded panes", "a line drawing": "drawing"}
     texts = [*wanted, "an oil painting", "a sunset", "velvet"]
     training = training_for(dataset, None, align__descriptions=texts, crops__photo_side=64, crops__painting_side=64)
-    space, prompts = training.painter.space, training.table.prompts[2 : 2 + len(texts)]
+    space, prompts = training.painter.space, training.batches.table.prompts[2 : 2 + len(texts)]
     by_words = space.code_of(prompts)[:, LOOK_WIDTH:] @ space.motif_axes[LOOK_WIDTH:]
     assert by_words[:, [list(TREATMENTS).index(name) for name in wanted.values()]].argmax(0).tolist() == [0, 1, 2]
 
@@ -203,7 +207,7 @@ def test_a_new_artist_is_all_that_is_embedded_and_the_old_keep_their_prompts(lea
     monkeypatch.setattr(Towers, "image", lambda towers, pixels: seen.extend(pixels) or image(towers, pixels))
     cached = training_for(grown, cache, learnt.painter.space)
     assert len(seen) == 1 + 3  # the probe, and the new paintings
-    torch.testing.assert_close(vars(cached.table), vars(fresh.table), atol=0, rtol=0)
+    torch.testing.assert_close(vars(cached.batches.table), vars(fresh.batches.table), atol=0, rtol=0)
     torch.testing.assert_close(cached.painter.space.style_embeddings[1:], learnt.painter.space.style_embeddings)
     assert len(cached.painter.space.keys) == len(learnt.painter.space.keys) + 3
 

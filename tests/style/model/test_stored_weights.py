@@ -71,19 +71,19 @@ def outputs(arrays, settings):
     return {kind: np.array(stylizer.stylize(photo, **prompt, brush=1)) for kind, prompt in prompts.items()}, losses
 
 
-def record(path, settings, dataset):
+def record(path, settings, dataset, scratch):
     torch.manual_seed(0)
     (painter, parts), method = blank_networks(settings), METHODS[settings.method]
     painter.space, table = method.align(dataset, painter.encoder, settings, None, None, no_progress)
-    tables = [table] if settings.clip.open else []
+    table.save(scratch)
     # Random weights, because a layer that starts at zero would hide a change. They repeat, so that the file is small.
     for name in ("network", "mapper", "critic"):
         for weight in parts[name].parameters():
             values = torch.randn(101) * (0.1 if weight.ndim == 1 else weight[0].numel() ** -0.5)
             weight.data = values[torch.arange(weight.numel()) % len(values)].view_as(weight)
     groups = {name: part.state_dict() for name, part in (parts | {"space": painter.space}).items()}
-    groups["table"] = vars(table) if tables else {}
-    groups["batch"] = method.training(painter, dataset, settings, *tables).batches(0)
+    groups["table"] = vars(table) if settings.clip.open else {}
+    groups["batch"] = method.stage2(dataset, settings, scratch)[0](0)
     arrays = {f"{name}/{key}": np.asarray(value) for name, values in groups.items() for key, value in values.items()}
     for name, values in zip(("pictures", "losses"), outputs(arrays, settings), strict=True):
         arrays |= {f"{name}/{key}": np.asarray(value) for key, value in values.items()}
@@ -92,10 +92,10 @@ def record(path, settings, dataset):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-def test_stored_weights_paint_and_train_as_they_did(method, dataset):
+def test_stored_weights_paint_and_train_as_they_did(method, dataset, tmp_path):
     path, settings = FOLDER / f"{method}.npz", params(method, **SETTINGS[method])
     if os.environ.get("TXST_RECORD_WEIGHTS") and not path.exists():  # a format's recording is never replaced
-        record(path, settings, dataset)
+        record(path, settings, dataset, tmp_path)
     assert path.exists(), f"There is no {path}. {REMEDY}"
     arrays = dict(np.load(path))
     try:

@@ -50,14 +50,13 @@ def _backbones(params: Params) -> Iterator[tuple[str, str]]:
 
 
 def _precision(info: ModelInfo) -> Iterator[str]:
-    if (error := info.int8_error) is not None:
-        change = f"its pictures by {error:.1f} levels of 255"
-        is_rounded = error <= MAX_INT8_ERROR
-        yield (
-            f"It paints in int8, which changes {change}."
-            if is_rounded
-            else (f"It paints in fp32, which is slower, because int8 would change {change}.")
-        )
+    if (error := info.int8_error) is None:
+        return
+    change = f"its pictures by {error:.1f} levels of 255"
+    if error <= MAX_INT8_ERROR:
+        yield f"It paints in int8, which changes {change}."
+    else:
+        yield f"It paints in fp32, which is slower, because int8 would change {change}."
 
 
 def _limits(metrics: dict[str, Any], params: Params) -> Iterator[str]:

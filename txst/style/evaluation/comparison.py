@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from PIL import Image, ImageOps
 from safetensors import SafetensorError
 
@@ -20,11 +19,11 @@ from txst.style.config import Params
 from txst.style.curation.dataset import read_photos
 from txst.style.evaluation import gate, prompt_gate
 from txst.style.evaluation.evaluator import Evaluator
-from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
+from txst.style.evaluation.prompt_gate import CAPTIONS, KEYS, Kind
+from txst.style.evaluation.recognition import PaintedSet
 from txst.style.evaluation.report import cell
 from txst.style.evaluation.sampling import Rotation
-from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_set
-from txst.style.inference.stylizer import Stylizer
+from txst.style.inference.stylizer import Stylizer, check_prompts
 from txst.support.console import some
 from txst.support.pages import render, with_verdict
 from txst.versions.verdicts import Verdict
@@ -49,21 +48,16 @@ class Comparison:
         """With the tuned engine wherever that takes every prompt, so that a machine with a GPU paints the same."""
         if version.number not in self.models:
             folder = self.download(version)
-            with _naming(version, "load from the registry"):
-                is_whole = (folder / "export" / "prompt.onnx").is_file()
-                self.models[version.number] = Stylizer.load(folder, "tuned" if is_whole else "auto")
+            with _reporting_failure(version, "load from the registry"):
+                takes_every_prompt = (folder / "export" / "prompt.onnx").is_file()
+                self.models[version.number] = Stylizer.load(folder, "tuned" if takes_every_prompt else "auto")
         return self.models[version.number]
 
     def smoke_test(self, version: Version) -> None:
         stylizer, photo = self.load(version), Image.radial_gradient("L").resize((64, 64)).convert("RGB")
-        with _naming(version, "paint"):
-            prompts = [stylizer.info.embedding(0)]
-            if stylizer.info.open:  # its towers load only when a prompt needs them
-                prompts += [stylizer.embed("a quick sketch", warn=False), stylizer.embed(style_image=photo)]
-            for prompt in prompts:
-                stylizer.paint(photo, prompt)
-            if not np.isfinite(prompts).all():
-                raise UserError("its prompts' embeddings are not numbers")
+        with _reporting_failure(version, "paint"):
+            for embedding in check_prompts(stylizer, photo):
+                stylizer.paint(photo, embedding)
 
     def decide(
         self,
@@ -88,21 +82,20 @@ class Comparison:
         prompts = self._prompt_scores(challenger, prompt_gate.floors(self.params.gate))
         rival = self._prompt_scores(champion, prompts.sets) if champion else None
         decision = prompt_gate.decide(styles, prompts, rival, self.params.gate)
-        decision = _with_faults(decision, self._dropped_styles(champion) if champion else [])
+        decision = decision.with_faults(self._dropped_styles(champion) if champion else [])
         if baseline:
-            earlier = gate.scored_alike(self.evaluator.candidate(self.load(baseline)), scores[0].sample)
+            earlier = self.evaluator.candidate(self.load(baseline)).judgements(scores[0].sample)
             title = f"its from-scratch ancestor, version {baseline.number},"
-            decision = _with_faults(decision, gate.drops(scores[0].sample, earlier, title, self.params.gate, textures))
+            decision = decision.with_faults(gate.drops(scores[0].sample, earlier, title, self.params.gate, textures))
         checked = f"Checked {len(decision.per_class):,} of its {len(ours.styles):,} styles, with {photos} photos."
         return replace(decision, reasons=[*decision.reasons, checked, gate.LEGEND])
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         if verdict.champion is None:
             return with_verdict(page, verdict)
-        scores = verdict.per_class
-        styles = sorted(scores, key=lambda style: scores[style]["challenger"] - scores[style].get("champion", 2))[
-            :SHOWN_STYLES
-        ]
+        # Those that fell most come first, but after the new ones, which have no score for the champion.
+        changes = {style: score["challenger"] - score.get("champion", 2) for style, score in verdict.per_class.items()}
+        styles = sorted(changes, key=changes.__getitem__)[:SHOWN_STYLES]
         rows = []
         for item in range(min(SHOWN_PHOTOS, len(self.evaluator.photos))):
             for role, number in (("Champion", verdict.champion), ("Challenger", verdict.version)):
@@ -117,12 +110,12 @@ class Comparison:
         return with_verdict(page, verdict, details)
 
     def side_by_side(self, versions: Sequence[Version]) -> str:
-        """The styles that only one of them has come first."""
+        """An HTML table of the versions' pictures. The styles that only one of them has come first."""
         models, side = {version.title: self.load(version) for version in versions}, self.params.evaluate.side
         photos = [ImageOps.fit(sample.image(), (side, side)) for sample in read_photos(self.build).test[:SHOWN_PHOTOS]]
         counts = Counter(style for model in models.values() for style in model.styles)
-        own, shared = ([style for style in counts if (counts[style] > 1) == kind] for kind in (False, True))
-        styles = [*own[: max(SHOWN_STYLES // 2, SHOWN_STYLES - len(shared))], *shared][:SHOWN_STYLES]
+        unshared, shared = ([style for style in counts if (counts[style] > 1) == kind] for kind in (False, True))
+        styles = [*unshared[: max(SHOWN_STYLES // 2, SHOWN_STYLES - len(shared))], *shared][:SHOWN_STYLES]
 
         def row(model: Stylizer, photo: Image.Image) -> list[bytes | None]:
             places = {style: place for place, style in enumerate(model.styles)}
@@ -142,10 +135,7 @@ class Comparison:
         """A model that takes no free text maps a painting to its trained styles, so neither set applies to it."""
         model = self.models[version.number]
         takes_free_text = model.info.takes_free_text
-        sets = {
-            kind: painted for kind in kinds if takes_free_text and (painted := paint_set(model, self.evaluator, kind))
-        }
-        self.unseen[version.number] = sets
+        sets = self.unseen[version.number] = self.evaluator.paint_sets(model, kinds if takes_free_text else ())
         return prompt_gate.PromptScores(takes_free_text, {kind: painted.recognition for kind, painted in sets.items()})
 
     def _prompt_tables(self, champion: int, challenger: int) -> list[dict[str, object]]:
@@ -164,14 +154,8 @@ class Comparison:
         return tables
 
 
-def _with_faults(decision: gate.Decision, faults: list[str]) -> gate.Decision:
-    if not faults:
-        return decision
-    return replace(decision, passed=False, reasons=[*faults, *([] if decision.passed else decision.reasons)])
-
-
 @contextmanager
-def _naming(version: Version, action: str) -> Iterator[None]:
+def _reporting_failure(version: Version, action: str) -> Iterator[None]:
     try:
         yield
     except (UserError, OSError, ValueError, RuntimeError, SafetensorError) as error:

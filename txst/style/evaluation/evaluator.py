@@ -1,6 +1,6 @@
-"""The held-out photos and the judge: with which both the evaluation and the gate score a model."""
+"""Painting held-out photos and judging the pictures, for both the evaluation and the gate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,7 @@ from txst.style.evaluation.gate import Candidate, Judgement
 from txst.style.evaluation.judge import Judge
 from txst.style.evaluation.paintings import read_paintings
 from txst.style.evaluation.prompt_gate import Kind
-from txst.style.evaluation.recognition import PromptSet, Recogniser
+from txst.style.evaluation.recognition import PaintedSet, PromptSet, Recogniser, detail_of
 from txst.style.evaluation.similarity import ImageTextModel
 from txst.style.inference.stylizer import Stylizer
 from txst.trainer.hardware import Hardware
@@ -28,11 +28,10 @@ class Evaluator:
     ) -> None:
         self.judge, self.settings, self.paintings = judge, settings, paintings
         self._originals = [sample.image() for sample in held_out[: settings.photos]]
-        self.photos = [self.seen_whole(photo) for photo in self._originals]
+        self.photos = [self.downscaled(photo) for photo in self._originals]
         self.prompt_photos = self.photos[: settings.prompt_photos]
         self._subjects = judge.backbone.embed(self.photos)[1]
         self.photo_judgements = self.classify(self.photos, list(range(len(self.photos))))
-        self._recognisers: dict[Kind, Recogniser | None] = {}
 
     @classmethod
     def of(cls, build: Path, params: Params) -> Self:
@@ -50,12 +49,6 @@ class Evaluator:
     def photos_by_clip(self) -> np.ndarray | None:
         return self.clip.images(self.photos) if self.clip else None
 
-    def recogniser(self, kind: Kind) -> Recogniser | None:
-        """None if there are no prompts of this kind. The text judge is loaded only when this asks for it."""
-        if kind not in self._recognisers:
-            self._recognisers[kind] = self._new_recogniser(kind)
-        return self._recognisers[kind]
-
     def classify(self, pictures: Sequence[Image.Image], items: list[int]) -> list[Judgement]:
         """`pictures` were made from the photos numbered `items`."""
         features, subjects = self.judge.backbone.embed(pictures)
@@ -67,11 +60,11 @@ class Evaluator:
         """Every other photo is painted at a camera's size, so that scoring both sizes takes no more pictures."""
         return self.settings.large_side is not None and item % 2 == 1
 
-    def seen_whole(self, picture: Image.Image) -> Image.Image:
+    def downscaled(self, picture: Image.Image) -> Image.Image:
         return ImageOps.fit(picture, (self.settings.side, self.settings.side))
 
     def paint_photo(self, stylizer: Stylizer, embedding: np.ndarray, item: int, *, large: bool = False) -> Image.Image:
-        """At the photo's own size for scoring, or with `large` at the larger one, if the settings have one."""
+        """At `evaluate.side`, or at `evaluate.large_side` if that is set and the photo `is_large` or `large` is."""
         photo, side = self.photos[item], self.settings.large_side
         if side and (large or self.is_large(item)):
             photo = ImageOps.fit(self._originals[item], (side, side))
@@ -84,17 +77,37 @@ class Evaluator:
 
     def paint(self, stylizer: Stylizer, place: int, items: list[int]) -> list[Image.Image]:
         embedding = stylizer.info.embedding(place)
-        return [self.seen_whole(self.paint_photo(stylizer, embedding, item)) for item in items]
+        return [self.downscaled(self.paint_photo(stylizer, embedding, item)) for item in items]
 
     def candidate(self, stylizer: Stylizer) -> Candidate:
         places = self.styles_of(stylizer)
         return Candidate(places, lambda style, items: self.classify(self.paint(stylizer, places[style], items), items))
 
-    def _new_recogniser(self, kind: Kind) -> Recogniser | None:
-        backbone, subjects, settings = self.judge.backbone, self._subjects[: len(self.prompt_photos)], self.settings
-        if kind == "painting":
-            return Recogniser(self.paintings, backbone, subjects) if self.paintings else None
+    def paint_sets(self, stylizer: Stylizer, kinds: Iterable[Kind]) -> dict[Kind, PaintedSet]:
+        """A kind is left out if the settings name no such prompts, or the model does not take them."""
+        sets, items = {}, range(len(self.prompt_photos))
+        for kind in kinds:
+            if kind == "text" and not stylizer.info.takes_free_text:
+                continue
+            if recogniser := self._text_recogniser if kind == "text" else self._painting_recogniser:
+                prompts, pictures, details = recogniser.prompts, [], []
+                for place in range(len(prompts.titles)):
+                    embedding = prompts.embed(stylizer, place)
+                    painted = [self.paint_photo(stylizer, embedding, item) for item in items]
+                    pictures.append(list(map(self.downscaled, painted)))
+                    details.append(list(map(detail_of, painted)))
+                sets[kind] = PaintedSet(prompts, pictures, details, recogniser.score(pictures))
+        return sets
+
+    @cached_property
+    def _text_recogniser(self) -> Recogniser | None:
+        backbone, settings = self.judge.backbone, self.settings
         if not (settings.prompts and settings.text_judge):
             return None
         text_judge = ImageTextModel("evaluate.text_judge", settings.text_judge, backbone.hardware)
-        return Recogniser(PromptSet(settings.prompts), backbone, subjects, text_judge)
+        return Recogniser(PromptSet(settings.prompts), backbone, self._subjects[: settings.prompt_photos], text_judge)
+
+    @cached_property
+    def _painting_recogniser(self) -> Recogniser | None:
+        subjects = self._subjects[: self.settings.prompt_photos]
+        return Recogniser(self.paintings, self.judge.backbone, subjects, None) if self.paintings else None

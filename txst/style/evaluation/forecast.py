@@ -49,13 +49,12 @@ class Forecast:
 
     def measure(self) -> dict[str, float]:
         """The gate's measures, on a few training photos."""
-        evaluator, sample = self._evaluator, {}
+        evaluator, sample = self._evaluator, gate.Judgements()
         candidate = evaluator.candidate(Stylizer(PlainEngine(self.painter, self.params.runtime)))
         judged = evaluator.judge.card.judged(self.params.gate.min_judge_recall) or set(candidate.styles)
         textures = {style.name for style in self.dataset.styles if style.kind == "textures"}
         for styles, pictures in ((judged - textures, PICTURES), (judged & textures, PICTURES // 2)):
-            for style, items in sampling_plan(sorted(styles), len(evaluator.photos), pictures).items():
-                sample[style] = dict(zip(items, candidate.score(style, items), strict=True))
+            sample |= candidate.judgements(sampling_plan(sorted(styles), len(evaluator.photos), pictures))
         return gate.measures(sample, self.params.gate, textures)
 
     @cached_property
@@ -63,7 +62,7 @@ class Forecast:
         """It fits its own judge, so that a change to the judge does not make the training stale."""
         dataset, settings, hardware = self.dataset, self.params.judge, Hardware.choose(self.params.runtime)
         if len(dataset.styles) <= MAX_STYLES and ranks.count() == 1:  # other ranks would time out as they wait
-            judge = Judge.fit(dataset, settings, hardware, self.judge_cache)  # which the stage `judge` shares
+            judge = Judge.fit(dataset, settings, hardware, self.judge_cache)  # the stage `judge` reuses this cache
         else:
             styles = sorted(dataset.styles, key=lambda style: zlib.crc32(style.key.encode()))[:MAX_STYLES]
             few = Dataset(_few(dataset.photos), {style: _few(dataset.styles[style]) for style in styles})
@@ -72,14 +71,14 @@ class Forecast:
 
 
 def outlook(scores: dict[str, float], rules: GateRules, done: float, fading: float = 0) -> str:
-    """`done` is the share of the steps behind. A score that is still rising need only be on its way to its floor."""
-    floors = {name: getattr(rules, setting) for name, setting in gate.floor_settings(rules).items() if name in scores}
-    found = ", ".join(f"{name.replace('_', ' ')} {scores[name]:.2f}" for name in floors)
+    """`done` is the share of the steps taken. A score that is still rising need only be on its way to its floor."""
+    floors = gate.floors_of(scores, rules)
+    figures = ", ".join(f"{name.replace('_', ' ')} {scores[name]:.2f}" for name in floors)
     shares = dict.fromkeys(RISING, done**0.5) | {"content": 1 + fading * (1 - done)}
     behind = [
         f"gate.min_{name} ({floor:g})" for name, floor in floors.items() if scores[name] < floor * shares.get(name, 1)
     ]
-    return f"{found}. " + (f"Heading for a refusal by {' and '.join(behind)}." if behind else "On course.")
+    return f"{figures}. " + (f"Heading for a refusal by {' and '.join(behind)}." if behind else "On course.")
 
 
 def _few(split: Split) -> Split:

@@ -148,7 +148,7 @@ class Judge:
         if (fitted := probe.get("signature")) is not None and not _is_same(fitted, backbone.signature):
             raise UserError(
                 f"This machine's {card.backbone} has other weights than the judge was fitted on. "
-                "Give this command where the model was trained, or put those weights here."
+                "Run this command where the model was trained, or put those weights here."
             )
         return cls(card, backbone, probe)
 
@@ -161,7 +161,7 @@ class Judge:
         return self._classes(features, self.probe["weight"], self.probe["bias"])
 
     def answer_in_grey(self, images: Sequence[Image.Image]) -> Sequence[str | None]:
-        """By a second probe, fitted on grey works. The judge of a version from before release 0.3 has none."""
+        """By a second probe, fitted on grey works. A judge that release 0.1 or 0.2 stored has none."""
         if "grey_weight" not in self.probe:
             return [None] * len(images)
         return self._classes(self.backbone.embed_grey(images), self.probe["grey_weight"], self.probe["grey_bias"])
@@ -178,15 +178,15 @@ def _is_same(one: np.ndarray, other: np.ndarray) -> bool:
 def _features_of(
     parts: Sequence[Sequence[Sample]], backbone: JudgeBackbone, cache: Path | None, progress: Progress
 ) -> np.ndarray:
-    """In colour and in grey, side by side.
+    """Every sample's features in colour and in grey, side by side.
 
     `cache` keeps each batch's features. No batch spans two parts, so a new style changes no other's batches.
     """
     batches = [part[start : start + BATCH] for part in parts for start in range(0, len(part), BATCH)]
     # The cache key includes the backbone's signature, so other weights or another precision miss the cache.
-    probe, stored = backbone.signature.tobytes() + b"and in grey", read_features(cache) if cache else {}
+    salt, stored = backbone.signature.tobytes() + b"and in grey", read_features(cache) if cache else {}
     # A sample's key is the hash of its original, and its size stands for how curation stored it.
-    keys = [hashlib.sha256(probe + b"%a" % [(s.key, s.size) for s in batch]).hexdigest() for batch in batches]
+    keys = [hashlib.sha256(salt + b"%a" % [(s.key, s.size) for s in batch]).hexdigest() for batch in batches]
     new = {key: batch for key, batch in zip(keys, batches, strict=True) if key not in stored}
     rows = map_batches(
         list(new.values()), lambda batch: np.hstack([backbone.embed(batch)[0], backbone.embed_grey(batch)]), progress

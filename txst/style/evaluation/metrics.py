@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,21 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from txst.promotion.decision import bootstrap
 from txst.style.curation.dataset import Dataset
 from txst.style.evaluation.evaluator import Evaluator
-from txst.style.evaluation.gate import Judgement
 from txst.style.evaluation.judge import PHOTO, WEAK_BELOW
-from txst.style.evaluation.prompt_gate import Kind
+from txst.style.evaluation.prompt_gate import KEYS, Kind
+from txst.style.evaluation.recognition import PaintedSet
 from txst.style.evaluation.sampling import sampling_plan
 from txst.style.evaluation.similarity import ImageTextModel, harmonic_mean
-from txst.style.evaluation.unseen import KEYS, PaintedSet, paint_sets
 from txst.style.images import crop_grid
 from txst.style.inference.plain import PlainEngine
 from txst.style.inference.stylizer import Stylizer
 from txst.style.model.encoder import FeatureMaps, statistics
 from txst.style.model.pixels import to_tensor
 from txst.style.training import losses
-from txst.support.progress import Progress, no_progress
+from txst.support.progress import Progress
 
 METRICS_FORMAT = 1
 RESAMPLES = 1000
@@ -35,7 +36,7 @@ Rows = list[tuple[int, dict[str, float]]]  # (photo, that picture's scores)
 
 
 @dataclass(frozen=True)
-class ImageFeatures:
+class Features:
     """An image as the model's own encoder sees it, and as the CLIP scores do if there are any."""
 
     maps: FeatureMaps
@@ -74,14 +75,14 @@ class FeatureExtractor:
             return self.clip.texts([info.styles[place].name])[0]
         return info.embedding(place) if self.in_own_space else None
 
-    def views(self, images: Sequence[Image.Image], by_clip: np.ndarray | None = None) -> list[ImageFeatures]:
+    def features(self, images: Sequence[Image.Image], by_clip: np.ndarray | None = None) -> list[Features]:
         """`by_clip` holds the images' CLIP embeddings, if they are known already."""
         if self.clip and images and by_clip is None:
             by_clip = self.clip.images(images)
-        return [self._view(image, None if by_clip is None else by_clip[n]) for n, image in enumerate(images)]
+        return [self._features(image, None if by_clip is None else by_clip[n]) for n, image in enumerate(images)]
 
     @torch.no_grad()
-    def _view(self, image: Image.Image, embedding: np.ndarray | None) -> ImageFeatures:
+    def _features(self, image: Image.Image, embedding: np.ndarray | None) -> Features:
         plain = self.plain
         encoder, crops, device = plain.painter.encoder, plain.painter.crops, plain.hardware.device
         with plain.hardware.autocast():
@@ -89,48 +90,49 @@ class FeatureExtractor:
             if self.in_own_space:
                 grid = torch.from_numpy(crop_grid(image, crops.painting_side, crops.size)).to(device)
                 embedding = plain.prompt.embed(grid)[0].float().cpu().numpy()
-        return ImageFeatures(
-            {name: maps[name] for name in encoder.settings.content_layers}, statistics(maps), embedding
-        )
+        content_maps = {name: maps[name] for name in encoder.settings.content_layers}
+        return Features(content_maps, statistics(maps), embedding)
 
 
 def score(
-    stylizer: Stylizer,
-    plain: PlainEngine,
-    evaluator: Evaluator,
-    dataset: Dataset,
-    spread: Tensor,
-    progress: Progress = no_progress,
+    stylizer: Stylizer, plain: PlainEngine, evaluator: Evaluator, dataset: Dataset, spread: Tensor, progress: Progress
 ) -> Scores:
     """`stylizer` paints, and `plain`'s encoder gives the feature scores, with `spread` as the style loss's unit."""
     places, extractor = evaluator.styles_of(stylizer), FeatureExtractor(plain, evaluator.clip)
     spread = spread.to(plain.hardware.device)
     # Only an open model's export is sure to take every prompt that the model does.
     prompter = stylizer if plain.info.open else Stylizer(plain)
-    scores, photos = Scores(clip=extractor.provenance), extractor.views(evaluator.photos, evaluator.photos_by_clip)
+    scores, photos = Scores(clip=extractor.provenance), extractor.features(evaluator.photos, evaluator.photos_by_clip)
     held_out = {style.name: split.test[:REFERENCES] for style, split in dataset.styles.items()}
     plan = sampling_plan(list(places), len(evaluator.photos), evaluator.settings.max_pictures)
     for done, (style, items) in enumerate(plan.items()):
         progress(done, len(plan) + 1)
         text = extractor.style(places[style])
         works = [ImageOps.fit(sample.image(), evaluator.photos[0].size) for sample in held_out[style][: len(items)]]
-        paintings, pictures = extractor.views(works), evaluator.paint(stylizer, places[style], items)
-        judgements, views = evaluator.classify(pictures, items), extractor.views(pictures)
-        for turn, item in enumerate(items):
-            painting = paintings[turn % len(paintings)] if paintings else None
-            scores.answers[style][judgements[turn].answer] += 1
-            for rows, view, judgement in (
-                (scores.model, views[turn], judgements[turn]),
-                (scores.unchanged, photos[item], evaluator.photo_judgements[item]),
-            ):
-                rows[style].append(
-                    (item, _judged(judgement, style) | _paper_scores(view, photos[item], text, painting, spread))
+        paintings, pictures = extractor.features(works), evaluator.paint(stylizer, places[style], items)
+        judgements, prompted_items = evaluator.classify(pictures, items), items[::2] if works else []
+        scores.answers[style].update(judgement.answer for judgement in judgements)
+        prompts = [prompter.embed(style_image=work) for work in works[: len(prompted_items)]]
+        by_image = [
+            evaluator.downscaled(evaluator.paint_photo(stylizer, prompt, item))
+            for item, prompt in zip(prompted_items, cycle(prompts))
+        ]
+        judged_by_image = evaluator.classify(by_image, prompted_items) if works else []
+        as_photos = [evaluator.photo_judgements[item] for item in items]
+        for rows, outputs, judged_by_name, judged_by_painting in (
+            (scores.model[style], extractor.features(pictures), judgements, judged_by_image),
+            (scores.unchanged[style], [photos[item] for item in items], as_photos, as_photos[::2]),
+        ):
+            for item, output, judgement, painting in zip(items, outputs, judged_by_name, cycle(paintings or [None])):
+                rows.append(
+                    (item, judgement.scores(style) | _paper_scores(output, photos[item], text, painting, spread))
                 )
-        if works:
-            prompts = [prompter.embed(style_image=work) for work in works[: len(items[::2])]]
-            _score_by_image(scores, stylizer, evaluator, style, prompts, items[::2])
+            for item, judgement in zip(prompted_items, judged_by_painting, strict=False):
+                rows.append(
+                    (item, {f"{name}_by_image": judgement.scores(style)[name] for name in ("deception", "content")})
+                )
     progress(len(plan), len(plan) + 1)
-    scores.unseen = paint_sets(prompter, evaluator)
+    scores.unseen = evaluator.paint_sets(prompter, KEYS)
     return scores
 
 
@@ -141,11 +143,11 @@ def summarise(scores: Scores, evaluator: Evaluator, min_judge_recall: float) -> 
     photos = None if evaluator.photos_by_clip is None else evaluator.photos_by_clip[: len(evaluator.prompt_photos)]
     styles: list[dict[str, Any]] = []
     for style, rows in scores.model.items():
-        own, own_intervals = _means(rows)
-        about = {"style": style, "pictures": scores.answers[style].total(), "judge_recall": card.recall(style)}
-        unchanged = _means(scores.unchanged[style])[0]
+        style_means, style_intervals = _means(rows)
         styles.append(
-            {**about, "judged": style in judged, **own, "intervals": own_intervals, "unchanged_photo": unchanged}
+            {"style": style, "pictures": scores.answers[style].total(), "judge_recall": card.recall(style)}
+            | {"judged": style in judged, **style_means}
+            | {"intervals": style_intervals, "unchanged_photo": _means(scores.unchanged[style])[0]}
         )
     return {
         "format": str(METRICS_FORMAT),
@@ -170,43 +172,8 @@ def confusion(scores: Scores) -> dict[str, list[Any]]:
     return {"labels": labels, "matrix": [*rows, *[[0] * len(labels)] * 2]}
 
 
-def _judged(judgement: Judgement, style: str) -> dict[str, float]:
-    scores = {
-        "deception": float(judgement.answer == style),
-        "content": judgement.content,
-        "brushwork": float(judgement.answer_in_grey == style),
-    }
-    return scores | ({f"large_{name}": value for name, value in scores.items()} if judgement.is_large else {})
-
-
-def _score_by_image(
-    scores: Scores,
-    stylizer: Stylizer,
-    evaluator: Evaluator,
-    style: str,
-    prompts: Sequence[np.ndarray],
-    items: list[int],
-) -> None:
-    pictures = [
-        evaluator.seen_whole(evaluator.paint_photo(stylizer, prompts[n % len(prompts)], item))
-        for n, item in enumerate(items)
-    ]
-    for rows, judgements in (
-        (scores.model, evaluator.classify(pictures, items)),
-        (scores.unchanged, [evaluator.photo_judgements[item] for item in items]),
-    ):
-        rows[style] += [
-            (item, {"deception_by_image": float(judgement.answer == style), "content_by_image": judgement.content})
-            for item, judgement in zip(items, judgements, strict=True)
-        ]
-
-
 def _paper_scores(
-    picture: ImageFeatures,
-    photo: ImageFeatures,
-    text: np.ndarray | None,
-    painting: ImageFeatures | None,
-    spread: Tensor,
+    picture: Features, photo: Features, text: np.ndarray | None, painting: Features | None, spread: Tensor
 ) -> dict[str, float]:
     scores = {}
     if picture.embedding is not None and photo.embedding is not None and text is not None:
@@ -231,8 +198,8 @@ def _means(rows: Rows) -> tuple[dict[str, float], dict[str, list[float]]]:
 
 def interval(pairs: Sequence[tuple[int, float]]) -> list[float]:
     """95%, from (photo, value) pairs. Photos are resampled, not pictures: one photo's pictures are not independent."""
-    photos, values = zip(*pairs, strict=True)
-    groups = np.unique(photos, return_inverse=True)[1]
-    sums, counts = np.bincount(groups, values), np.bincount(groups)
-    draws = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
-    return np.quantile(sums[draws].sum(1) / counts[draws].sum(1), [0.025, 0.975]).round(4).tolist()
+    by_photo = defaultdict(list)
+    for photo, value in pairs:
+        by_photo[photo].append(value)
+    _, bounds = bootstrap([by_photo[photo] for photo in sorted(by_photo)], [0.025, 0.975], RESAMPLES)
+    return np.round(bounds, 4).tolist()

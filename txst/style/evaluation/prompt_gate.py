@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.stats import binom
 
 from txst.promotion.decision import Decision, paired_change
 from txst.style.config import GateRules
+from txst.style.evaluation.gate import sign_test
 
 Kind = Literal["text", "painting"]
 CAPTIONS: dict[Kind, str] = {"text": "free prompts", "painting": "unseen paintings"}
+KEYS: dict[Kind, str] = {"text": "free_prompts", "painting": "unseen_paintings"}  # in metrics.json
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,15 @@ class PromptScores:
 
 def floors(rules: GateRules) -> dict[Kind, float]:
     """For each kind of prompt that the rules cover, the share of the way from chance to 1 that a model must reach."""
-    given: dict[Kind, float | None] = {"text": rules.min_text_recognition, "painting": rules.min_painting_recognition}
-    return {kind: floor for kind, floor in given.items() if floor is not None}
+    by_kind: dict[Kind, float | None] = {"text": rules.min_text_recognition, "painting": rules.min_painting_recognition}
+    return {kind: floor for kind, floor in by_kind.items() if floor is not None}
 
 
 def decide(styles: Decision, challenger: PromptScores, champion: PromptScores | None, rules: GateRules) -> Decision:
     """The decision on the trained styles, with these rules applied as well."""
     faults: list[str] = []
     merits: list[str] = []
-    scores = dict(styles.scores)
+    scores, risk = dict(styles.scores), (1 - rules.confidence) / len(CAPTIONS)
     if "text" in floors(rules) and champion and champion.takes_free_text and not challenger.takes_free_text:
         faults.append(
             "It takes no free text, and the champion does. To allow that, set gate.min_text_recognition to null."
@@ -64,31 +65,21 @@ def decide(styles: Decision, challenger: PromptScores, champion: PromptScores | 
                 f"below gate.min_unseen_content ({rules.min_unseen_content:g})."
             )
         if champion and (theirs := champion.sets.get(kind)) is not None:
-            changes = (ours.content - theirs.content).tolist()
-            change, at_best = paired_change(changes, (1 - rules.confidence) / len(CAPTIONS))
-            if -change > rules.max_drop and at_best < 0:
+            change, upper_bound = paired_change((ours.content - theirs.content).tolist(), risk)
+            if -change > rules.max_drop and upper_bound < 0:
                 faults.append(
                     f"Content under {CAPTIONS[kind]} fell from {content - change:.2f} for the champion to "
                     f"{content:.2f}, more than gate.max_drop ({rules.max_drop:g})."
                 )
             before = float(theirs.recognised.mean())
             scores[f"{kind}_change"] = share - before
-            fell = _surely_worse(ours, theirs, (1 - rules.confidence) / len(CAPTIONS))
+            # Two tests must agree, because each alone is overconfident: the sign test takes one prompt's pictures as
+            # independent, and the bootstrap over prompts has too narrow an interval when they are few.
+            changes = ours.recognised - theirs.recognised
+            fell = sign_test(changes) < risk and paired_change(changes.tolist(), risk)[1] < 0
             (faults if fell else merits).append(
                 f"Recognition of {CAPTIONS[kind]} goes from the champion's {before:.2f} to {share:.2f}, "
                 + ("more of a drop than chance explains." if fell else "which shows no sure drop.")
             )
-    if styles.passed:
-        return replace(styles, passed=not faults, reasons=faults or styles.reasons + merits, scores=scores)
-    return replace(styles, reasons=styles.reasons + faults, scores=scores)
-
-
-def _surely_worse(challenger: Recognition, champion: Recognition, risk: float) -> bool:
-    """Two tests must agree, because each alone is overconfident.
-
-    A sign test on the pictures is exact for few of them, but takes one prompt's pictures as independent.
-    A bootstrap over prompts does not, but its interval is too narrow with few prompts.
-    """
-    changes = challenger.recognised - champion.recognised
-    by_pictures = binom.cdf(int((changes > 0).sum()), int((changes != 0).sum()), 0.5) < risk
-    return bool(by_pictures) and paired_change(changes.tolist(), risk)[1] < 0
+    reasons = styles.reasons + merits if styles.passed else styles.reasons
+    return replace(styles, reasons=reasons, scores=scores).with_faults(faults, first=False)

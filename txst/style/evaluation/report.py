@@ -1,5 +1,6 @@
 """reports/report.html. Pictures and tables are capped, so its size does not grow with the number of styles."""
 
+import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from PIL import Image, ImageDraw, ImageOps
 from txst.style.evaluation.evaluator import Evaluator
 from txst.style.evaluation.judge import PHOTO
 from txst.style.evaluation.metrics import Scores
-from txst.style.evaluation.prompt_gate import CAPTIONS, Kind
-from txst.style.evaluation.unseen import KEYS, PaintedSet, detail_of
+from txst.style.evaluation.prompt_gate import CAPTIONS, KEYS, Kind
+from txst.style.evaluation.recognition import PaintedSet, detail_of
 from txst.style.images import jpeg_bytes
 from txst.style.inference.stylizer import Stylizer
 from txst.support.pages import polyline, render
@@ -50,7 +51,7 @@ class Grid:
     @classmethod
     def paint(cls, stylizer: Stylizer, evaluator: Evaluator, scores: Scores) -> "Grid":
         places, photos = evaluator.styles_of(stylizer), evaluator.photos[:SHOWN_PHOTOS]
-        styles = _spread_over(list(scores.model), GRID_STYLES)
+        styles = list(scores.model)[:: math.ceil(len(scores.model) / GRID_STYLES)]
         columns = [
             [evaluator.paint_photo(stylizer, embedding, item, large=True) for item in range(len(photos))]
             for embedding in (stylizer.info.embedding(places[style]) for style in styles)
@@ -110,21 +111,13 @@ def _with_details(pictures: Sequence[Image.Image], details: Sequence[Image.Image
 def _section(kind: Kind, painted: PaintedSet, evaluator: Evaluator) -> dict[str, Any]:
     """A row for each prompt, the least recognised first: its place in the set, its painting if any, its pictures."""
     paintings, shares = painted.prompts.paintings, painted.recognition.recognised.mean(1)
-    rows = [
-        (
-            place,
-            cell(paintings[place]) if paintings else None,
-            _with_details(painted.pictures[place], painted.details[place]),
-        )
-        for place in shares.argsort(kind="stable")[:PROMPT_ROWS].tolist()
-    ]
+    rows = []
+    for place in shares.argsort(kind="stable")[:PROMPT_ROWS].tolist():
+        painting = cell(paintings[place]) if paintings else None
+        rows.append((place, painting, _with_details(painted.pictures[place], painted.details[place])))
     judge = " ".join(evaluator.settings.text_judge or ()) if kind == "text" else evaluator.judge.card.backbone
     photos = list(map(cell, evaluator.prompt_photos[:SHOWN_PHOTOS]))
     return {"key": KEYS[kind], "caption": CAPTIONS[kind], "judge": judge, "photos": photos, "rows": rows}
-
-
-def _spread_over(names: Sequence[str], count: int) -> list[str]:
-    return list(names[:: -(-len(names) // count)])
 
 
 def _matrix(answers: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ Plan = dict[str, list[int]]  # style -> the held-out items to score it on
 
 @dataclass(frozen=True)
 class Rotation:
-    """What makes one version's sample differ from the last one's. It comes from the two versions alone."""
+    """Varies the gate's sample from version to version. It depends only on the challenger and the champion."""
 
     version: int = 0  # the challenger's number, which seeds the draw
     last_checked: Mapping[str, int] = field(default_factory=dict)  # the last version that was scored on each style
@@ -24,12 +24,11 @@ class Rotation:
 FIRST_ROTATION = Rotation()
 
 
-def sampling_plan(styles: Sequence[str], items: int, budget: int, first: Collection[str] = ()) -> Plan:
-    """The evaluation's: at most `budget` outputs, and always the same styles, so that versions' metrics compare."""
+def sampling_plan(styles: Sequence[str], items: int, budget: int) -> Plan:
+    """For the evaluation: at most `budget` pictures, always of the same styles, so that versions' metrics compare."""
     each = _items_each(len(styles), items, budget)
-    ranked = sorted(styles, key=lambda style: (style not in first, zlib.crc32(style.encode())))
-    chosen = set(ranked[: budget // each])
-    return _spread({style: each for style in styles if style in chosen}, range(items))
+    chosen = set(sorted(styles, key=lambda style: zlib.crc32(style.encode()))[: budget // each])
+    return _round_robin({style: each for style in styles if style in chosen}, range(items))
 
 
 def gate_plan(styles: Sequence[str], new: Collection[str], items: int, budget: int, rotation: Rotation) -> Plan:
@@ -41,14 +40,14 @@ def gate_plan(styles: Sequence[str], new: Collection[str], items: int, budget: i
     oldest = set(sorted(others, key=lambda style: rotation.last_checked.get(style, 0))[: round(OLDEST_SHARE * size)])
     chosen = oldest.union([style for style in others if style not in oldest][: size - len(oldest)])
     counts = dict.fromkeys(chosen, each) | dict.fromkeys(new, max(each, min(items, MIN_ITEMS_OF_NEW)))
-    return _spread({style: counts[style] for style in styles if style in counts}, draw.sample(range(items), items))
+    return _round_robin({style: counts[style] for style in styles if style in counts}, draw.sample(range(items), items))
 
 
 def _items_each(styles: int, items: int, budget: int) -> int:
     return max(min(MIN_ITEMS, items), min(items, budget // max(1, styles)))
 
 
-def _spread(counts: Mapping[str, int], order: Sequence[int]) -> Plan:
+def _round_robin(counts: Mapping[str, int], order: Sequence[int]) -> Plan:
     """Each style takes the next items in turn, so that all items are used equally."""
     plan, used = {}, 0
     for style, count in counts.items():

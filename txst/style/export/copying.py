@@ -8,22 +8,23 @@ from pathlib import Path
 from txst.ops import checksums
 from txst.ops.mlflow.locating import locate
 from txst.ops.workspace import require_empty
+from txst.style.inference.engine import export_in
 
 
 def copy_export(model: str, out: Path) -> None:
-    """A registered version has one already. An unregistered model's is made now, in fp32."""
+    """A registered version has an export already. For an unregistered model, one is made now, in fp32."""
     require_empty(out)
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with locate(model) as stored, tempfile.TemporaryDirectory(dir=out.parent) as name:
         folder, partial = stored.folder, Path(name) / "export"
-        if (export := folder if (folder / "styles.json").is_file() else folder / "export").is_dir():
+        if (export := export_in(folder)).is_dir():
             shutil.copytree(export, partial)
         else:
-            from txst.style.export import onnx_files as exporting
+            from txst.style.export import onnx_files
             from txst.style.model.painter import Painter
 
-            exporting.export(Painter.load(folder), partial)
+            onnx_files.export(Painter.load(folder), partial)
         if stored.version:
             stamp = {"version": stored.version} | ({"withdrawn": stored.withdrawn} if stored.withdrawn else {})
             (partial / checksums.STAMP).write_text(json.dumps(stamp), encoding="utf-8")

@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from txst.style.export import quantizing
 from txst.style.inference.engine import MAX_INT8_ERROR
-from txst.style.inference.graphs import Finish, Prompt, Tile, Whole, WholeOnCanvas
-from txst.style.inference.plain import model_info
+from txst.style.inference.graphs import Finish, PaintingPrompt, Prompt, TextPrompt, Tile, Whole, WholeOnCanvas
+from txst.style.inference.plain import TorchTowers, model_info
 from txst.style.inference.rewrites import rewritten
-from txst.style.inference.tower_graphs import PaintingPrompt, TextPrompt, TorchTowers
 from txst.style.model.clip import FittedClip
 from txst.style.model.painter import Painter
 
@@ -37,46 +36,32 @@ CALIBRATION_TEXTS = (
 
 @torch.no_grad()
 def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> None:
-    """`photos` show what range each layer's input has. Without any, the tile stays in fp32."""
+    """`photos` calibrate the int8 ranges of each layer's input. Without any, the tile stays in fp32."""
     info, embedding, size = model_info(painter), painter.space.style_embeddings[:1], painter.crops.size
     out.mkdir(parents=True, exist_ok=True)
-    noise, free = torch.zeros(1, 1, 64, 96), {0: "batch", 2: "height", 3: "width"}
-    _write(
-        (WholeOnCanvas if info.canvas else Whole)(painter),
-        out / "model.onnx",
-        {"photo": torch.zeros(1, 3, 64, 96), "embedding": embedding, "noise": noise},
-        ["painted"],
-        {"photo": free, "embedding": {0: "batch"}, "noise": free, "painted": free},
-    )
-    tile, sides = Tile(copy.deepcopy(painter)), {1: "height", 2: "width"}
+    noise, sides = torch.zeros(1, 1, 64, 96), {2: "height", 3: "width"}
+    inputs = {"photo": torch.zeros(1, 3, 64, 96), "embedding": embedding, "noise": noise}
+    dynamic = {name: {0: "batch"} | sides for name in ("photo", "noise", "painted")} | {"embedding": {0: "batch"}}
+    _write((WholeOnCanvas if info.canvas else Whole)(painter), out / "model.onnx", inputs, ["painted"], dynamic)
+
+    tile = Tile(copy.deepcopy(painter))
     tile.painter.network = rewritten(painter.network)
     free_prompts = _export_towers(painter, out) if info.open else []
     if photos:
         rounded, info.int8_error = quantizing.in_int8(tile, _calibration(tile, photos, free_prompts))
         tile = rounded if info.int8_error <= MAX_INT8_ERROR else tile
     pixels, share = torch.zeros(1, 64, 96, 3, dtype=torch.uint8), torch.zeros(1)
-    place = {"origin": torch.zeros(2, dtype=torch.long)} if painter.network.has_motifs else {}
-    _write(
-        tile,
-        out / "tile.onnx",
-        {"pixels": pixels, "embedding": embedding, "noise": noise, "given": tile.no_moments(), "share": share} | place,
-        ["painted", "moments"],
-        {"pixels": sides, "noise": {2: "height", 3: "width"}, "painted": sides},
-    )
+    inputs = {"pixels": pixels, "embedding": embedding, "noise": noise, "given": tile.no_moments(), "share": share}
+    if painter.network.has_motifs:
+        inputs["origin"] = torch.zeros(2, dtype=torch.long)
+    dynamic = {name: {1: "height", 2: "width"} for name in ("pixels", "painted")} | {"noise": sides}
+    _write(tile, out / "tile.onnx", inputs, ["painted", "moments"], dynamic)
+
     if info.canvas:
-        places = {"rows": torch.arange(40.0), "columns": torch.arange(50.0), "scale": torch.ones(1)}
-        _write(
-            Finish(),
-            out / "finish.onnx",
-            {"canvas": pixels.permute(0, 3, 1, 2), "noise": torch.zeros(1, 1, 128, 192), **places},
-            ["painted"],
-            {
-                "canvas": {2: "height", 3: "width"},
-                "noise": {2: "twice_height", 3: "twice_width"},
-                "rows": [0],
-                "columns": [0],
-            },
-        )
+        inputs = {"canvas": pixels.permute(0, 3, 1, 2), "noise": torch.zeros(1, 1, 128, 192)}
+        inputs |= {"rows": torch.arange(40.0), "columns": torch.arange(50.0), "scale": torch.ones(1)}
+        axes = {"canvas": sides, "noise": {2: "twice_height", 3: "twice_width"}, "rows": [0], "columns": [0]}
+        _write(Finish(), out / "finish.onnx", inputs, ["painted"], axes)
     if isinstance(painter.space, FittedClip):
         crops = torch.zeros(2, size, size, 3, dtype=torch.uint8)
         _write(Prompt(painter), out / "prompt.onnx", {"crops": crops}, ["embedding"], {"crops": {0: "crops"}})
@@ -86,15 +71,14 @@ def export(painter: Painter, out: Path, photos: Sequence[Image.Image] = ()) -> N
 
 def _export_towers(painter: Painter, out: Path) -> list[Tensor]:
     """Writes an open model's tokenizer and towers, and returns the prompts [1, D] of `CALIBRATION_TEXTS`."""
-    tokenizer, towers = TorchTowers(painter).tokenizer, painter.space.towers()
+    tokenizer, towers = TorchTowers(painter).tokenizer, painter.open_space.towers()
     (out / "tokenizer.json").write_text(tokenizer.definition, encoding="utf-8")
-    texts = [
-        torch.tensor(tokenizer([way.format(text) for way in painter.space.wordings])) for text in CALIBRATION_TEXTS
-    ]
+    wordings = painter.open_space.wordings
+    texts = [torch.tensor(tokenizer([wording.format(text) for wording in wordings])) for text in CALIBRATION_TEXTS]
     rounded, pixels = quantizing.with_int8_weights(towers), torch.zeros(1, towers.side, towers.side, 3).byte()
-    free = {"tokens": {0: "wordings", 1: "length"}}
+    dynamic = {"tokens": {0: "wordings", 1: "length"}}
     # Constant folding would multiply the 8-bit weights out into fp32 again.
-    _write(TextPrompt(painter, rounded), out / "text.onnx", {"tokens": texts[0]}, ["embedding"], free, fold=False)
+    _write(TextPrompt(painter, rounded), out / "text.onnx", {"tokens": texts[0]}, ["embedding"], dynamic, fold=False)
     _write(PaintingPrompt(painter, rounded), out / "prompt.onnx", {"pixels": pixels}, ["embedding"], {}, fold=False)
     return list(map(TextPrompt(painter, towers), texts))
 
@@ -116,7 +100,7 @@ def _calibration(tile: Tile, photos: Sequence[Image.Image], free_prompts: list[T
 
 
 def _write(
-    graph: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: list[str], free: dict, *, fold: bool = True
+    graph: nn.Module, path: Path, inputs: dict[str, Tensor], outputs: list[str], dynamic: dict, *, fold: bool = True
 ) -> None:
     # By tracing: the newer exporter takes ten times as long, and does not know fake quantization.
     with warnings.catch_warnings(action="ignore"):
@@ -126,7 +110,7 @@ def _write(
             path,
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes=free,
+            dynamic_axes=dynamic,
             opset_version=OPSET,
             do_constant_folding=fold,
             dynamo=False,

@@ -26,7 +26,7 @@ OPEN_SIGNATURE = ModelSignature(SIGNATURE.inputs, Schema([*SIGNATURE.outputs.inp
 def package(model: Path, export: Path, out: Path, *, with_open_clip: bool) -> None:
     """`with_open_clip` says that the model has a pretrained CLIP, which needs torch unless the export holds it."""
     is_open = ModelInfo.read(export).open
-    needs = [*REQUIREMENTS, *(FOR_EXPORTED_TOWERS if is_open else FOR_OPEN_CLIP * with_open_clip)]
+    needs = [*REQUIREMENTS, *(FOR_EXPORTED_TOWERS if is_open else FOR_OPEN_CLIP if with_open_clip else ())]
     save_with_code(out, model, "style_model", needs, OPEN_SIGNATURE if is_open else SIGNATURE)
     shutil.copytree(export, out / "artifacts" / "model" / "export")
 

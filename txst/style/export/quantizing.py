@@ -37,13 +37,13 @@ def in_int8(tile: Tile, examples: Sequence[tuple[Tensor, ...]]) -> tuple[Tile, f
     """A rounded copy, and the mean difference of its pictures in levels of 255."""
     ranges: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
-    def note(name: str, x: Tensor) -> None:
+    def record_range(name: str, x: Tensor) -> None:
         low, high = np.quantile(x.numpy().ravel("K")[::7], (CLIPPED_SHARE, 1 - CLIPPED_SHARE))
         ranges[name].append((float(low), float(high)))
 
     convolutions = {name: layer for name, layer in tile.named_modules() if isinstance(layer, nn.Conv2d)}
     hooks = [
-        layer.register_forward_pre_hook(lambda _, inputs, name=name: note(name, inputs[0]))
+        layer.register_forward_pre_hook(lambda _, inputs, name=name: record_range(name, inputs[0]))
         for name, layer in convolutions.items()
     ]
     exact = [tile(*example)[0] for example in examples]

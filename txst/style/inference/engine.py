@@ -1,7 +1,8 @@
 """What a `Stylizer` needs of a model, whichever library runs it. Arrays are NumPy's, so that torch is not imported."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 import numpy as np
 from PIL import Image
@@ -30,9 +31,9 @@ class ModelInfo(BaseModel):
     styles: tuple[Style, ...]
     embeddings: dict[str, list[float]]  # by style name
     takes_free_text: bool = False
-    open: bool = False  # whether only a prompt that is nothing but names gives trained styles
+    open: bool = False  # whether the export holds CLIP's towers, which read every prompt that is not just names
     wordings: tuple[str, ...] = ()  # the templates that an open model puts a free text into
-    canvas: int | None = None  # the short side at which a network with strokes paints, before `Engine.finish`
+    canvas: int | None = None  # the short side at which a network with strokes paints, before the fine pass
     int8_error: float | None = None  # in levels of 255; the tile stays in fp32 if this is over MAX_INT8_ERROR
 
     @classmethod
@@ -60,9 +61,16 @@ class PromptTowers(Protocol):
         """An RGB picture of any size -> its embedding."""
 
 
-class Engine(Protocol):
+class Engine(ABC):
+    """Runs the graphs of graphs.py: in torch, or from an export in OpenVINO."""
+
     info: ModelInfo
-    towers: PromptTowers | None  # an open model's, which take the place of `image_prompt` and `text_prompt`
+    towers: PromptTowers | None  # an open model's, which take the place of the graph "prompt" and of `text_prompt`
+    no_moments: np.ndarray  # zeros, in the shape of the moments
+
+    @abstractmethod
+    def run(self, graph: Literal["tile", "moments", "finish", "prompt"], *inputs: np.ndarray) -> np.ndarray:
+        """The graph's first output."""
 
     def paint(
         self,
@@ -70,26 +78,22 @@ class Engine(Protocol):
         embedding: np.ndarray,
         noise: np.ndarray,
         moments: np.ndarray | None,
-        origin: tuple[int, int] = (0, 0),
+        origin: list[int],
     ) -> np.ndarray:
-        """uint8 [H, W, 3] in and out, with noise [H, W]. `moments` stand in for the tile's own.
+        """One tile, uint8 [H, W, 3] in and out, with noise [H, W]. `origin` is the row and column at which it starts.
 
-        `origin` is the row and column at which the tile starts.
+        `moments` are the whole photo's, which replace the tile's own.
         """
-
-    def finish(
-        self, canvas: np.ndarray, noise: np.ndarray, rows: np.ndarray, columns: np.ndarray, scale: float
-    ) -> np.ndarray:
-        """For a model with a canvas: uint8 [3, h, w] and noise [2h, 2w] -> uint8 [rows, columns, 3].
-
-        `rows` and `columns` are the pixels' centres on the canvas, which is enlarged `scale` times.
-        """
-
-    def moments(self, pixels: np.ndarray) -> np.ndarray:
-        """The means and deviations of the channels that style attention normalises, [2, C]."""
-
-    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
-        """A painting's crops, uint8 [N, S, S, 3] -> its embedding."""
+        override = (self.no_moments, np.zeros(1, np.float32)) if moments is None else (moments, np.ones(1, np.float32))
+        return self.run(
+            "tile", pixels[None], embedding[None], noise[None, None], *override, np.array(origin, np.int64)
+        )[0]
 
     def text_prompt(self, text: str) -> np.ndarray | None:
         """For text that names no style. None if the model takes no free text."""
+        return None
+
+
+def export_in(folder: Path) -> Path:
+    """The folder itself if it is an export, and else where a model's folder has its export."""
+    return folder if (folder / "styles.json").is_file() else folder / "export"

@@ -11,9 +11,9 @@ from txst.errors import UserError
 from txst.style.images import SUFFIXES
 from txst.style.inference.engine import ModelInfo, PromptTowers
 from txst.style.prompts.names import NameReader
+from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS
 
 CACHED_TEXTS = 512
-MAX_CHARACTERS = 10_000  # far past what CLIP reads; it bounds the work and the memory that one prompt can take
 QUOTED_CHARACTERS = 160
 MOST_SUGGESTIONS = 5
 LIKE_A_WEIGHT = re.compile(r"(?<!\d): ?\d?\d(\.\d+)? ?($|[,;+&])")
@@ -43,8 +43,7 @@ class FreeText:
         return self._reading(prompt).remarks
 
     def _read(self, prompt: str) -> Reading:
-        if len(prompt) > MAX_CHARACTERS:
-            raise UserError(f"A prompt may have at most {MAX_CHARACTERS:,} characters, and CLIP reads about 60 words.")
+        check_length(prompt)
         if all(unicodedata.category(character) in ("Zs", "Zl", "Zp", "Cc", "Cf") for character in prompt):
             example = self._info.styles[0].name
             raise UserError(f'The prompt is empty. Name a style, such as "{example}", or describe one.')
@@ -71,6 +70,11 @@ class FreeText:
     def _embed(self, text: str) -> np.ndarray:
         worded = [wording.format(text) for wording in self._info.wordings]
         return self._towers.text_prompt(self._towers.tokenizer(worded))
+
+
+def check_length(prompt: str) -> None:
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise UserError(f"A prompt may have at most {MAX_PROMPT_CHARACTERS:,} characters. Shorten it.")
 
 
 def _quoted(text: str) -> str:

@@ -1,5 +1,6 @@
-"""The model behind each of its exported interfaces. The plain engine runs these same modules."""
+"""The graphs of an export, as torch modules. The plain engine runs these same modules."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,29 @@ from txst.style.inference.engine import LONGEST_CANVAS, MARGIN
 from txst.style.inference.enlarging import GAIN, NOTCH, TRIAL_SCALE
 from txst.style.inference.rewrites import BlockLevel, from_blocks
 from txst.style.model.cells import filtered
-from txst.style.model.encoder import moments, statistics
+from txst.style.model.encoder import FeatureMaps, moments, statistics
 from txst.style.model.finish import finish
 from txst.style.model.painter import Painter
+from txst.style.model.pixels import colour_moments
+from txst.style.model.towers import Towers
 
 
 def as_floats(pixels: Tensor) -> Tensor:
     return pixels.float().permute(0, 3, 1, 2) * (1 / 255)
 
 
+def stacked_moments(maps: FeatureMaps, layers: Sequence[str]) -> Tensor:
+    """The means and the deviations of one picture's channels, [2, C], by which style attention normalises."""
+    return torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1)
+
+
 class Graph(nn.Module):
-    def __init__(self, painter: Painter) -> None:
+    towers: Towers
+
+    def __init__(self, painter: Painter, towers: Towers | None = None) -> None:
         super().__init__()
         self.painter = painter
+        self.register_module("towers", towers)  # only an open model's prompt graphs have them
         self.eval()
 
 
@@ -88,23 +99,24 @@ class Tile(Graph):
         pixels: Tensor,
         embedding: Tensor,
         noise: Tensor,
-        given: Tensor,
+        of_photo: Tensor,
         share: Tensor,
         origin: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """pixels: uint8 [1, H, W, 3]; noise: [1, 1, H, W]; given: moments [2, C], which count by `share`, 0 or 1.
+        """pixels: uint8 [1, H, W, 3]; noise: [1, 1, H, W]. Returns the painted pixels and the tile's moments [2, C].
 
-        Returns the painted pixels and the tile's own moments.
+        If `share` is 1 and not 0, the whole photo's moments `of_photo` replace the tile's.
         """
-        painter, photo = self.painter, as_floats(pixels)
-        layers = painter.network.layers
+        painter, photo, layers = self.painter, as_floats(pixels), self.painter.network.layers
         maps = painter.encoder(photo, layers)
-        own = torch.cat([torch.cat(moments(maps[name])) for name in layers], dim=1)
-        parts = (own + share * (given - own)).split([painter.encoder.channels[name] for name in layers], dim=1)
+        of_tile = stacked_moments(maps, layers)
+        parts = (of_tile + share * (of_photo - of_tile)).split(
+            [painter.encoder.channels[name] for name in layers], dim=1
+        )
         used = {name: (part[:1], part[1:]) for name, part in zip(layers, parts, strict=True)}
         painted = painter.network(photo, maps, painter.code(embedding), noise, used, origin)
         levels = (painted * 255 + 0.5).permute(0, 2, 3, 1).to(torch.uint8)
-        return from_blocks(levels) if isinstance(painter.network.levels[-1], BlockLevel) else levels, own
+        return from_blocks(levels) if isinstance(painter.network.levels[-1], BlockLevel) else levels, of_tile
 
     def no_moments(self) -> Tensor:
         return torch.zeros(2, sum(self.painter.encoder.channels[name] for name in self.painter.network.layers))
@@ -119,3 +131,17 @@ class Prompt(Graph):
         images, space = as_floats(crops), self.painter.space
         features = space.image_features(images, statistics(self.painter.encoder(images)))
         return space.project(features.mean(0, keepdim=True))
+
+
+class TextPrompt(Graph):
+    def forward(self, tokens: Tensor) -> Tensor:
+        """One text in each of its wordings, padded tokens [W, L] -> its prompt [1, D]."""
+        return self.painter.open_space.text_prompt(F.normalize(self.towers.text(tokens).mean(0, keepdim=True), dim=-1))
+
+
+class PaintingPrompt(Graph):
+    def forward(self, pixels: Tensor) -> Tensor:
+        """A painting as `whole_picture` gives it, uint8 [1, S, S, 3] -> its prompt [1, D]."""
+        view = as_floats(pixels)
+        features = self.towers.image(view), statistics(self.painter.encoder(view)), colour_moments(view)
+        return self.painter.open_space.painting_prompt(*features)

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from txst.style.model.attention import KEY_WIDTH, StyleAttention
 from txst.style.model.encoder import Moments, moments
-from txst.style.model.guides import Guides
+from txst.style.model.motifs import Guides
 from txst.style.model.network import Decoder, Level, Modulation, activate
 
 LEAST_GRAIN = 1e-5  # a divisor; this much noise cannot be seen

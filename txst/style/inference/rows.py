@@ -37,7 +37,7 @@ class Columns(BaseModel):
 
 @dataclass(frozen=True)
 class Job:
-    """Its images are open, and only their headers have been read."""
+    """One picture to paint. Its images are open, but only their headers have been read."""
 
     photo: Image.Image
     styles: Sequence[str] | Mapping[str, float]
@@ -83,7 +83,7 @@ def opened(content: object, field: str, max_pixels: int = MAX_PIXELS) -> Image.I
         raise UserError(f"{field}: {error}. Send the file's bytes, as base64 in JSON.") from error
 
 
-def within(jobs: Sequence[Job], max_pixels: float) -> Sequence[Job]:
+def within_limit(jobs: Sequence[Job], max_pixels: float) -> Sequence[Job]:
     if (total := sum(job.pixels for job in jobs)) > max_pixels:
         raise TooLarge(
             f"The request has {total / 1e6:.0f} megapixels, and the limit is {max_pixels / 1e6:g}. "
@@ -93,16 +93,14 @@ def within(jobs: Sequence[Job], max_pixels: float) -> Sequence[Job]:
 
 
 def jobs_of(rows: Sequence[Row], max_pixels: float) -> Sequence[Job]:
-    """It decodes nothing, so a refusal is quick."""
+    """Checks the rows without decoding any image, so that a refusal is quick."""
     jobs = []
     for number, row in enumerate(checked_rows(Columns, rows, MAX_ROWS), start=1):
         with in_row(number):
             photo, styles = opened(row.image, "image"), [] if row.style is None else [row.style]
-            paintings = (
-                [] if row.style_image is None else [(opened(row.style_image, "style_image", 3 * MAX_PIXELS), 1.0)]
-            )
-        jobs.append(Job(photo, styles, paintings, row.strength, int(row.seed), row.brush))
-    return within(jobs, max_pixels)
+            paintings = [] if row.style_image is None else [opened(row.style_image, "style_image", 3 * MAX_PIXELS)]
+        jobs.append(Job(photo, styles, [(each, 1.0) for each in paintings], row.strength, int(row.seed), row.brush))
+    return within_limit(jobs, max_pixels)
 
 
 def painted_rows(stylizer: Stylizer, jobs: Sequence[Job]) -> list[Row]:
@@ -112,11 +110,6 @@ def painted_rows(stylizer: Stylizer, jobs: Sequence[Job]) -> list[Row]:
     for number, job in enumerate(jobs, start=1):
         with in_row(number):
             picture, remarks = job.paint(stylizer, "PNG")
-        rows.append(
-            {
-                "image": picture,
-                "version": stylizer.version or 0,
-                **({"remarks": "\n".join(remarks)} if has_remarks else {}),
-            }
-        )
+        row = {"image": picture, "version": stylizer.version or 0}
+        rows.append(row | {"remarks": "\n".join(remarks)} if has_remarks else row)
     return rows

@@ -29,8 +29,8 @@ CONFIGURATION = {
 }
 
 
-def infer_request(core: ov.Core, graph: ov.Model, **settings: Any) -> ov.InferRequest:
-    return core.compile_model(graph, "CPU", CONFIGURATION | settings).create_infer_request()
+def infer_request(graph: ov.Model, **settings: Any) -> ov.InferRequest:
+    return CORE.compile_model(graph, "CPU", CONFIGURATION | settings).create_infer_request()
 
 
 def damaged(export: Path) -> UserError:

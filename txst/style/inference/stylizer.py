@@ -15,16 +15,14 @@ from txst.errors import PromptRemark, UserError
 from txst.ops.mlflow.locating import champion_uri, locate
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
-from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, PromptTowers
+from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, export_in
 from txst.style.inference.enlarging import enlarged
-from txst.style.inference.free_text import FreeText
+from txst.style.inference.free_text import FreeText, check_length
 from txst.style.prompts.names import StyleFinder, UnknownStyle
 from txst.style.prompts.weights import weighted_parts
 
-CHAMPION = "models:/txst@champion"
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 65_500  # JPEG's own limit
-MAX_PROMPT_CHARACTERS = 1000
 MAX_PROMPT_ASPECT = 8
 BRUSHES = (0.5, 64)
 LARGEST_PLAIN_SIDE = 768  # a model with no canvas paints a larger photo at this short side, so that its brushwork shows
@@ -36,7 +34,19 @@ ImagePrompts = Image.Image | Sequence[Image.Image | tuple[Image.Image, float]]
 
 
 class Stylizer:
-    """Threads may share one."""
+    """Restyles photos with a trained model. Get one from `Stylizer.load`. Threads may share it.
+
+    `version` is the registered version's number, or None for a model that was never registered.
+
+    Example:
+        from PIL import Image
+        from txst import Stylizer
+
+        stylizer = Stylizer.load("models:/txst@champion")
+        photo = Image.open("photo.jpg")
+        stylizer.stylize(photo, "Van Gogh").save("painted.jpg")
+        stylizer.stylize(photo, {"Monet": 2, "Van Gogh": 1}, strength=0.8).save("blended.jpg")
+    """
 
     def __init__(self, engine: Engine, version: int | None = None) -> None:
         self.withdrawal: str | None = None  # a warning, if the version was withdrawn when it was loaded
@@ -46,24 +56,27 @@ class Stylizer:
 
     @classmethod
     def load(cls, model: str | Path | None = None, engine: EngineName = "auto") -> Self:
-        """From an MLflow URI such as `models:/txst@champion`, a model's folder or an export's.
+        """Load a model, and check its files. A withdrawn version loads with a `WithdrawnModel` warning.
 
-        By default it is the champion, in a workspace that of its `registry.model`.
+        Args:
+            model: An MLflow URI such as `models:/txst@champion`, a model's folder or an export's. By default, the
+                champion of the current workspace's `registry.model`, or of `txst` outside a workspace.
+            engine: `tuned` runs the export in OpenVINO on the CPU, and `plain` runs the weights in torch. `auto` takes
+                `plain` if there is a GPU or the export cannot take every prompt, and else `tuned`.
+
+        Raises:
+            UserError: The model cannot be found, is damaged, needs a newer txst, or does not run in that engine.
         """
         if engine not in get_args(EngineName):
             raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
-        with locate(champion_uri("retrain", "txst") if model is None else str(model)) as stored:
-            stylizer = cls.of_folder(stored.folder, stored.version, engine)
+        with locate(default_model() if model is None else str(model)) as stored:
+            stylizer = cls(start_engine(stored.folder, engine), stored.version)
         stylizer.withdrawal = stored.warning
         return stylizer
 
-    @classmethod
-    def of_folder(cls, folder: Path, version: int | None, engine: EngineName = "auto") -> Self:
-        """For a caller that has checked the files."""
-        return cls(_start(folder, engine), version)
-
     @property
     def styles(self) -> list[str]:
+        """The names of the styles that the model was trained on."""
         return [style.name for style in self.info.styles]
 
     def stylize(
@@ -76,9 +89,23 @@ class Stylizer:
         seed: int = 0,
         brush: float | None = None,
     ) -> Image.Image:
-        """The image, upright and at its size, in the style of the prompts. Several prompts blend, by their weights.
+        """Paint a photo in the style of the prompts. This is `embed` followed by `paint`.
 
-        `brush` scales the strokes: 1 paints every pixel, 2 paints at half size and enlarges. None suits it to the size.
+        Args:
+            image: The photo, of at most 100 megapixels.
+            style: A style's name or, for a model that takes free text, any text. A list blends evenly, and a mapping
+                by its weights, as does a text such as `"Monet:2, Munch:1"`.
+            style_image: A painting to imitate, or a list of paintings or of (painting, weight) pairs.
+            strength: From 0, the photo itself, to 1.
+            seed: Varies the brushwork. The same seed gives the same picture.
+            brush: The strokes' size, from 0.5 to 64: 1 paints every pixel, and 2 paints at half size and enlarges.
+                By default it suits the photo's size.
+
+        Returns:
+            An upright RGB picture of the photo's size, or RGBA if the photo has transparency.
+
+        Raises:
+            UserError: For any of the mistakes that `embed` and `paint` refuse.
         """
         embedding = self.embed(style, style_image, warn=False)
         self._warn(style)
@@ -87,7 +114,17 @@ class Stylizer:
     def embed(
         self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None, *, warn: bool = True
     ) -> np.ndarray:
-        """The prompts as one unit embedding, for `paint`. With `warn`, each of `remarks` is issued as a warning."""
+        """Blend prompts into one unit vector, with which `paint` can paint any number of photos.
+
+        Args:
+            style: Names or texts, as for `stylize`.
+            style_image: Paintings, as for `stylize`.
+            warn: Whether to issue each of `remarks` as a `PromptRemark` warning.
+
+        Raises:
+            UserError: There is no prompt, a text is empty or too long, a weight is negative or all are 0, a painting
+                is over 8 times as long as it is wide, or a model without free text does not know the style.
+        """
         texts = self.weights_of(style)
         images = [style_image] if isinstance(style_image, Image.Image | Path) else style_image or ()
         weighted = [(self._embed_text(text), weight) for text, weight in texts.items()]
@@ -101,10 +138,13 @@ class Stylizer:
             raise UserError("A prompt's weight must be 0 or more, and at least one must be above 0.")
         if warn:
             self._warn(style)
-        return _direction([embedding * (weight / max(weights)) for embedding, weight in weighted])
+        return _unit_sum([embedding * (weight / max(weights)) for embedding, weight in weighted])
 
     def weights_of(self, style: TextPrompts | None) -> Mapping[str, float]:
-        """Each text with its weight. A mapping's texts are taken as they are."""
+        """Return each text of `style` with its weight: `"Monet:2, Munch"` gives `{"Monet": 2, "Munch": 1}`.
+
+        A mapping is returned as it is. Raises `UserError` for a prompt that is not a string.
+        """
         if isinstance(style, Mapping):
             return style
         weights: dict[str, float] = {}
@@ -116,15 +156,21 @@ class Stylizer:
         return weights
 
     def remarks(self, style: TextPrompts | None) -> list[str]:
-        """Where an open model reads these prompts otherwise than they may be meant. Other models have no remarks."""
+        """Return a sentence for each text of `style` that may not be read as meant, such as a misspelt name.
+
+        Only `open` models make remarks. They raise `UserError` for a text that is empty or too long.
+        """
         if not self._free_text:
             return []
-        return list(
-            dict.fromkeys(remark for text in self.weights_of(style) for remark in self._free_text.remarks(text))
-        )
+        remarks = (remark for text in self.weights_of(style) for remark in self._free_text.remarks(text))
+        return list(dict.fromkeys(remarks))
 
     def crops_of(self, painting: Image.Image) -> np.ndarray:
-        _check_aspect(painting)
+        """Return the crops through which a `compact` or `paper` model sees a painting, as uint8 [N, S, S, 3].
+
+        They are the input of such an export's prompt.onnx. Raises `UserError` for a painting that `embed` refuses.
+        """
+        _check_painting(painting)
         return crop_grid(as_viewed(painting), self.info.crops.painting_side, self.info.crops.size)
 
     def paint(
@@ -136,8 +182,13 @@ class Stylizer:
         seed: int = 0,
         brush: float | None = None,
     ) -> Image.Image:
+        """Paint a photo with a vector from `embed`. The other arguments and the result are those of `stylize`.
+
+        Raises:
+            UserError: The photo is not a PIL image or is too large, or `strength`, `seed` or `brush` is out of range.
+        """
         _require_image(image, "The photo must be a PIL image")
-        _check(image.size, strength, seed, 1 if brush is None else brush)
+        _check_options(image.size, strength, seed, 1 if brush is None else brush)
         brush = brush or self._brush_for(image.size)
         photo = as_viewed(image, keep_alpha=True)
         alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
@@ -162,27 +213,40 @@ class Stylizer:
             warnings.warn(remark, PromptRemark, stacklevel=3)
 
     def _embed_painting(self, painting: Image.Image) -> np.ndarray:
-        _require_image(painting, "style_image takes a PIL image, or a list of images or of (image, weight) pairs")
         if not self.engine.towers:
-            return self.engine.image_prompt(self.crops_of(painting))
-        _check_aspect(painting)
+            return self.engine.run("prompt", self.crops_of(painting))[0]
+        _check_painting(painting)
         return self.engine.towers.painting_prompt(as_viewed(painting))
 
     def _embed_text(self, text: str) -> np.ndarray:
         if self._free_text:
-            return _direction(self._free_text.embeddings(text))
-        if len(text) > MAX_PROMPT_CHARACTERS:
-            raise UserError(f"A prompt may have at most {MAX_PROMPT_CHARACTERS} characters.")
+            return _unit_sum(self._free_text.embeddings(text))
+        check_length(text)
         try:
-            return _direction([self.info.embedding(place) for place in self._finder.find(text)])
+            return _unit_sum([self.info.embedding(place) for place in self._finder.find(text)])
         except UnknownStyle:
             if not text.strip() or (embedding := self.engine.text_prompt(text)) is None:
                 raise
             return embedding
 
 
-def _start(folder: Path, engine: EngineName) -> Engine:
-    export = folder if (folder / "styles.json").is_file() else folder / "export"
+def default_model() -> str:
+    return champion_uri("retrain", "txst")
+
+
+def check_prompts(stylizer: Stylizer, painting: Image.Image) -> list[np.ndarray]:
+    """Embeds a prompt of each kind, because an open model's towers are only loaded when a prompt needs them."""
+    embeddings = [stylizer.info.embedding(0)]
+    if stylizer.info.open:
+        embeddings += [stylizer.embed("a quick sketch", warn=False), stylizer.embed(style_image=painting)]
+    if not np.isfinite(embeddings).all():
+        raise UserError("The embeddings of its prompts are not finite numbers.")
+    return embeddings
+
+
+def start_engine(folder: Path, engine: EngineName = "auto") -> Engine:
+    """For a model's folder or an export's, whose files the caller has checked."""
+    export = export_in(folder)
     if engine == "auto" and export != folder and find_spec("torch"):
         # An export with no prompt.onnx lacks a pretrained CLIP, which free text and style images need.
         engine = "tuned" if (export / "prompt.onnx").is_file() and not _has_gpu() else "plain"
@@ -192,21 +256,18 @@ def _start(folder: Path, engine: EngineName) -> Engine:
         from txst.style.inference.plain import PlainEngine
         from txst.style.model.painter import Painter
 
-        return PlainEngine(Painter.load(folder), towers=_exported_towers(export))
+        towers = None
+        # An open model's weights hold no CLIP, so this engine too takes it from the export, and needs no model hub.
+        if (export / "text.onnx").is_file() and ModelInfo.read(export).open:
+            from txst.style.inference.exported_towers import ExportedTowers
+
+            towers = ExportedTowers(export)
+        return PlainEngine(Painter.load(folder), towers=towers)
     if not export.is_dir():
         raise UserError(f"{folder} has no export for the tuned engine. Make one with: txst export -o DIR")
     from txst.style.inference.tuned import TunedEngine
 
     return TunedEngine(export)
-
-
-def _exported_towers(export: Path) -> PromptTowers | None:
-    """An open model's weights hold no CLIP, so the plain engine too takes it from the export, and needs no hub."""
-    if not ((export / "text.onnx").is_file() and ModelInfo.read(export).open):
-        return None
-    from txst.style.inference.exported_towers import ExportedTowers
-
-    return ExportedTowers(export)
 
 
 def _has_gpu() -> bool:
@@ -217,17 +278,22 @@ def _has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def _require_image(given: object, expected: str) -> None:
-    if not isinstance(given, Image.Image):
-        raise UserError(f"{expected}, not {type(given).__name__}. Open a file with PIL.Image.open.")
+def _require_image(value: object, expected: str) -> None:
+    if not isinstance(value, Image.Image):
+        raise UserError(f"{expected}, not {type(value).__name__}. Open a file with PIL.Image.open.")
 
 
-def _check_aspect(painting: Image.Image) -> None:
-    if not 0 < max(painting.size) <= MAX_PROMPT_ASPECT * min(painting.size):
+def can_be_style_image(painting: Image.Image) -> bool:
+    return 0 < max(painting.size) <= MAX_PROMPT_ASPECT * min(painting.size)
+
+
+def _check_painting(painting: Image.Image) -> None:
+    _require_image(painting, "style_image takes a PIL image, or a list of images or of (image, weight) pairs")
+    if not can_be_style_image(painting):
         raise UserError(f"A style image may be at most {MAX_PROMPT_ASPECT} times as long as it is wide. Crop it.")
 
 
-def _check(size: tuple[int, int], strength: float, seed: int, brush: float) -> None:
+def _check_options(size: tuple[int, int], strength: float, seed: int, brush: float) -> None:
     if not 0 <= strength <= 1:
         raise UserError(f"The strength must be from 0 (the photo) to 1, not {strength}.")
     if seed < 0:
@@ -247,6 +313,6 @@ def _resized(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
     return picture if picture.size == size else picture.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
 
 
-def _direction(embeddings: list[np.ndarray]) -> np.ndarray:
+def _unit_sum(embeddings: list[np.ndarray]) -> np.ndarray:
     total = np.asarray(np.sum(embeddings, axis=0), np.float32)
     return total / max(float(np.linalg.norm(total)), 1e-12)

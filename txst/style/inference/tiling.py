@@ -26,16 +26,16 @@ def paint(engine: Engine, photo: np.ndarray, embedding: np.ndarray, seed: int, t
     (height, width), stride = photo.shape[:2], engine.info.stride
     tile = tile or (CANVAS_TILE if engine.info.canvas else TILE)
     rows, columns = padded(height, stride), padded(width, stride)
-    noise = (_kept_noise if height * width <= TILE**2 else _noise)(seed, height, width)
+    noise = (_cached_noise if height * width <= TILE**2 else _noise)(seed, height, width)
 
     def window(down: slice, across: slice, moments: np.ndarray | None) -> np.ndarray:
         stop_if_cancelled()
         pixels, grain = (_cut(layer, rows[down], columns[across]) for layer in (photo, noise))
-        return engine.paint(pixels, embedding, grain, moments, (down.start or 0, across.start or 0))
+        return engine.paint(pixels, embedding, grain, moments, [down.start or 0, across.start or 0])
 
     def measured(down: tuple[int, int], across: tuple[int, int]) -> np.ndarray:
         stop_if_cancelled()
-        return engine.moments(_cut(photo, rows[_widened(down, RIM)], columns[_widened(across, RIM)]))
+        return engine.run("moments", _cut(photo, rows[_widened(down, RIM)], columns[_widened(across, RIM)])[None])
 
     if len(rows) * len(columns) <= (tile + HALO) ** 2:
         return window(slice(None), slice(None), None)[MARGIN : MARGIN + height, MARGIN : MARGIN + width]
@@ -53,7 +53,7 @@ def finish(
 ) -> np.ndarray:
     """A painted canvas, uint8 [h, w, 3], at `size`, a width and a height. `scale` sets how sharp."""
     height, width = canvas.shape[:2]
-    noise = (_kept_noise if 4 * height * width <= TILE**2 else _noise)(seed + 1, 2 * height, 2 * width)
+    noise = (_cached_noise if 4 * height * width <= TILE**2 else _noise)(seed + 1, 2 * height, 2 * width)
 
     def parts(pixels: int, side: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Each tile's part of the picture, its part of the canvas, and its pixels' centres on the latter."""
@@ -67,7 +67,8 @@ def finish(
     for (top, down, rows), (left, across, columns) in product(parts(size[1], height), parts(size[0], width)):
         stop_if_cancelled()
         grain = noise[2 * down.start : 2 * down.stop, 2 * across.start : 2 * across.stop]
-        picture[top, left] = engine.finish(canvas[down, across].transpose(2, 0, 1), grain, rows, columns, scale)
+        pixels, scales = canvas[down, across].transpose(2, 0, 1), np.array([scale], np.float32)
+        picture[top, left] = engine.run("finish", pixels[None], grain[None, None], rows, columns, scales)[0]
     return picture
 
 
@@ -75,7 +76,7 @@ def _noise(seed: int, height: int, width: int) -> np.ndarray:
     return np.random.default_rng(seed).standard_normal((height, width), dtype=np.float32)
 
 
-_kept_noise = lru_cache(maxsize=2)(_noise)  # a folder's photos are mostly of one size
+_cached_noise = lru_cache(maxsize=2)(_noise)  # a folder's photos are mostly of one size
 
 
 def padded(side: int, stride: int) -> range:
@@ -103,6 +104,6 @@ def _widened(span: tuple[int, int], by: int) -> slice:
 
 
 def _pooled(moments: list[np.ndarray]) -> np.ndarray:
-    """Of equal parts."""
+    """The means and deviations [2, C] of a whole, from those of its equal parts."""
     means, deviations = np.stack(moments, axis=1)
     return np.stack([means.mean(0), np.sqrt(np.square(deviations).mean(0) + means.var(0))])

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 import numpy as np
 
 from txst.errors import UserError
-from txst.style.inference.engine import ModelInfo, PromptTowers
+from txst.style.inference.engine import Engine, ModelInfo
 from txst.style.inference.exported_towers import ExportedTowers
 from txst.style.inference.runtime import CONFIGURATION, CORE, damaged, infer_request, ov
 from txst.style.inference.tiling import padded
@@ -18,10 +18,10 @@ CAMERA_ASPECTS = (1, 4 / 3, 3 / 2, 16 / 9)
 LEAST_FIXED_CANVAS = 256  # a smaller one is painted too quickly to repay the compiling
 
 
-class TunedEngine:
+class TunedEngine(Engine):
     def __init__(self, export: Path) -> None:
         self.info, self._lock = ModelInfo.read(export), threading.Lock()
-        self.towers: PromptTowers | None = ExportedTowers(export) if self.info.open else None
+        self.towers = ExportedTowers(export) if self.info.open else None
         try:
             tile = CORE.read_model(export / "tile.onnx")
             self._models = {"tile": tile}
@@ -31,15 +31,15 @@ class TunedEngine:
                 self._models["prompt"] = CORE.read_model(export / "prompt.onnx")
         except RuntimeError as error:
             raise damaged(export) from error
-        self._no_moments = np.zeros(tile.input("given").shape, np.float32)
-        self._has_motifs = any("origin" in port.names for port in tile.inputs)
-        self.is_frugal = False  # whether to free the activations after each picture, which costs time
+        self.no_moments = np.zeros(tile.input("given").shape, np.float32)
+        self._takes_origin = any("origin" in port.names for port in tile.inputs)
+        self.releases_memory = False  # whether to free the activations after each picture, which costs time
         self._fixed_sizes = _camera_sizes(self.info)
         self._requests: dict[tuple[str, tuple[int, ...] | None], ov.InferRequest] = {}
         self._streams: dict[str, SimpleQueue[ov.InferRequest]] = {}
 
     def share_cores(self, workers: int) -> None:
-        """For a server. Tiles that come at once then get a share of the cores each, which paints more in all."""
+        """For a server. Concurrent tiles then get a share of the cores each, which raises the throughput."""
         for name in self._models.keys() & {"tile", "finish"} if workers > 1 else ():
             compiled = CORE.compile_model(self._models[name], "CPU", CONFIGURATION | {"NUM_STREAMS": str(workers)})
             streams: SimpleQueue[ov.InferRequest] = SimpleQueue()
@@ -49,41 +49,20 @@ class TunedEngine:
                 self._streams[name] = streams
                 self._requests = {key: request for key, request in self._requests.items() if key[0] != name}
 
-    def paint(
-        self,
-        pixels: np.ndarray,
-        embedding: np.ndarray,
-        noise: np.ndarray,
-        moments: np.ndarray | None,
-        origin: tuple[int, int] = (0, 0),
-    ) -> np.ndarray:
-        given = self._no_moments if moments is None else moments
-        share = np.array([moments is not None], np.float32)
-        place = [np.array(origin, np.int64)] if self._has_motifs else []
-        return self._run("tile", pixels[None], embedding[None], noise[None, None], given, share, *place)[0]
-
-    def finish(
-        self, canvas: np.ndarray, noise: np.ndarray, rows: np.ndarray, columns: np.ndarray, scale: float
-    ) -> np.ndarray:
-        return self._run("finish", canvas[None], noise[None, None], rows, columns, np.array([scale], np.float32))[0]
-
-    def moments(self, pixels: np.ndarray) -> np.ndarray:
-        with self._lock:
-            if "moments" not in self._models:
-                tile = self._models["tile"].clone()
-                self._models["moments"] = ov.Model([tile.get_results()[1]], tile.get_parameters()[:1])
-        return self._run("moments", pixels[None])
-
-    def image_prompt(self, crops: np.ndarray) -> np.ndarray:
-        if "prompt" not in self._models:
+    def run(self, graph: str, *inputs: np.ndarray) -> np.ndarray:
+        if graph == "tile" and not self._takes_origin:
+            inputs = inputs[:-1]
+        elif graph == "prompt" and graph not in self._models:
             raise UserError("This export takes its styles by name only. For a style image, load the registered model.")
-        return self._run("prompt", crops)[0]
+        elif graph == "moments":
+            with self._lock:
+                if graph not in self._models:
+                    tile = self._models["tile"].clone()
+                    self._models[graph] = ov.Model([tile.get_results()[1]], tile.get_parameters()[:1])
+        return self._infer(graph, inputs)
 
-    def text_prompt(self, text: str) -> None:
-        return None
-
-    def _run(self, name: str, *inputs: np.ndarray) -> np.ndarray:
-        """A request owns its buffers. Unless the cores are shared there is one, and it uses them all."""
+    def _infer(self, name: str, inputs: tuple[np.ndarray, ...]) -> np.ndarray:
+        """A request owns its buffers, so one thread at a time may use it. `share_cores` makes one for each worker."""
         if streams := self._streams.get(name):
             request = streams.get()
             try:
@@ -100,15 +79,15 @@ class TunedEngine:
                     graph.reshape({place: list(array.shape) for place, array in enumerate(inputs)})
                 # On a single core, OpenVINO's fusing of small operations crashes on the prompt's graph.
                 settings = {"SNIPPETS_MODE": "DISABLE"} if name == "prompt" else {}
-                self._requests[key] = infer_request(CORE, graph, **settings)
+                self._requests[key] = infer_request(graph, **settings)
             output = self._requests[key].infer(inputs, share_inputs=True)[0]
-            if self.is_frugal:
+            if self.releases_memory:
                 self._requests[key].get_compiled_model().release_memory()
             return output
 
 
 def _camera_sizes(info: ModelInfo) -> set[tuple[int, ...]]:
-    """The heights and widths of their canvases with the margins, in landscape and portrait."""
+    """The heights and widths of the canvases of `CAMERA_ASPECTS` with their margins, in landscape and portrait."""
     if not info.canvas or info.canvas < LEAST_FIXED_CANVAS:
         return set()
     short, *_ = sides = [len(padded(round(info.canvas * aspect), info.stride)) for aspect in CAMERA_ASPECTS]

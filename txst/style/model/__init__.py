@@ -1,1 +1,1 @@
-"""The networks and losses, in plain torch."""
+"""The networks, in plain torch."""

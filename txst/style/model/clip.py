@@ -10,13 +10,13 @@ from torch.nn import functional as F
 from txst.style.config import ClipSettings
 from txst.style.model.encoder import Encoder
 from txst.style.model.motifs import MOTIFS
-from txst.style.model.towers import Towers, load_clip
+from txst.style.model.towers import load_clip
 from txst.style.names import Style
 from txst.trainer.pretrained import hub_source, loading, pinned_folder
 
 PHOTO = Style(name="photo", kind="photos")
 LIKENESS_TEMPERATURE = 0.03
-OWN_SHARE = 0.4
+PAINTING_SHARE = 0.4  # of a painting's embedding in its prompt, beside that of the nearest styles
 TEMPLATES = {
     "artists": ("{}", "a painting by {}", "in the style of {}", "an artwork by {}"),
     "textures": ("{}", "a {} texture", "a {} pattern", "a {} surface"),
@@ -33,9 +33,6 @@ class ClipSpace(nn.Module):
 
     style_embeddings: Tensor  # [styles, D], unit length
     photo_embedding: Tensor  # [D]
-    takes_free_text = False  # whether `towers` and `text_prompt` turn any text into a prompt
-    reads_whole_painting = False  # whether `painting_prompt` stands in for `image_prompt`, and the open rules apply
-    wordings: tuple[str, ...] = ("{}",)  # a free text's CLIP embedding is the unit mean over these templates
 
     def __init__(self, settings: ClipSettings, styles: Sequence[Style], dimensions: int) -> None:
         super().__init__()
@@ -52,7 +49,7 @@ class ClipSpace(nn.Module):
         raise NotImplementedError
 
     def image_prompt(self, embeddings: Tensor, styles: Tensor | None = None) -> Tensor:
-        """The prompts [B, D] for images with these embeddings. `styles` [B] says whose they are, if known."""
+        """The prompts [B, D] for images with these embeddings. `styles` [B] are their styles' indices, if known."""
         return embeddings
 
     @property
@@ -66,21 +63,6 @@ class ClipSpace(nn.Module):
     def motif_scores(self, codes: Tensor) -> Tensor:
         """How well each motif suits each code, [B, MOTIFS]. Zero is no opinion."""
         return torch.zeros_like(codes[:, :1]).expand(-1, MOTIFS)
-
-    def towers(self) -> Towers:
-        """The CLIP whose embeddings `text_prompt` and `painting_prompt` take."""
-        raise NotImplementedError
-
-    def text_prompt(self, clip_embedding: Tensor) -> Tensor:
-        """Texts' unit CLIP embeddings [B, E] -> unit prompts [B, D]. It must be traceable."""
-        raise NotImplementedError
-
-    def painting_prompt(self, clip_embedding: Tensor, statistics: Tensor, colours: Tensor) -> Tensor:
-        """Paintings' unit CLIP embeddings [B, E], encoder statistics and colour moments -> unit prompts [B, D].
-
-        All are taken on the view that `images.whole_picture` gives. It must be traceable.
-        """
-        raise NotImplementedError
 
 
 class FittedClip(ClipSpace):
@@ -108,7 +90,7 @@ class FittedClip(ClipSpace):
             nearest = (embeddings @ self.style_embeddings.T / LIKENESS_TEMPERATURE).softmax(1) @ self.style_embeddings
         else:
             nearest = self.style_embeddings[styles]
-        return F.normalize(nearest + OWN_SHARE * embeddings, dim=-1)
+        return F.normalize(nearest + PAINTING_SHARE * embeddings, dim=-1)
 
 
 class PretrainedClip(ClipSpace):
@@ -147,9 +129,8 @@ def text_features(name: str, styles: Sequence[Style]) -> Tensor:
     from open_clip.tokenizer import HFTokenizer
 
     with loading("clip.name", name):
-        tower: Any = HFTextEncoder(
-            pinned_folder(name), output_dim=1, pooler_type="mean_pooler", proj_type="linear"
-        ).eval()
+        folder = pinned_folder(name)
+        tower: Any = HFTextEncoder(folder, output_dim=1, pooler_type="mean_pooler", proj_type="linear").eval()
         source = hub_source(name)
         tokenize = HFTokenizer(source.name, context_length=32, revision=source.revision)
     tower.proj = nn.Identity()

@@ -47,13 +47,13 @@ def finish(canvas: Tensor, noise: Tensor, rows: Tensor, columns: Tensor, scale: 
     x, y = halved_angle(*(forms / (forms.square().sum(1, keepdim=True) + 1e-12).sqrt()).unbind(1))
 
     # The strokes are smoothed along their length at twice the canvas's size, against the steps that its pixels leave.
-    own = centres(*((torch.arange(2 * length, device=canvas.device) + 0.5) / 2 for length in canvas.shape[2:]))
-    own = own.expand(canvas.shape[0], -1, -1, -1)
-    along = sampled(effect * torch.stack([-y * pixel[0], x * pixel[1]], dim=1), own, "nearest")
-    smear = [along * step + own for step in SMEAR]
+    doubled = centres(*((torch.arange(2 * length, device=canvas.device) + 0.5) / 2 for length in canvas.shape[2:]))
+    doubled = doubled.expand(canvas.shape[0], -1, -1, -1)
+    along = sampled(effect * torch.stack([-y * pixel[0], x * pixel[1]], dim=1), doubled, "nearest")
+    smear = [along * step + doubled for step in SMEAR]
     first, *others = (sampled(noise, places) for places in smear)
     bristles = sum(others, first).clamp(-1.5, 1.5)
-    canvas = sampled(canvas + SHARPENING * detail, own) * (bristles * (effect * BRISTLE_SHADE / 1.5) + 1)
+    canvas = sampled(canvas + SHARPENING * detail, doubled) * (bristles * (effect * BRISTLE_SHADE / 1.5) + 1)
     side = (sampled(side, smear[0]) + sampled(side, smear[-1]) + bristles * FRAYING) * (0.8 * scale)
 
     places = centres(rows, columns).expand(canvas.shape[0], -1, -1, -1)

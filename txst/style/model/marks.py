@@ -39,13 +39,13 @@ def draw_marks(photos: Tensor, noise: Tensor, origin: Tensor) -> Tensor:
     """
     with torch.autocast(photos.device.type, enabled=False):  # bf16 cannot address single pixels
         light, soft = luminance(photos), blurred(photos, 1.0)
-        forms, found = _forms(light, noise), {"photo": photos}
-        found["flat"] = Cells(blurred(photos, 0.6), forms, noise, 16, 0.4, row=2, affinity=40).filled()[0]
-        found |= _small_cells(soft, forms, noise) | _large_cells(soft, forms, noise) | _lines(soft, forms, noise)
+        forms, marks = _forms(light, noise), {"photo": photos}
+        marks["flat"] = Cells(blurred(photos, 0.6), forms, noise, 16, 0.4, row=2, affinity=40).filled()[0]
+        marks |= _small_cells(soft, forms, noise) | _large_cells(soft, forms, noise) | _lines(soft, forms, noise)
         contrast = blurred(light, 0.8) - blurred(light, 1.8)
-        found |= {"contours": 3 * (-30 * contrast - 0.3).tanh().relu(), "edges": 1.5 * (25 * contrast).tanh()}
-        found |= ruled(light, origin)
-        return torch.cat([*(as_logits(found[name]) for name in UNDERPAINTINGS), *(found[p] for p in PATTERNS)], dim=1)
+        marks |= {"contours": 3 * (-30 * contrast - 0.3).tanh().relu(), "edges": 1.5 * (25 * contrast).tanh()}
+        marks |= ruled(light, origin)
+        return torch.cat([*(as_logits(marks[name]) for name in UNDERPAINTINGS), *(marks[p] for p in PATTERNS)], dim=1)
 
 
 def _forms(light: Tensor, noise: Tensor) -> Tensor:
@@ -60,12 +60,12 @@ def _small_cells(photos: Tensor, forms: Tensor, noise: Tensor) -> dict[str, Tens
     broad = Cells(photos, forms, noise, 8, 1.2, stretch=3.5, affinity=5)
     dabs = Cells(photos, forms, noise, 4, 2, row=2, jitter=0.8)
     tiles = Cells(photos, forms, noise, 8, 1.5, row=2, jitter=0.45, affinity=3)
-    found = {"broad seams": 6 * broad.seams() - 1, "dab seams": 5 * dabs.seams() - 1.3, "grout": 6 * tiles.seams() - 1}
-    found["thin strokes"], found["thin tone"], found["thin hue"] = thin.filled()
-    found["broad strokes"], found["broad tone"], found["broad hue"] = broad.filled()
-    found["dabs"], found["dab tone"], found["dab hue"] = dabs.filled()
-    found["tiles"], found["tile tone"], _ = tiles.filled()
-    return found
+    marks = {"broad seams": 6 * broad.seams() - 1, "dab seams": 5 * dabs.seams() - 1.3, "grout": 6 * tiles.seams() - 1}
+    marks["thin strokes"], marks["thin tone"], marks["thin hue"] = thin.filled()
+    marks["broad strokes"], marks["broad tone"], marks["broad hue"] = broad.filled()
+    marks["dabs"], marks["dab tone"], marks["dab hue"] = dabs.filled()
+    marks["tiles"], marks["tile tone"], _ = tiles.filled()
+    return marks
 
 
 def _large_cells(photos: Tensor, forms: Tensor, noise: Tensor) -> dict[str, Tensor]:
@@ -75,11 +75,11 @@ def _large_cells(photos: Tensor, forms: Tensor, noise: Tensor) -> dict[str, Tens
         return 3 * (8 * (first + second)).tanh() - 0.5
 
     colours, tone, hue = Cells(photos, forms, noise, 16, 8, affinity=3).filled()
-    found = {"panes": colours, "pane tone": tone, "pane hue": hue, "leading": outlines(tone, hue)}
+    marks = {"panes": colours, "pane tone": tone, "pane hue": hue, "leading": outlines(tone, hue)}
     facets = Cells(photos, forms, noise, LARGEST_CELL, 8)
     (_, tone, hue), angles = facets.filled(), 9 * facets.spare
     slopes = facets.blended(facets.along(angles.cos(), angles.sin()))
-    return found | {"facet shade": 3 * slopes + 0.5 * tone, "facet edges": outlines(tone, hue)}
+    return marks | {"facet shade": 3 * slopes + 0.5 * tone, "facet edges": outlines(tone, hue)}
 
 
 def _lines(photos: Tensor, forms: Tensor, noise: Tensor) -> dict[str, Tensor]:

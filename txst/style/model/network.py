@@ -12,13 +12,15 @@ from torch.nn import functional as F
 
 from txst.errors import UserError
 from txst.style.config import NetworkSettings
-from txst.style.model import guides
 from txst.style.model.attention import StyleAttention
 from txst.style.model.encoder import Encoder, FeatureMaps, Moments
-from txst.style.model.motifs import MOTIFS
+from txst.style.model.motifs import GUIDED_STRIDES, MOTIFS, Guides
 
 COLOUR_STRIDE = 4  # with a finer view of the photo, the decoder copies it and the result looks photographic
 SATURATED = 6.0  # beyond this logit a pixel is within one level of black or white
+
+ByStride = dict[int, Tensor]
+LayerMoments = dict[str, Moments] | None  # the whole photo's at each attention layer, when only a tile is painted
 
 
 def activate(x: Tensor) -> Tensor:
@@ -48,7 +50,7 @@ class _Modulate(torch.autograd.Function):
         return to_x, (gradient * pixels).sum((1, 2)), to_shift, to_grain, None
 
 
-class _Squash(torch.autograd.Function):
+class Squash(torch.autograd.Function):
     """A sigmoid whose gradient pulls saturated logits back. A plain one has none there, and the output stays white."""
 
     @staticmethod
@@ -62,10 +64,6 @@ class _Squash(torch.autograd.Function):
         logits, pixels = ctx.saved_tensors
         overshoot = F.softshrink(logits, SATURATED).clamp(-1, 1)
         return to_pixels * pixels * (1 - pixels) + overshoot * to_pixels.abs().mean((1, 2, 3), keepdim=True)
-
-
-def squash(logits: Tensor) -> Tensor:
-    return _Squash.apply(logits)
 
 
 class Modulation(nn.Module):
@@ -174,10 +172,9 @@ class Decoder(nn.Module):
         self.levels = nn.ModuleList()
         for stride, coarser, width, count in zip(self.strides, (0, *self.widths), self.widths, counts, strict=False):
             lateral = sum(c for c, at in zip(channels, self.layer_strides, strict=True) if at == stride)
+            lateral += 3 if stride == COLOUR_STRIDE else 0  # the photo's own colours
             blocks = (block(width, settings.code_width) for _ in range(count))
-            self.levels.append(
-                Level(coarser, lateral + 3 * (stride == COLOUR_STRIDE), width, blocks, settings.code_width)
-            )
+            self.levels.append(Level(coarser, lateral, width, blocks, settings.code_width))
 
     @property
     def has_motifs(self) -> bool:
@@ -188,13 +185,7 @@ class Decoder(nn.Module):
         return [weight for weight in self.levels.parameters() if weight.ndim == 4]
 
     def decode(
-        self,
-        photos: Tensor,
-        maps: FeatureMaps,
-        code: Tensor,
-        noise: Tensor,
-        moments: dict[str, Moments] | None,
-        guided: dict[int, Tensor],
+        self, photos: Tensor, maps: FeatureMaps, code: Tensor, noise: Tensor, moments: LayerMoments, guided: ByStride
     ) -> Tensor:
         """The finest level's features. `guided` holds what to add to a level, by its stride."""
         x = None
@@ -219,10 +210,10 @@ class Network(Decoder):
         self.to_pixels = nn.Conv2d(self.widths[-1], 3, 3, padding=1)
         self.guides = None
         if settings.motifs:
-            if self.strides[0] < max(guides.STRIDES):
+            if self.strides[0] < max(GUIDED_STRIDES):
                 raise UserError("network.motifs needs an attention layer at 1/4 size or deeper.")
-            guided = [self.widths[self.strides.index(stride)] for stride in guides.STRIDES]
-            self.guides, self.code_width = guides.Guides(settings.code_width, guided), settings.code_width + MOTIFS
+            guided = [self.widths[self.strides.index(stride)] for stride in GUIDED_STRIDES]
+            self.guides, self.code_width = Guides(settings.code_width, guided), settings.code_width + MOTIFS
 
     def forward(
         self,
@@ -230,7 +221,7 @@ class Network(Decoder):
         maps: FeatureMaps,
         code: Tensor,
         noise: Tensor,
-        moments: dict[str, Moments] | None = None,
+        moments: LayerMoments = None,
         origin: Tensor | None = None,
     ) -> Tensor:
         """photos: [B, 3, H, W] in 0..1; code: [B, code_width]; noise: [B, 1, H, W], unit normal.
@@ -238,13 +229,13 @@ class Network(Decoder):
         `origin` is the row and column at which a tile starts, so that a motif runs on from one tile to the next.
         """
         if not self.guides:
-            return squash(self.to_pixels(self.decode(photos, maps, code, noise, moments, {})).float())
+            return Squash.apply(self.to_pixels(self.decode(photos, maps, code, noise, moments, {})).float())
         origin = torch.zeros(2, dtype=torch.long, device=photos.device) if origin is None else origin
         code, scores = code[:, :-MOTIFS], code[:, -MOTIFS:]
         strengths = self.guides.strengths(code, scores)
-        guided = {stride: self.guides.features(photos, stride, origin, code, strengths) for stride in guides.STRIDES}
+        guided = {stride: self.guides.features(photos, stride, origin, code, strengths) for stride in GUIDED_STRIDES}
         logits = self.to_pixels(self.decode(photos, maps, code, noise, moments, guided)).float()
-        return squash(logits + self.guides.shading(photos, origin, strengths))
+        return Squash.apply(logits + self.guides.shading(photos, origin, strengths))
 
 
 def _shape(encoder: Encoder, settings: NetworkSettings) -> tuple[Sequence[int], Sequence[int], type[Block | Layer]]:

@@ -11,7 +11,6 @@ let the CLIP loss take it beyond the collection.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
@@ -22,7 +21,7 @@ from txst.style.config import ClipSettings
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder, spread_of
 from txst.style.model.pixels import COLOUR_MOMENTS
-from txst.style.model.towers import Towers
+from txst.style.model.towers import Towers, load_towers
 from txst.style.names import Style
 
 # Each part of a code as (components, typical length).
@@ -66,8 +65,7 @@ class Components(nn.Module):
 class OpenSpace(ClipSpace):
     """CLIP itself is not among its weights: training loads it by name, and an export carries it in 8 bits."""
 
-    takes_free_text = reads_whole_painting = True
-    wordings = ("{}", "in the style of {}")
+    wordings = ("{}", "in the style of {}")  # a text's CLIP embedding is the unit mean over these
     keys: Tensor  # [M, E], the bank's paintings in CLIP's space, centred and of unit length
     looks: Tensor  # [M, LOOK_WIDTH]
     motif_axes: Tensor  # [the code's last values, motifs]
@@ -83,7 +81,7 @@ class OpenSpace(ClipSpace):
         self.register_load_state_dict_pre_hook(_take_stored_shapes)
 
     def towers(self) -> Towers:
-        return shared_towers(self.settings.name, self.settings.pretrained).to(self.keys.device)
+        return load_towers(self.settings.name, self.settings.pretrained).to(self.keys.device)
 
     def fit(self, pictures: Tensor, statistics: Tensor, colours: Tensor, texts: Tensor) -> None:
         """Choose the axes, from the collection's paintings and the training texts."""
@@ -116,7 +114,7 @@ class OpenSpace(ClipSpace):
     def motif_scores(self, codes: Tensor) -> Tensor:
         return codes[:, -len(self.motif_axes) :] @ self.motif_axes
 
-    def stock_bank(self, pictures: Tensor, looks: Tensor) -> None:
+    def set_bank(self, pictures: Tensor, looks: Tensor) -> None:
         """Set the paintings that a text may borrow its look from."""
         self.keys, self.looks = F.normalize(pictures - self.picture.centre, dim=1), looks
 
@@ -136,9 +134,11 @@ class OpenSpace(ClipSpace):
         return F.normalize(torch.cat([torch.full_like(looks[:, :1], ANCHOR), looks, words], dim=1), dim=1)
 
     def text_prompt(self, clip_embedding: Tensor) -> Tensor:
+        """Texts' unit CLIP embeddings [B, E] -> unit prompts [B, D]."""
         return self.prompt(self.looks[self.neighbours(clip_embedding)].mean(1), clip_embedding)
 
     def painting_prompt(self, clip_embedding: Tensor, statistics: Tensor, colours: Tensor) -> Tensor:
+        """Paintings' features, all taken on the view that `images.whole_picture` gives -> unit prompts [B, D]."""
         return self.prompt(self.look(clip_embedding, statistics, colours))
 
     def code_of(self, prompts: Tensor) -> Tensor:
@@ -156,12 +156,6 @@ def _motif_axes(plain: Tensor, patterned: Tensor, centred: Tensor, codes: Tensor
     to_photo = F.normalize(plain - patterned.mean(0), dim=0)
     scores = centred @ (directions - (directions @ to_photo)[:, None] * to_photo).T
     return torch.linalg.pinv(codes) @ (scores / (scores.std(0) * scores.std()).sqrt())
-
-
-@cache
-def shared_towers(name: str, pretrained: str | None) -> Towers:
-    """Loaded once in a process, however many models use it."""
-    return Towers.pretrained(name, pretrained)
 
 
 def _take_stored_shapes(space: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -70,6 +70,12 @@ class Painter(nn.Module):
         maps = maps or self.encoder(photos, self.network.layers)
         return self.network(photos, maps, self.code(prompts), noise, origin=origin)
 
+    @property
+    def open_space(self) -> OpenSpace:
+        """The space, for code that only an open model reaches."""
+        assert isinstance(self.space, OpenSpace)
+        return self.space
+
     def code(self, prompts: Tensor) -> Tensor:
         """Unit embeddings [B, D] -> the style code [B, network.code_width]."""
         code = self.space.code_of(prompts)

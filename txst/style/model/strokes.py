@@ -13,9 +13,9 @@ from torch.nn import functional as F
 from txst.errors import UserError
 from txst.style.config import NetworkSettings
 from txst.style.model import marks
-from txst.style.model.encoder import Encoder, FeatureMaps, Moments
+from txst.style.model.encoder import Encoder, FeatureMaps
 from txst.style.model.marks import CHANNELS, PATTERNS, RULED, UNDERPAINTINGS
-from txst.style.model.network import Decoder, Network, squash
+from txst.style.model.network import Decoder, LayerMoments, Network, Squash
 from txst.style.model.treatments import TONES, TREATMENTS, palette_of, treatment_weights
 
 MARKS = "marks"  # the key under which feature maps may hold the photos' marks, if those are drawn already
@@ -23,7 +23,7 @@ GUIDES, GUIDED_STRIDES = 8, (4, 2)  # mixtures of the marks that the decoder see
 THRESHOLD = 1.5  # a treatment shows once its score passes this, in deviations over the prompts
 CHOICES = [len(UNDERPAINTINGS), 3 * len(PATTERNS), TONES, 9]  # what the prompt sets; the last is a matrix on RGB
 CODE_SIZE = 0.5  # the code is held at this deviation; left to grow, it drives a style to black or white
-LEAST_GATE = 0.65  # a gate that can shut does so, and the picture is then the photo under a filter
+LEAST_GATE = 0.65  # without a floor, training closes the gate, and the picture is only a filtered photo
 # Where training starts: mostly strokes, each a little lighter or darker than the next.
 FIRST_LOGITS = {"photo": -3.0, "flat": 1.0, "thin strokes": 1.0, "broad strokes": 1.0}
 FIRST_INKS = {"thin tone": 0.2, "broad tone": 0.2}
@@ -61,7 +61,7 @@ class StrokeNetwork(Decoder):
         maps: FeatureMaps,
         code: Tensor,
         noise: Tensor,
-        moments: dict[str, Moments] | None = None,
+        moments: LayerMoments = None,
         origin: Tensor | None = None,
     ) -> Tensor:
         """As `Network.forward`. The code ends with the prompt's score for each treatment."""
@@ -78,7 +78,7 @@ class StrokeNetwork(Decoder):
         residual, gate = F.pixel_shuffle(decoded, 2).float().split([3, 1], dim=1)
         residual = 0.4 * residual + 0.6 * residual.mean(1, keepdim=True)  # colour changes more slowly than light
         gate = LEAST_GATE + 2 * (1 - LEAST_GATE) * gate.sigmoid()
-        return squash(plain + tint[:, :, None, None] + gate * marked + residual)
+        return Squash.apply(plain + tint[:, :, None, None] + gate * marked + residual)
 
     def _weights(self, code: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
         """A matrix from the marks to the plain picture, the marked one's difference from it, and the guides.

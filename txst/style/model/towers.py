@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,15 +29,6 @@ class Towers(nn.Module):
             self.register_buffer(name, torch.tensor(clip.visual.preprocess_cfg[name]).view(1, 3, 1, 1))
         self.requires_grad_(False).eval()
 
-    @classmethod
-    def pretrained(cls, name: str, pretrained: str | None) -> Self:
-        import open_clip
-
-        clip, tokenizer = load_clip(name, pretrained, with_weights=True), open_clip.get_tokenizer(name)
-        if not has_openai_layout(clip, tokenizer):
-            raise UserError(f'clip.name must be a ViT with OpenAI\'s text tower, such as ViT-B-32-quickgelu: "{name}".')
-        return cls(clip, tokenizer)
-
     def tokenize(self, texts: Sequence[str]) -> Tensor:
         """[N, 77] on the towers' device, padded with zeros. A longer text is cut."""
         return self.tokenizer(list(texts)).to(self.mean.device)
@@ -58,33 +50,39 @@ class Towers(nn.Module):
         return F.normalize(self.clip.visual((pixels - self.mean) / self.std).float(), dim=-1)
 
 
-def load_clip(name: str, pretrained: str | None, *, with_weights: bool) -> Any:
-    """The open_clip model. Without weights it needs no hub, and is ready to receive stored ones."""
+@cache
+def load_towers(name: str, pretrained: str | None) -> Towers:
+    """Loaded once in a process, however many models use them."""
     import open_clip
 
-    # The layers' random start is thrown away, and must not move the caller's random stream.
-    with loading("clip.pretrained", f"{name} {pretrained}"), _no_alarm_of_random_weights(), torch.random.fork_rng([]):
-        if with_weights and pretrained:
-            pin_open_clip(name, pretrained)
-        return open_clip.create_model(
-            name, pretrained if with_weights else None, require_pretrained=with_weights
-        ).eval()
-
-
-def has_openai_layout(clip: Any, tokenizer: Any) -> bool:
-    """Whether `Towers` can run this model: a native ViT, and a causal text tower on lower-cased BPE tokens."""
-    return (
+    clip, tokenizer = load_clip(name, pretrained, with_weights=True), open_clip.get_tokenizer(name)
+    # `Towers` runs only a native ViT, with a causal text tower on lower-cased BPE tokens.
+    if not (
         isinstance(getattr(clip.visual, "proj", None), Tensor)
         and isinstance(getattr(clip, "text_projection", None), Tensor)
         and getattr(clip, "attn_mask", None) is not None
         and clip.text_pool_type == "argmax"
         and type(tokenizer).__name__ == "SimpleTokenizer"
-    )
+    ):
+        raise UserError(f'clip.name must be a ViT with OpenAI\'s text tower, such as ViT-B-32-quickgelu: "{name}".')
+    return Towers(clip, tokenizer)
+
+
+def load_clip(name: str, pretrained: str | None, *, with_weights: bool) -> Any:
+    """The open_clip model. Without weights it needs no hub, and is ready to receive stored ones."""
+    import open_clip
+
+    # The layers' random start is thrown away, and must not move the caller's random stream.
+    with loading("clip.pretrained", f"{name} {pretrained}"), _no_random_weights_warning(), torch.random.fork_rng([]):
+        if with_weights and pretrained:
+            pin_open_clip(name, pretrained)
+        weights = pretrained if with_weights else None
+        return open_clip.create_model(name, weights, require_pretrained=with_weights).eval()
 
 
 @contextmanager
-def _no_alarm_of_random_weights() -> Iterator[None]:
-    """open_clip warns of them even in a model that is about to receive stored ones."""
+def _no_random_weights_warning() -> Iterator[None]:
+    """open_clip warns of random weights even in a model that is about to receive stored ones."""
 
     def is_wanted(record: logging.LogRecord) -> bool:
         return "initialized randomly" not in record.getMessage()

@@ -7,7 +7,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, cast
 
-import numpy as np
 from fastapi import APIRouter, Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -20,7 +19,7 @@ from txst.serving.service import Limits, Role, Service
 from txst.serving.work import version_for, worked
 from txst.style.images import jpeg_bytes, read_image
 from txst.style.inference import rows
-from txst.style.inference.stylizer import Stylizer
+from txst.style.inference.stylizer import Stylizer, check_prompts, start_engine
 from txst.style.inference.tuned import TunedEngine
 from txst.support.rows import Row
 
@@ -39,31 +38,27 @@ class StyleService(Service):
     outputs = MappingProxyType({"image": "FILE", "version": "INT64", "remarks": "BYTES"})
 
     def __init__(self, folder: Path, version: int | None, limits: Limits) -> None:
-        self.stylizer = stylizer = Stylizer.of_folder(folder, version)
+        self.stylizer = stylizer = Stylizer(start_engine(folder), version)
         self.sample = read_image(PAGE / "sample.jpg", short_side=THUMBNAIL_SIDE)
         self.thumbnail = lru_cache(CACHED_THUMBNAILS)(self._thumbnail)
         self._workers = limits.workers
         if isinstance(stylizer.engine, TunedEngine):
-            stylizer.engine.is_frugal = True
-        prompts = [stylizer.info.embedding(0)]
-        if stylizer.info.open:
-            prompts += [stylizer.embed("a quick sketch", warn=False), stylizer.embed(style_image=self.sample)]
-        if not np.isfinite(prompts).all():
-            raise UserError("Its prompts' embeddings are not numbers.")
+            stylizer.engine.releases_memory = True
+        check_prompts(stylizer, self.sample)
         self.thumbnail(0)
 
     def scale_up(self) -> None:
         release_large_blocks_when_freed()
         if isinstance(self.stylizer.engine, TunedEngine):
             self.stylizer.engine.share_cores(self._workers)
-            self.stylizer.engine.is_frugal = False
+            self.stylizer.engine.releases_memory = False
 
     def withdraw(self, warning: str) -> None:
         self.stylizer.withdrawal = warning
 
     @staticmethod
-    def check(given: Sequence[Row], limits: Limits) -> Sequence[rows.Job]:
-        return rows.jobs_of(given, limits.max_pixels)
+    def check(request_rows: Sequence[Row], limits: Limits) -> Sequence[rows.Job]:
+        return rows.jobs_of(request_rows, limits.max_pixels)
 
     @staticmethod
     def pixels(checked: Sequence[rows.Job]) -> int:
@@ -125,7 +120,7 @@ async def stylize(
         photo = rows.opened(image.file.read(), "image", limit)
         paintings = [rows.opened(file.file.read(), f"style_image {file.filename!s:.80}", limit) for file in files]
         prompts = weighted if style_weight else texts, [*zip(paintings, weights, strict=True)]
-        return rows.within([rows.Job(photo, *prompts, strength, seed, brush)], limit)[0]
+        return rows.within_limit([rows.Job(photo, *prompts, strength, seed, brush)], limit)[0]
 
     job, stylizer = await run_in_threadpool(checked), (await _service(request, role)).stylizer
     is_lossless = job.photo.format in ("PNG", "GIF", "BMP", "TIFF") or job.photo.has_transparency_data

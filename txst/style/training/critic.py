@@ -22,7 +22,7 @@ class CriticOutput(NamedTuple):
 
 
 class SpectralConv(nn.Conv2d):
-    """Spectral norm, by one power iteration a step, however often the critic is asked in that step."""
+    """Spectral norm, by one power iteration a step, however often the critic runs in that step."""
 
     direction: Tensor
 
@@ -52,16 +52,16 @@ class Head(nn.Module):
         weights = [(conv.normalized_weight(), conv.bias) for conv in self.convs]
         realness = self.from_style(STYLE_GAIN * styles).chunk(2, 1)[0]
         attribution = self.from_style(STYLE_GAIN * candidates).chunk(2, 1)[1]
-        both = self._ask(torch.cat([real, fake.detach()]), weights, realness.repeat(2, 1), attribution)
+        both = self._score(torch.cat([real, fake.detach()]), weights, realness.repeat(2, 1), attribution)
         frozen = [(weight.detach(), bias.detach()) for weight, bias in weights]
         count = len(real)
         return (
             CriticOutput(both.realness[:count], both.attribution[:count]),
             CriticOutput(both.realness[count:], both.attribution[count:]),
-            self._ask(fake, frozen, realness.detach(), attribution.detach()),
+            self._score(fake, frozen, realness.detach(), attribution.detach()),
         )
 
-    def _ask(self, x: Tensor, weights: list, realness: Tensor, attribution: Tensor) -> CriticOutput:
+    def _score(self, x: Tensor, weights: list, realness: Tensor, attribution: Tensor) -> CriticOutput:
         for conv, (weight, bias) in zip(self.convs, weights, strict=True):
             x = F.leaky_relu(F.conv2d(x, weight, bias, conv.stride, conv.padding), 0.2)
         x = x.permute(0, 2, 3, 1).flatten(1, 2)  # [B, patches, C]
@@ -87,11 +87,6 @@ class Critic(nn.Module):
         self.register_buffer("spread", torch.ones(2 * sum(encoder.channels.values())))
 
     def views(self, images: Tensor, maps: FeatureMaps) -> list[Tensor]:
-        """What each head reads."""
+        """Each head's input."""
         scaled = [maps[name] / self.scales[index] for index, name in enumerate(self.layers)]
         return [(images - 0.5) * 4, *scaled]
-
-    def forward(
-        self, real: list[Tensor], fake: list[Tensor], styles: Tensor, candidates: Tensor
-    ) -> list[tuple[CriticOutput, CriticOutput, CriticOutput]]:
-        return [head(r, f, styles, candidates) for head, r, f in zip(self.heads, real, fake, strict=True)]

@@ -49,8 +49,8 @@ def at_short_side(image: Image.Image, short_side: int) -> np.ndarray:
 
 
 def sample_rng(seed: int, step: int, place: int) -> np.random.Generator:
-    """Each sample has its own, so that a rank decodes only its part of a batch."""
-    return np.random.default_rng([seed, step, place + 1])  # NumPy would pass over a last 0, and repeat [seed, step]
+    """Each sample has its own generator, so that a rank decodes only its part of a batch."""
+    return np.random.default_rng([seed, step, place + 1])  # NumPy ignores a last 0, which would repeat [seed, step]
 
 
 def draw_styles(styles: Sequence[int], count: int, rng: np.random.Generator) -> list[int]:

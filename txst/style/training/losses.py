@@ -1,4 +1,7 @@
-"""The paper's five losses, then the additions. Each is about 1 for unrelated images, whatever the backbone."""
+"""The paper's five losses, then txst's additions. Each is about 1 for unrelated images, whatever the backbone.
+
+B is the batch, and D the width of an embedding. Pictures are [B, 3, H, W] in 0..1. A loss is a scalar unless it says.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -17,7 +20,7 @@ SKIN, SKIN_SPREAD = (0.32, 0.32), 0.15
 
 
 def directional(output: Tensor, photo: Tensor, prompt: Tensor, a_photo: Tensor) -> Tensor:
-    """The image should move from the photo as the prompt lies from `a_photo`. All are embeddings [B, D].
+    """Directional CLIP loss: 1 - cos(output - photo, prompt - a_photo). All are embeddings [B, D].
 
     CLIP keeps texts and images apart, so `a_photo` is of the prompt's kind: the text "a photo", or a photo.
     """
@@ -25,7 +28,7 @@ def directional(output: Tensor, photo: Tensor, prompt: Tensor, a_photo: Tensor) 
 
 
 def contrastive(features: Tensor, styles: Tensor, anchors: Tensor, temperature: float) -> Tensor:
-    """Eq. 2: InfoNCE in which outputs of one style are positives.
+    """Contrastive similarity loss, Eq. 2: InfoNCE in which outputs of one style are positives.
 
     features: [B, F] before CLIP's last projection; styles: [B] indices; anchors: [B], which rows to score.
     """
@@ -36,14 +39,39 @@ def contrastive(features: Tensor, styles: Tensor, anchors: Tensor, temperature: 
     return -(log_chance * positives).sum() / positives.sum().clamp_min(1)
 
 
+def style(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Style loss: the distance of channel means and deviations [B, S], in units of the paintings' `spread` [S]."""
+    return _mean(((output - painting) / spread).square(), weights) / 2
+
+
+def content(
+    output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], pool: Callable[[Tensor], Tensor] = torch.clone
+) -> Tensor:
+    """Content loss: the distance of feature maps [B, C, H, W], in units of the photos' variance.
+
+    `pool` averages that variance's parts over the ranks.
+    """
+    targets = [photo[name].float() for name in layers]
+    moments = [torch.cat([maps.square().mean()[None], maps.mean((0, 2, 3))]) for maps in targets]
+    pooled = pool(torch.cat(moments)).split([len(layer) for layer in moments])
+    distances = [
+        F.mse_loss(output[name].float(), photo[name].float()) / (layer[0] - layer[1:].square().mean() + 1e-8)
+        for name, layer in zip(layers, pooled, strict=True)
+    ]
+    return torch.stack(distances).mean() / 2
+
+
+def identity(output: Tensor, image: Tensor) -> Tensor:
+    """Identity loss: an image that is prompted with itself must come back unchanged. Both are [B, 3, H, W]."""
+    return F.l1_loss(output, image)
+
+
+# The losses below are not in the paper.
+
+
 def retrieval(change: Tensor, texts: Tensor, prompted: Tensor, temperature: float) -> Tensor:
     """InfoNCE against every training text [T, E]: a picture's change [B, E] must point to its own, `prompted` [B]."""
     return F.cross_entropy(change @ texts.T / temperature, prompted)
-
-
-def style(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Distance of channel means and deviations [B, S], each in units of its spread [S] over the paintings."""
-    return _mean(((output - painting) / spread).square(), weights) / 2
 
 
 def colour(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor) -> Tensor:
@@ -51,13 +79,13 @@ def colour(output: Tensor, painting: Tensor, spread: Tensor, weights: Tensor) ->
     return _mean(F.smooth_l1_loss(output / spread, painting / spread, reduction="none"), weights)
 
 
-def signature(found: Tensor, signatures: Tensor, own: Tensor, temperature: float, margin: float = 0) -> Tensor:
-    """InfoNCE for each picture [B]: its signature [B, A] must be nearest to the `own` [B] among `signatures` [K, A].
+def signature(output: Tensor, signatures: Tensor, targets: Tensor, temperature: float, margin: float = 0) -> Tensor:
+    """InfoNCE for each picture [B]: its signature [B, A] must be nearest to row `targets` [B] of `signatures` [K, A].
 
     The last of those has a head start of `margin` logits.
     """
-    margins = F.pad(found.new_full([1], margin), (len(signatures) - 1, 0))
-    return F.cross_entropy(found @ signatures.T / temperature + margins, own, reduction="none")
+    margins = F.pad(output.new_full([1], margin), (len(signatures) - 1, 0))
+    return F.cross_entropy(output @ signatures.T / temperature + margins, targets, reduction="none")
 
 
 def palette(output: Tensor, photo: Tensor, colours: Tensor, weights: Tensor) -> Tensor:
@@ -74,19 +102,6 @@ def palette(output: Tensor, photo: Tensor, colours: Tensor, weights: Tensor) -> 
     skin = (-(from_skin / SKIN_SPREAD).square().sum(1, keepdim=True) / 2).exp()
     on_skin = (skin * error.abs()).mean((2, 3)) / (skin.mean((2, 3)) + 0.1)
     return _mean(5 * error.mean((2, 3)).abs() + 3 * on_skin + error.abs().mean((2, 3)), weights)
-
-
-def content(
-    output: FeatureMaps, photo: FeatureMaps, layers: Sequence[str], pool: Callable[[Tensor], Tensor] = torch.clone
-) -> Tensor:
-    """Feature distance from the photo, in units of the photos' own variance. `pool` averages over the ranks."""
-    moments = [_power_and_means(photo[name].float()) for name in layers]
-    pooled = pool(torch.cat(moments)).split([len(layer) for layer in moments])
-    distances = [
-        F.mse_loss(output[name].float(), photo[name].float()) / (layer[0] - layer[1:].square().mean() + 1e-8)
-        for name, layer in zip(layers, pooled, strict=True)
-    ]
-    return torch.stack(distances).mean() / 2
 
 
 def structure(
@@ -107,16 +122,9 @@ def structure(
     return _mean(charged.square() + BARRIER * F.relu(lost - SUBJECT_FADES).square(), weights)
 
 
-def identity(output: Tensor, image: Tensor) -> Tensor:
-    """An image prompted with itself comes back unchanged. Both are [B, 3, H, W]."""
-    return F.l1_loss(output, image)
-
-
-def outline(output: Tensor, photo: Tensor, weights: Tensor | None = None) -> Tensor:
+def outline(output: Tensor, photo: Tensor, weights: Tensor) -> Tensor:
     """Keeps the photo's blurred shapes and colours, by `weights` [B]. A cast over the whole picture costs half."""
-    difference = F.avg_pool2d(output - photo, 8)
-    if weights is not None:
-        difference = difference * weights[:, None, None, None]
+    difference = F.avg_pool2d(output - photo, 8) * weights[:, None, None, None]
     cast = difference.mean((2, 3), keepdim=True)
     return (difference - cast).abs().mean() + 0.5 * cast.abs().mean()
 
@@ -155,7 +163,3 @@ def attribution(logits: Tensor, styles: Tensor, candidates: Tensor, weights: Ten
 def _mean(values: Tensor, weights: Tensor | None) -> Tensor:
     """Of [B, ...], with each sample counted by `weights` [B]."""
     return values.mean() if weights is None else (values.reshape(len(values), -1).mean(1) * weights).mean()
-
-
-def _power_and_means(maps: Tensor) -> Tensor:
-    return torch.cat([maps.square().mean()[None], maps.mean((0, 2, 3))])

@@ -35,7 +35,7 @@ class AdamWithMuon(torch.optim.Adam):
             update = orthogonalised(kernel.grad.lerp(state["momentum"], MOMENTUM).flatten(1))
             # Scaled to the size of an Adam update, so that the two learning rates compare.
             kernel.sub_(update.reshape(kernel.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
-            kernel.grad = None  # which makes Adam pass over it
+            kernel.grad = None  # so that Adam skips it
         super().step()
 
 

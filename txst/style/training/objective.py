@@ -4,9 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from txst.style.config import Stage2, WarmStart
+from txst.style.model.encoder import FeatureMaps
 from txst.style.model.painter import Painter
 from txst.style.training import losses
-from txst.style.training.critic import Critic, CriticOutput
+from txst.style.training.critic import Critic
+from txst.trainer.loop import Batch
+
+Images = tuple[Tensor, FeatureMaps]  # pictures, with the encoder's feature maps of them
 
 
 class Objective(nn.Module):
@@ -23,27 +27,32 @@ class Objective(nn.Module):
             parent.encoder, parent.space = self.painter.encoder, self.painter.space
             self.parent, self.weights["drift"] = parent.requires_grad_(False), settings.drift
 
-    def weighted(self, found: dict[str, Tensor]) -> dict[str, Tensor]:
+    def weighted(self, unweighted: dict[str, Tensor]) -> dict[str, Tensor]:
         weights = {**self.weights, "critic": 1.0}
-        return {name: weights[name] * loss for name, loss in found.items() if weights[name]}
+        return {name: weights[name] * loss for name, loss in unweighted.items() if weights[name]}
 
-    @staticmethod
-    def criticism(
-        outputs_by_head: list[tuple[CriticOutput, CriticOutput, CriticOutput]],
-        styles: Tensor,
-        candidates: Tensor,
-        log_shares: Tensor,
-        weights: Tensor | None = None,
+    @property
+    def has_critic(self) -> bool:
+        return bool(self.weights["adversarial"] or self.weights["attribution"])
+
+    def critic_losses(
+        self, real: Images, fake: Images, prompts: Tensor, labels: Tensor, batch: Batch, weights: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """The means over the critic's heads. `weights` [B] scale the network's losses for each sample."""
-        per_head = [
-            {
-                "adversarial": losses.adversarial(fooled.realness, weights),
-                "attribution": losses.attribution(fooled.attribution, styles, candidates, weights),
-                "critic": losses.critic_hinge(real.realness, fake.realness)
-                # Logit adjustment: new styles are oversampled, and the critic must not learn that as a prior.
-                + losses.attribution(real.attribution + log_shares, styles, candidates),
-            }
-            for real, fake, fooled in outputs_by_head
-        ]
-        return {name: torch.stack([head[name] for head in per_head]).mean() for name in per_head[0]}
+        """The means over the critic's heads. `weights` [B] scale the network's losses for each sample.
+
+        `prompts` [B + K, D] are the samples' and then the batch's candidates', which `labels` [B] are told among.
+        """
+        candidates, by_head = batch["candidates"], []
+        codes = self.painter.space.code_of(prompts).split([len(labels), len(candidates)])
+        for head, *views in zip(self.critic.heads, self.critic.views(*real), self.critic.views(*fake), strict=True):
+            on_real, on_fake, for_network = head(*views, *codes)
+            # Logit adjustment: new styles are oversampled, and the critic must not learn that as a prior.
+            naming = losses.attribution(on_real.attribution + batch["log_shares"], labels, candidates)
+            by_head.append(
+                {
+                    "adversarial": losses.adversarial(for_network.realness, weights),
+                    "attribution": losses.attribution(for_network.attribution, labels, candidates, weights),
+                    "critic": losses.critic_hinge(on_real.realness, on_fake.realness) + naming,
+                }
+            )
+        return {name: torch.stack([head[name] for head in by_head]).mean() for name in by_head[0]}

@@ -1,21 +1,16 @@
 """Stage 2: the network learns every style, prompted by its name or by one of its paintings."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from txst.style.config import Params
-from txst.style.curation.dataset import Dataset
-from txst.style.model.encoder import Encoder, spread_of, statistics
-from txst.style.model.painter import Painter, blank_space, load_weights, save_weights
-from txst.style.model.strokes import network_for
+from txst.style.config import Stage2
+from txst.style.model.encoder import spread_of, statistics
+from txst.style.model.painter import Painter, load_weights, save_weights
 from txst.style.training.critic import Critic
 from txst.style.training.muon import AdamWithMuon
 from txst.style.training.objective import Objective
@@ -30,30 +25,19 @@ CALIBRATION_BATCHES = 16
 BETAS = (0.5, 0.99)
 AVERAGE_OVER = 0.04  # share of the steps that the moving average of the weights remembers
 
+MakeObjective = Callable[[Painter, Critic, Stage2], Objective]
+Stage2Parts = tuple[StyleBatches, MakeObjective]
 
-class StyleTraining(ABC):
+
+class StyleTraining:
     """Each method in methods/ supplies the batches and the objective."""
 
-    def __init__(self, painter: Painter, dataset: Dataset, params: Params) -> None:
-        self.painter, self.dataset, self.params = painter, dataset, params
+    def __init__(self, painter: Painter, batches: StyleBatches, make_objective: MakeObjective) -> None:
+        self.painter, self.batches, self.make_objective = painter, batches, make_objective
+        self.params, self.steps = batches.params, batches.params.stage2.steps
         painter.space.requires_grad_(False)
         self.critic = Critic(painter.encoder, painter.space.code_width)
-        self.batches, self.steps = self._batches(), params.stage2.steps
         self.parent: Painter | None = None
-
-    @classmethod
-    def begin(cls, dataset: Dataset, params: Params, aligned: Path, reconstructing: Path) -> Self:
-        """From the weights that `align` and `stage1` left."""
-        encoder = Encoder.pretrained(params.encoder)
-        space, network = blank_space(params.clip, list(dataset.styles), encoder), network_for(encoder, params.network)
-        load_weights(space, aligned)
-        load_weights(network, reconstructing)
-        torch.manual_seed(params.seed)
-        return cls._after_align(Painter(encoder, space, network, params.crops), dataset, params, aligned.parent)
-
-    @classmethod
-    def _after_align(cls, painter: Painter, dataset: Dataset, params: Params, folder: Path) -> Self:
-        return cls(painter, dataset, params)
 
     def continue_from(self, model: Path) -> None:
         """Warm start from a trained model. Its styles are replayed, and new ones get their share of each batch."""
@@ -63,12 +47,13 @@ class StyleTraining(ABC):
         load_weights(self.critic, model / CRITIC_FILE)
         self.parent = parent
         known = {style.key for style in parent.space.styles}
-        new = [index for index, style in enumerate(self.dataset.styles) if style.key not in known]
-        self.batches = self._batches(new)
+        new = [index for index, style in enumerate(self.painter.space.styles) if style.key not in known]
+        self.batches.favour(new)
         self.steps = math.ceil(self.steps * min(1, self.params.warm_start.step_share * math.sqrt(max(1, len(new)))))
 
     def prepare(self, hardware: Hardware) -> tuple[Objective, torch.optim.Optimizer]:
-        settings, objective = self.params.stage2, self._objective()
+        settings = self.params.stage2
+        objective = self.make_objective(self.painter, self.critic, settings)
         if self.parent and self.batches.favoured:
             objective.add_styles_to(self.parent, self.params.warm_start)
         hardware.place(objective)
@@ -87,25 +72,15 @@ class StyleTraining(ABC):
         objective, optimizer = self.prepare(hardware)
         average = MovingAverage(self._trained(), self.steps)
         with hardware.frozen_weights_cast(objective):
-            history = train(
+            curves = train(
                 objective, optimizer, self.batches, self.steps, hardware, callbacks, average.update, average.average
             )
         average.adopt()
-        return history
+        return curves
 
     def save(self, folder: Path) -> None:
         self.painter.save(folder)
         save_weights(self.critic, folder / CRITIC_FILE)
-
-    @abstractmethod
-    def _batches(self, favoured: Collection[int] = ()) -> StyleBatches: ...
-
-    @abstractmethod
-    def _objective(self) -> Objective: ...
-
-    def _style_targets(self, of_crops: Tensor) -> Tensor:
-        """The encoder statistics that the style loss aims at, whose spread becomes its unit."""
-        return of_crops
 
     def _trained(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.painter.parameters() if parameter.requires_grad]
@@ -119,7 +94,7 @@ class StyleTraining(ABC):
             rows.append(ranks.gathered(statistics(maps)))
             powers.append(torch.stack([maps[name].square().mean() for name in self.critic.layers]))
         self.critic.scales.copy_(ranks.averaged(torch.stack(powers).mean(0)).sqrt() + 1e-8)
-        self.critic.spread.copy_(spread_of(self._style_targets(torch.cat(rows))))
+        self.critic.spread.copy_(spread_of(self.batches.style_targets(torch.cat(rows))))
 
 
 class MovingAverage:
@@ -138,8 +113,3 @@ class MovingAverage:
     def adopt(self) -> None:
         for weight, average in zip(self.trained, self.average, strict=True):
             weight.copy_(average)
-
-
-def read_spread(model: Path) -> Tensor:
-    """The unit in which training measured the style loss."""
-    return load_file(model / CRITIC_FILE)["spread"]

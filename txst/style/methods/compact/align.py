@@ -16,7 +16,7 @@ from txst.style.images import crop_grid
 from txst.style.model.clip import PHOTO, ClipSpace, FittedClip, text_features
 from txst.style.model.encoder import Encoder, spread_of, statistics
 from txst.style.model.pixels import to_tensor
-from txst.support.progress import Progress, no_progress
+from txst.support.progress import Progress
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware
 from txst.trainer.loop import Batch, train
@@ -30,21 +30,17 @@ class Alignment(nn.Module):
 
     texts: Tensor
     inherited: Tensor
-    is_inherited: Tensor
 
-    def __init__(self, space: FittedClip, texts: Tensor, inherited: dict[int, Tensor], temperature: float) -> None:
+    def __init__(self, space: FittedClip, texts: Tensor, inherited: Tensor, temperature: float) -> None:
         super().__init__()
         self.space, self.temperature = space, temperature
         self.text_projection = nn.Linear(texts.shape[-1], space.dimensions, bias=False)
         self.register_buffer("texts", F.normalize(texts - texts.mean((0, 1)), dim=-1))
-        self.register_buffer("inherited", torch.zeros(len(texts), space.dimensions))
-        for index, embedding in inherited.items():
-            self.inherited[index] = embedding
-        self.register_buffer("is_inherited", self.inherited.any(1, keepdim=True))
+        self.register_buffer("inherited", inherited)  # a parent's embeddings, and rows of zeros for the new styles
 
     def text_embeddings(self) -> Tensor:
         fitted = F.normalize(self.text_projection(self.texts.mean(1)), dim=-1)
-        return torch.where(self.is_inherited, self.inherited, fitted)
+        return torch.where(self.inherited.any(1, keepdim=True), self.inherited, fitted)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         similarity = self.space.project(batch["features"]) @ self.text_embeddings().T
@@ -52,33 +48,19 @@ class Alignment(nn.Module):
 
 
 def align(
-    dataset: Dataset,
-    encoder: Encoder,
-    params: Params,
-    parent: ClipSpace | None = None,
-    cache: Path | None = None,
-    progress: Progress = no_progress,
+    dataset: Dataset, encoder: Encoder, params: Params, parent: ClipSpace | None, cache: Path | None, progress: Progress
 ) -> tuple[ClipSpace, LossCurves]:
     """Styles that `parent` knows keep their embeddings."""
     torch.manual_seed(params.seed)
     space = FittedClip(params.clip, list(dataset.styles), encoder)
-    embeddings, history = _fit(space, dataset, encoder, params, parent, progress)
-    space.style_embeddings.copy_(embeddings[:-1])
-    space.photo_embedding.copy_(embeddings[-1])
-    return space, history
-
-
-def _fit(
-    space: FittedClip, dataset: Dataset, encoder: Encoder, params: Params, parent: ClipSpace | None, progress: Progress
-) -> tuple[Tensor, LossCurves]:
     classes = [split.train[: params.align.max_per_style] for split in (*dataset.styles.values(), dataset.photos)]
     features = _crop_statistics([sample for samples in classes for sample in samples], encoder, params, progress)
-    inherited = {}
+    inherited = torch.zeros(len(classes), space.dimensions)
     if isinstance(parent, FittedClip):
         space.load_state_dict({**parent.state_dict(), "style_embeddings": space.style_embeddings})
         known = dict(zip((style.key for style in parent.styles), parent.style_embeddings, strict=True))
-        inherited = {index: known[style.key] for index, style in enumerate(space.styles) if style.key in known}
-        inherited[len(space.styles)] = parent.photo_embedding
+        unknown = torch.zeros(space.dimensions)
+        inherited = torch.stack([*(known.get(style.key, unknown) for style in space.styles), parent.photo_embedding])
     else:
         space.centre.copy_(features.mean((0, 1)))
         space.spread.copy_(spread_of(features.flatten(0, 1)))
@@ -100,13 +82,16 @@ def _fit(
     objective = Alignment(space, texts, inherited, params.align.temperature)
     optimizer = torch.optim.AdamW(objective.parameters(), params.align.learning_rate, weight_decay=0.1)
     # Two linear layers: not worth a GPU, bf16 or compiling.
-    history = train(objective, optimizer, batch_at, params.align.steps, Hardware(torch.device("cpu"), False, False))
-    return objective.text_embeddings().detach(), history
+    curves = train(objective, optimizer, batch_at, params.align.steps, Hardware(torch.device("cpu"), False, False))
+    embeddings = objective.text_embeddings().detach()
+    space.style_embeddings.copy_(embeddings[:-1])
+    space.photo_embedding.copy_(embeddings[-1])
+    return space, curves
 
 
 @torch.no_grad()
 def _crop_statistics(samples: Sequence[Sample], encoder: Encoder, params: Params, progress: Progress) -> Tensor:
-    """[samples, crops, statistics]"""
+    """The encoder's statistics of a grid of crops of each sample, [samples, crops, statistics]."""
     hardware = Hardware.choose(params.runtime)
     hardware.place(encoder)
 

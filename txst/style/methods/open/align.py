@@ -19,7 +19,7 @@ from txst.style.methods.open.signatures import fit_signatures
 from txst.style.model.clip import ClipSpace
 from txst.style.model.encoder import Encoder, spread_of
 from txst.style.model.open_space import OpenSpace
-from txst.support.progress import Progress, no_progress
+from txst.support.progress import Progress
 from txst.trainer.hardware import Hardware
 
 PROMPTS_FILE = "prompts.safetensors"
@@ -61,12 +61,7 @@ def paintings_of(dataset: Dataset, params: Params) -> tuple[list[Sample], list[r
 
 
 def align(
-    dataset: Dataset,
-    encoder: Encoder,
-    params: Params,
-    parent: ClipSpace | None = None,
-    cache: Path | None = None,
-    progress: Progress = no_progress,
+    dataset: Dataset, encoder: Encoder, params: Params, parent: ClipSpace | None, cache: Path | None, progress: Progress
 ) -> tuple[OpenSpace, TrainingPrompts]:
     """A warm start keeps `parent`'s axes, because the network that it continues has learnt them."""
     space, hardware = OpenSpace(params.clip, list(dataset.styles), encoder), Hardware.choose(params.runtime)
@@ -76,7 +71,7 @@ def align(
     shares = vocabulary.descriptions(
         params.align.descriptions, built_in=params.align.vocabulary, removed=dataset.removed
     )
-    features = embedder.paintings([samples[own.start : own.stop] for own in places], progress)
+    features = embedder.paintings([samples[span.start : span.stop] for span in places], progress)
     names, described = embedder.texts([style.name for style in space.styles], at_once=1), embedder.texts(list(shares))
     texts = torch.cat([names, described])
     if isinstance(parent, OpenSpace):
@@ -92,15 +87,14 @@ def align(
     embedder.save()
 
     looks = space.look(*features)
-    banked = torch.tensor([place for own in places for place in own[: max(1, MAX_BANK // len(places))]])
-    space.stock_bank(features.pictures[banked], looks[banked])
+    banked = torch.tensor([place for span in places for place in span[: max(1, MAX_BANK // len(places))]])
+    space.set_bank(features.pictures[banked], looks[banked])
     neighbours = banked[space.neighbours(described)]
 
     def for_texts(rows: Tensor) -> Tensor:
-        """A name has the mean of its own paintings, and a description that of its neighbours."""
-        return torch.cat(
-            [torch.stack([rows[own.start : own.stop].mean(0) for own in places]), rows[neighbours].mean(1)]
-        )
+        """A name has the mean of its style's paintings, and a description that of its neighbours."""
+        of_names = torch.stack([rows[span.start : span.stop].mean(0) for span in places])
+        return torch.cat([of_names, rows[neighbours].mean(1)])
 
     prompts = torch.cat([space.prompt(for_texts(looks), texts), space.prompt(looks)])
     space.style_embeddings.copy_(prompts[: len(names)])
@@ -120,15 +114,15 @@ def align(
 
 
 def _signatures(dataset: Dataset, embedder: Embedder, params: Params) -> dict[str, Tensor]:
-    """Of the styles, and of photos as one more style, which no picture should be taken for."""
+    """The signatures of the styles, and of photos as one more style, which no picture should be taken for."""
     crops, clip = params.crops, PatchClip(embedder.towers, params.stage2.open.clip_side)
     sides = [params.texture_side if style.kind == "textures" else crops.painting_side for style in dataset.styles]
-    found = [
+    by_style = [
         embedder.crops(split.train[: params.align.max_per_style], side, crops.size, clip)
         for split, side in zip((*dataset.styles.values(), dataset.photos), (*sides, crops.photo_side), strict=True)
     ]
-    styles = torch.tensor([style for style, (rows, _) in enumerate(found) for _ in rows])
+    styles = torch.tensor([style for style, (rows, _) in enumerate(by_style) for _ in rows])
     fitted = {}
-    for name, features in zip(("encoder", "clip"), zip(*found, strict=True), strict=True):
+    for name, features in zip(("encoder", "clip"), zip(*by_style, strict=True), strict=True):
         fitted[f"{name}_axes"], fitted[f"{name}_signatures"] = fit_signatures(torch.cat(features), styles)
     return fitted

@@ -1,6 +1,6 @@
 """Stage 2's batches for an open model: a few photos, each prompted by names, descriptions and paintings."""
 
-from collections.abc import Collection
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -21,18 +21,18 @@ FAR_SHARE = 0.35  # of the pictures, which CLIP sees without their finest grain
 
 
 class OpenBatches(StyleBatches):
-    """The samples are in that order, so those prompted by text come first, also within each rank."""
+    """Samples prompted by names come first, then by descriptions, then by paintings, also within each rank."""
 
-    def __init__(
-        self, dataset: Dataset, params: Params, table: TrainingPrompts, favoured: Collection[int] = ()
-    ) -> None:
-        super().__init__(dataset, params, favoured)
+    def __init__(self, dataset: Dataset, params: Params, table: TrainingPrompts) -> None:
+        super().__init__(dataset, params)
         self.table, (self.samples, self.places) = table, paintings_of(dataset, params)
-        self.style_of = np.repeat(self.everyone, [len(own) for own in self.places])
+        self.style_of = np.repeat(self.all_styles, [len(span) for span in self.places])
         shares = table.shares.double().numpy()
         self.description_shares = shares / shares.sum()
-        # Logit adjustment for a warm start, by row of the table. A description belongs to no style.
-        self.row_log_shares = torch.cat([self.log_shares, torch.zeros(len(shares)), self.log_shares[self.style_of]])
+
+    def style_targets(self, of_crops: torch.Tensor) -> torch.Tensor:
+        """Those of whole paintings, which vary less than crops do."""
+        return self.table.statistics[len(self.table.texts) :]
 
     def __call__(self, step: int) -> Batch:
         settings, size, seed = self.params.stage2.open, self.params.crops.size, self.params.seed
@@ -41,32 +41,34 @@ class OpenBatches(StyleBatches):
         named, shown = self._styles(rng, settings.names), self._styles(rng, settings.paintings)
         # Each sample has a real painting for the critic: one of the style's, a neighbour, or the prompt itself.
         choices = [*(self.places[s] for s in named), *self.table.neighbours[described].tolist()]
-        paintings = np.array([own[rng.integers(len(own))] for own in (*choices, *(self.places[s] for s in shown))])
-        rows = np.array([*named, *(len(self.everyone) + described), *(first_painting + paintings[len(choices) :])])
-        spans = (0, len(self.everyone)), (len(self.everyone), first_painting), (first_painting, len(self.table.prompts))
-        rivals = [rng.integers(*span, size=count) for span, count in zip(spans, NEGATIVES, strict=True)]
-        candidates = np.concatenate([rows, *rivals])
+        paintings = np.array([each[rng.integers(len(each))] for each in (*choices, *(self.places[s] for s in shown))])
+        rows = np.array([*named, *(len(self.all_styles) + described), *(first_painting + paintings[len(choices) :])])
+        spans = pairwise((0, len(self.all_styles), first_painting, len(self.table.prompts)))
+        negatives = [rng.integers(*span, size=count) for span, count in zip(spans, NEGATIVES, strict=True)]
+        candidates = np.concatenate([rows, *negatives])
+        # Logit adjustment for a warm start, by row of the table. A description belongs to no style.
+        log_shares = torch.cat([self.log_shares, torch.zeros(len(self.table.shares)), self.log_shares[self.style_of]])
 
-        own = np.array(ranks.own(len(rows)))
-        styles, draws = self.style_of[paintings[own]], [sample_rng(seed, step, place) for place in own]
+        local = np.array(ranks.own(len(rows)))  # this rank's samples
+        styles, draws = self.style_of[paintings[local]], [sample_rng(seed, step, place) for place in local]
         # Samples share photos, so that each photo's marks are drawn once and each view of it is embedded once.
-        numbers, photo_of = np.unique(own % settings.photos, return_inverse=True)
+        numbers, photo_of = np.unique(local % settings.photos, return_inverse=True)
         photo_draws = [sample_rng(seed, step, len(rows) + number) for number in numbers]
         has_signatures = self.params.stage2.losses.signature > 0
-        is_grey = has_signatures & (own < len(named)) & (own % 2 == 0)
+        is_grey = has_signatures & (local < len(named)) & (local % 2 == 0)
         views, view_of = np.unique(2 * photo_of + is_grey, return_inverse=True)
-        is_description = (own >= len(named)) & (own < len(choices))
+        is_description = (local >= len(named)) & (local < len(choices))
         return {
-            "prompts": self.table.prompts[rows[own]],
-            "statistics": self.table.statistics[rows[own]],
-            "colours": self.table.colours[rows[own]],
-            "rows": torch.from_numpy(rows[own]),
+            "prompts": self.table.prompts[rows[local]],
+            "statistics": self.table.statistics[rows[local]],
+            "colours": self.table.colours[rows[local]],
+            "rows": torch.from_numpy(rows[local]),
             "styles": torch.from_numpy(styles),
-            "text_rows": torch.from_numpy(rows[own[own < len(choices)]]),
+            "text_rows": torch.from_numpy(rows[local[local < len(choices)]]),
             "candidates": torch.from_numpy(candidates),
             "candidate_prompts": self.table.prompts[candidates],
-            "log_shares": self.row_log_shares[candidates],
-            "is_name": torch.from_numpy(own < len(named)),
+            "log_shares": log_shares[candidates],
+            "is_name": torch.from_numpy(local < len(named)),
             "is_description": torch.from_numpy(is_description),
             "outline_weights": self.outline_weights[styles],
             "replayed": torch.from_numpy(is_description | ~np.isin(styles, self.favoured)),
@@ -81,7 +83,7 @@ class OpenBatches(StyleBatches):
             "is_grey_view": torch.from_numpy(views % 2 == 1),
             "paintings": to_tensor(
                 self.croppers[style].draw([self.samples[painting]], draw)
-                for style, painting, draw in zip(styles, paintings[own], draws, strict=True)
+                for style, painting, draw in zip(styles, paintings[local], draws, strict=True)
             ),
         }
 

@@ -22,7 +22,7 @@ from txst.style.model.pixels import COLOUR_MOMENTS, colour_moments, to_tensor
 from txst.style.model.towers import Towers
 from txst.style.model.treatments import under_each_treatment
 from txst.style.training.crops import at_short_side, random_crop
-from txst.support.progress import Progress, no_progress
+from txst.support.progress import Progress
 from txst.trainer.feature_cache import read_features, write_features
 from txst.trainer.hardware import Hardware
 
@@ -51,7 +51,7 @@ class Embedder:
         probed = self._embed_pictures(probe[None]), self._embed_texts(["a probe"])
         self._models = b"".join(features.numpy().tobytes() for features in probed)
 
-    def paintings(self, styles: Sequence[Sequence[Sample]], progress: Progress = no_progress) -> PaintingFeatures:
+    def paintings(self, styles: Sequence[Sequence[Sample]], progress: Progress) -> PaintingFeatures:
         def embedded(images: list[Image.Image]) -> Tensor:
             return self._pictures(np.stack([whole_picture(image, self.towers.side) for image in images]))
 
@@ -95,7 +95,7 @@ class Embedder:
 
     @torch.no_grad()
     def ruled_patterns(self) -> Tensor:
-        """The encoder's statistics of each, with no photo under it."""
+        """The encoder's statistics of each ruled pattern, with no photo under it."""
         blank = torch.zeros(1, 1, self.towers.side, self.towers.side, device=self.hardware.device)
         patterns = torch.cat(list(ruled(blank, blank.new_zeros(2)).values()))
         return statistics(self.encoder((1.2 * patterns).sigmoid().expand(-1, 3, -1, -1))).cpu()
@@ -107,7 +107,7 @@ class Embedder:
         return torch.cat(rows)
 
     def save(self) -> None:
-        """Only what this run used is kept, so a removed painting leaves the cache too."""
+        """Writes the cache. Only what this run used is kept, so a removed painting leaves the cache too."""
         if self.cache:
             write_features(self.cache, {key: values.contiguous().numpy() for key, values in self._used.items()})
 

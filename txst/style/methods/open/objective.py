@@ -1,5 +1,7 @@
 """What stage 2 minimises for an open model. One pass yields the losses of the network and of its critic."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -10,7 +12,7 @@ from txst.style.methods.open.patch_clip import PatchClip, warped
 from txst.style.methods.open.signatures import from_afar, in_grey, signature_of
 from txst.style.model.encoder import FeatureMaps, statistics
 from txst.style.model.marks import draw_marks
-from txst.style.model.open_space import MEASURED_WIDTH, OpenSpace
+from txst.style.model.open_space import MEASURED_WIDTH
 from txst.style.model.painter import Painter
 from txst.style.model.pixels import colour_moments
 from txst.style.model.strokes import MARKS
@@ -24,15 +26,6 @@ NAME_STYLE_SHARE = 0.5  # of the style loss for a name, whose target is the mean
 SIGNATURE_TEMPERATURE = 0.15
 PHOTO_MARGIN = 3.0  # to pass for a photo is worse than to pass for another style
 SIMPLIFICATION = 0.2  # the share of a photo's detail that strokes may drop at no cost
-TABLE_BUFFERS = (
-    "texts",
-    "a_photo",
-    "colour_spread",
-    "encoder_axes",
-    "encoder_signatures",
-    "clip_axes",
-    "clip_signatures",
-)
 
 
 class OpenObjective(Objective):
@@ -47,8 +40,9 @@ class OpenObjective(Objective):
 
     def __init__(self, painter: Painter, critic: Critic, settings: Stage2, table: TrainingPrompts) -> None:
         super().__init__(painter, critic, settings)
-        self.clip = PatchClip(painter.space.towers(), settings.open.clip_side)
-        for name in TABLE_BUFFERS:
+        self.clip = PatchClip(painter.open_space.towers(), settings.open.clip_side)
+        fitted = ("encoder_axes", "encoder_signatures", "clip_axes", "clip_signatures")
+        for name in ("texts", "a_photo", "colour_spread", *fitted):
             self.register_buffer(name, getattr(table, name), persistent=False)
         looks = painter.space.code_of(table.prompts[len(table.texts) :])[:, :MEASURED_WIDTH]
         self.register_buffer("looks", F.normalize(looks, dim=1), persistent=False)
@@ -60,11 +54,11 @@ class OpenObjective(Objective):
             if self.painter.network.settings.strokes:
                 maps[MARKS] = draw_marks(batch["photos"], batch["noise"], batch["origin"])
             photos, noise = batch["photos"][photo_of], batch["noise"][photo_of]
-            given = photos, batch["prompts"], noise, _rows(maps, photo_of), batch["origin"]
+            inputs = photos, batch["prompts"], noise, _rows(maps, photo_of), batch["origin"]
             viewed = batch["viewed_photos"]
             photo_views, clip_views = self._views(batch["photos"][viewed], viewed, batch["is_grey_view"], batch)
             photo_maps, photo_embeddings = _rows(encoder(photo_views), view_of), self.clip(clip_views)[0][view_of]
-        outputs, is_grey = self.painter(*given), batch["is_grey_view"][view_of]
+        outputs, is_grey = self.painter(*inputs), batch["is_grey_view"][view_of]
         views, clip_views = self._views(outputs, photo_of, is_grey, batch)
         output_maps, colours = encoder(views), colour_moments(outputs)
         output_statistics, texts = statistics(output_maps), len(batch["text_rows"])
@@ -74,24 +68,28 @@ class OpenObjective(Objective):
         # A description's neighbours only roughly fit it, so its CLIP losses must be able to overrule them.
         trust = torch.where(batch["is_description"], self.settings.open.neighbour_trust, 1.0)
         likeness = trust * torch.where(batch["is_name"], NAME_STYLE_SHARE, 1.0)
-        # Only a name has both signatures at full weight, so other prompts need less holding back.
-        held = torch.where(batch["is_name"], 1.0, self.settings.open.unnamed_restraint)
-        keep, free = held * batch["outline_weights"], SIMPLIFICATION if self.painter.network.settings.strokes else 0
+        # Only a name has both signature losses at full weight, so other prompts need less to keep the subject.
+        restraint = torch.where(batch["is_name"], 1.0, self.settings.open.unnamed_restraint)
+        keep = restraint * batch["outline_weights"]
+        free = SIMPLIFICATION if self.painter.network.settings.strokes else 0
         with torch.autocast(outputs.device.type, enabled=False):  # cosines of CLIP differ in the second digit
-            found = {
+            unweighted = {
                 "style": losses.style(output_statistics, batch["statistics"], self.critic.spread, likeness * ~is_grey),
                 "colour": losses.colour(colours, batch["colours"], self.colour_spread, likeness),
-                "palette": losses.palette(outputs, photos, batch["colours"], held * trust),
+                "palette": losses.palette(outputs, photos, batch["colours"], restraint * trust),
                 "content": losses.structure(output_maps, photo_maps, encoder.settings.content_layers, keep, free),
                 "outline": losses.light_and_shade(outputs, photos, keep),
                 "signature": (trust * self._signature_loss(output_statistics, clip_features, colours, batch)).mean(),
                 **self._clip_losses(embeddings[:texts], photo_embeddings[:texts], batch["text_rows"]),
             }
-        if self.weights["adversarial"] or self.weights["attribution"]:
-            found |= self._critic_losses(outputs, output_maps if views is outputs else encoder(outputs), trust, batch)
+        if self.has_critic:
+            fake = outputs, output_maps if views is outputs else encoder(outputs)
+            real = batch["paintings"], encoder(batch["paintings"])
+            prompts = torch.cat([batch["prompts"], batch["candidate_prompts"]])
+            unweighted |= self.critic_losses(real, fake, prompts, batch["rows"], batch, trust)
         if self.parent:
-            found["drift"] = losses.drift(outputs, self.parent(*given), batch["replayed"])
-        return self.weighted(found)
+            unweighted["drift"] = losses.drift(outputs, self.parent(*inputs), batch["replayed"])
+        return self.weighted(unweighted)
 
     def _views(self, images: Tensor, photo_of: Tensor, is_grey: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """What the encoder sees of pictures of the photos `photo_of`, and what CLIP sees."""
@@ -107,18 +105,13 @@ class OpenObjective(Objective):
 
         CLIP does not see a picture that a painting prompted, so that must instead be told from every other painting.
         """
-        styles, texts, space = batch["styles"], len(batch["text_rows"]), self.painter.space
-        assert isinstance(space, OpenSpace)
-        looks = F.normalize(space.measured_look(by_encoder[texts:], colours[texts:]), dim=1)
-        first, *second = (
-            losses.signature(found, signatures, own, SIGNATURE_TEMPERATURE, margin)
-            for found, signatures, own, margin in (
-                (signature_of(by_encoder, self.encoder_axes), self.encoder_signatures, styles, PHOTO_MARGIN),
-                (signature_of(by_clip[:texts], self.clip_axes), self.clip_signatures, styles[:texts], PHOTO_MARGIN),
-                (looks, self.looks, batch["rows"][texts:] - len(self.texts), 0),
-            )
-        )
-        return first + torch.cat(second)
+        styles, texts = batch["styles"], len(batch["text_rows"])
+        loss = partial(losses.signature, temperature=SIGNATURE_TEMPERATURE, margin=PHOTO_MARGIN)
+        looks = F.normalize(self.painter.open_space.measured_look(by_encoder[texts:], colours[texts:]), dim=1)
+        by_encoder, by_clip = signature_of(by_encoder, self.encoder_axes), signature_of(by_clip[:texts], self.clip_axes)
+        of_texts = loss(by_clip, self.clip_signatures, styles[:texts])
+        of_paintings = loss(looks, self.looks, batch["rows"][texts:] - len(self.texts), margin=0)
+        return loss(by_encoder, self.encoder_signatures, styles) + torch.cat([of_texts, of_paintings])
 
     def _clip_losses(self, painted: Tensor, photos: Tensor, rows: Tensor) -> dict[str, Tensor]:
         """The paper's two CLIP losses, from the embeddings of the samples that the texts `rows` prompted."""
@@ -130,18 +123,6 @@ class OpenObjective(Objective):
             "directional": share * losses.directional(painted, photos, self.texts[rows], self.a_photo),
             "contrastive": share * losses.retrieval(painted - photos, self.texts, rows, self.settings.temperature),
         }
-
-    def _critic_losses(
-        self, outputs: Tensor, output_maps: FeatureMaps, trust: Tensor, batch: Batch
-    ) -> dict[str, Tensor]:
-        rows, candidates, code_of = batch["rows"], batch["candidates"], self.painter.space.code_of
-        outputs_by_head = self.critic(
-            self.critic.views(batch["paintings"], self.painter.encoder(batch["paintings"])),
-            self.critic.views(outputs, output_maps),
-            code_of(batch["prompts"]),
-            code_of(batch["candidate_prompts"]),
-        )
-        return self.criticism(outputs_by_head, rows, candidates, batch["log_shares"], trust)
 
 
 def _rows(maps: FeatureMaps, rows: Tensor) -> FeatureMaps:

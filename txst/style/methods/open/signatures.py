@@ -33,7 +33,7 @@ def fit_signatures(features: Tensor, styles: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def signature_of(features: Tensor, axes: Tensor) -> Tensor:
-    """[B, F] -> [B, A]. It nears length 1 as a picture leaves the crowd, so even a single axis has a gradient."""
+    """[B, F] -> [B, A]. It nears length 1 far from the mean picture, so even a single axis has a gradient."""
     placed = features @ axes[:-1] + axes[-1]
     return placed / (placed.square().sum(1, keepdim=True) + 1).sqrt()
 
