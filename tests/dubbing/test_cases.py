@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from tests.support import ROOT
 from txst.cli import app
 from txst.data import collections
+from txst.data.readers.text import Decoder
 from txst.data.readers.transfer import ImportRequest
 from txst.dubbing.data.corpus import lines_of_kind, read_corpus, require_pairs
 from txst.dubbing.data.curation import curate, read_lines
@@ -49,9 +50,9 @@ def srt(*cues):
     ],
 )
 def test_each_case_gives_all_its_pairs(case, films):
-    corpus = read_corpus(CASES / case, EN_ES)
+    corpus = read_corpus(CASES / case, EN_ES, Decoder())
     assert [line.source.lower().strip(".") for line in corpus.lines] == ["the ferry is late", "bring a coat"] * films
-    assert [line.target.lower().strip(".") for line in corpus.lines] == [own.lower()[:-1] for own in SPANISH] * films
+    assert [line.target.lower().strip(".") for line in corpus.lines] == [text.lower()[:-1] for text in SPANISH] * films
     assert (corpus.unused, corpus.unpaired) == ([], [])
 
 
@@ -66,7 +67,7 @@ def test_merged_cues_are_paired_and_all_that_is_left_out_is_named(tmp_path):
     )
     (tmp_path / "f.es.srt").write_text(srt((1, 6, "Espera, vuelve."), (20, 22, "Fin")))
     (tmp_path / "f.es-MX.srt").write_text(srt((1, 6, "Órale.")))
-    (line,) = read_corpus(tmp_path, EN_ES).pairs
+    (line,) = read_corpus(tmp_path, EN_ES, Decoder()).pairs
     assert (line.with_span_tags, line.target) == ("<ON> Wait. <OFF> Come back.", "Espera, vuelve.")
     notes = dub("analyze", tmp_path).stderr
     assert all(part in notes for part in ("2 (f.en.srt:11, f.en.srt:15)", "1 (f.es.srt:7)", "1 (f.es-MX.srt)"))
@@ -81,22 +82,29 @@ def test_substation_and_timed_ttml_pair_and_a_translation_keeps_its_styling(tmp_
     (tmp_path / "f.spa.dfxp").write_text(
         f'<tt xmlns="http://www.w3.org/ns/ttml" xml:lang="es-ES"><body>{body}</body></tt>'
     )
-    assert [(line.source, line.target) for line in read_corpus(tmp_path, EN_ES).lines] == [("Well, yes.", "Pues sí.")]
-    assert read_script("f.ass", events.encode(), EN_ES).written(["{Sí}"], [True]).decode().endswith(",{\\i1}(Sí)\n")
+    assert [(line.source, line.target) for line in read_corpus(tmp_path, EN_ES, Decoder()).lines] == [
+        ("Well, yes.", "Pues sí.")
+    ]
+    assert (
+        read_script("f.ass", events.encode(), EN_ES, Decoder())
+        .written(["{Sí}"], [True])
+        .decode()
+        .endswith(",{\\i1}(Sí)\n")
+    )
 
 
 @pytest.mark.parametrize(("language", "encoding"), [("ro", "cp1250"), ("ru", "cp1251")])
 def test_an_old_encoding_is_read_and_named(language, encoding):
-    twin, old = (CASES / f"srt-legacy-encoding/in/{language}.{own}.srt" for own in ("utf8", encoding))
+    twin, old = (CASES / f"srt-legacy-encoding/in/{language}.{text}.srt" for text in ("utf8", encoding))
     result = dub("score", "--source", twin, "--reference", twin, "--output", old, "--encoding", encoding)
     assert json.loads(result.stdout)["chrf"] == 100 and f"as {encoding}" in result.stderr
 
 
 def test_only_a_text_that_settles_its_encoding_is_read_without_one():
     said = "Мы должны уйти отсюда до того, как они вернутся, потому что другой возможности не будет."
-    assert read_script("a.txt", f"{said}\n".encode("cp1251") * 3, EN_ES).lines[0].source == said
+    assert read_script("a.txt", f"{said}\n".encode("cp1251") * 3, EN_ES, Decoder()).lines[0].source == said
     with pytest.raises(UserError, match=r"several ways.*--encoding"):
-        read_script("ro.srt", (CASES / "srt-legacy-encoding/in/ro.cp1250.srt").read_bytes(), EN_ES)
+        read_script("ro.srt", (CASES / "srt-legacy-encoding/in/ro.cp1250.srt").read_bytes(), EN_ES, Decoder())
 
 
 def test_a_corpus_whose_encoding_an_earlier_release_guessed_reads_as_it_did(tmp_path):
@@ -109,9 +117,9 @@ def test_a_given_encoding_holds_in_the_pipeline_and_spares_the_unicode_files(tmp
     (folder := tmp_path / "film").mkdir()
     (folder / "f.en.srt").write_text(srt((1, 3, "Café?")))
     (folder / "f.es.srt").write_bytes(srt((1, 3, "¿Qué?")).encode("cp850"))
-    product = Project(DUBBING, init(tmp_path / "workspace", DUBBING))
-    assert "as cp850" in collections.add(product, ImportRequest("corpus", str(folder), encoding="cp850"), None)[1][-1]
-    curate(product.workspace.data / "corpus", tmp_path / "manifest", EN_ES, product.params.curate, 0)
+    project = Project(DUBBING, init(tmp_path / "workspace", DUBBING))
+    assert "as cp850" in collections.add(project, ImportRequest("corpus", str(folder), encoding="cp850"), None)[1][-1]
+    curate(project.workspace.data / "corpus", tmp_path / "manifest", EN_ES, project.params.curate, 0)
     assert [(line.source, line.target) for line in read_lines(tmp_path / "manifest")] == [("Café?", "¿Qué?")]
 
 
@@ -127,21 +135,23 @@ def test_a_given_encoding_holds_in_the_pipeline_and_spares_the_unicode_files(tmp
 )
 def test_a_file_that_does_not_decode_is_refused_with_its_line(content, place):
     with pytest.raises(UserError, match=f"a.txt:{place}: .*--encoding"):
-        read_script("a.txt", content, EN_ES)
+        read_script("a.txt", content, EN_ES, Decoder())
 
 
 def test_quotes_in_tab_separated_dialogue_join_no_rows_and_a_real_line_break_stays():
-    rows = read_script("a.tsv", b'source\ttarget\n"Hi\tHola\nHo\tJo\nHa\tJa"\n', EN_ES).lines
+    rows = read_script("a.tsv", b'source\ttarget\n"Hi\tHola\nHo\tJo\nHa\tJa"\n', EN_ES, Decoder()).lines
     assert [(line.source, line.target) for line in rows] == [('"Hi', "Hola"), ("Ho", "Jo"), ("Ha", 'Ja"')]
     for name, separator in (("a.tsv", "\t"), ("a.csv", ",")):
-        (line,) = read_script(name, f'source{separator}target\n"Well,\nyes, go"{separator}Sí\n'.encode(), EN_ES).lines
+        (line,) = read_script(
+            name, f'source{separator}target\n"Well,\nyes, go"{separator}Sí\n'.encode(), EN_ES, Decoder()
+        ).lines
         assert (line.source, line.target) == ("Well, yes, go", "Sí")
 
 
 def test_an_endless_translation_is_refused(tmp_path):
     (tmp_path / "a.txt").write_text("Hi\t" + "x" * 2_000_000)
-    with pytest.raises(UserError, match=r"a\.txt:1: .*1000 characters"):
-        require_pairs(read_corpus(tmp_path, EN_ES), "", EN_ES)
+    with pytest.raises(UserError, match=r"a\.txt:1: .*1,000 characters"):
+        require_pairs(read_corpus(tmp_path, EN_ES, Decoder()), "", EN_ES)
 
 
 def test_scoring_in_chunks_gives_sacrebleus_scores_in_a_fraction_of_its_memory():
@@ -168,11 +178,12 @@ def test_score_pairs_subtitles_by_time_unless_one_is_only_delayed(tmp_path):
 
     source = written("en.srt", [(1, 5, "One, two."), (6, 8, "Three."), (12, 14, "Four.")])
     output = written("out.srt", [(1, 5, "Uno, dos."), (6, 8, "Tres."), (12, 14, "Cuatro.")])
-    split, remarks = written("es.srt", [(1, 3, "Uno,"), (3, 5, "dos."), (6, 8, "Tres.")]), []
-    assert scoring.aligned_lines(source, split, output, remarks=remarks)[1:] == [["Uno, dos.", "Tres."]] * 2
+    split = written("es.srt", [(1, 3, "Uno,"), (3, 5, "dos."), (6, 8, "Tres.")])
+    lines, remarks = scoring.aligned_lines(source, split, output, Decoder())
+    assert lines[1:] == [["Uno, dos.", "Tres."]] * 2
     assert "not scored: 1" in remarks[1] and "en.srt:8" in remarks[1]
     delayed = written("late.srt", [(6, 10, "Uno, dos."), (11, 13, "Tres."), (17, 19, "Cuatro.")])
-    assert scoring.aligned_lines(source, delayed, output)[1] == ["Uno, dos.", "Tres.", "Cuatro."]
+    assert scoring.aligned_lines(source, delayed, output, Decoder())[0][1] == ["Uno, dos.", "Tres.", "Cuatro."]
 
 
 def test_only_screen_aware_has_the_spelling_filter(blank_dubbing_workspace, tmp_path, monkeypatch):
@@ -183,7 +194,7 @@ def test_only_screen_aware_has_the_spelling_filter(blank_dubbing_workspace, tmp_
     Spelling(["La ventana."]).write(tmp_path / "ft-2tags")
     candidates = ["La ventana.", "La ventan."]  # the misspelt one has the source's three syllables
     monkeypatch.setattr(
-        Dubber, "_translator", lambda *_: SimpleNamespace(search=lambda own, *_: [candidates] * len(own))
+        Dubber, "_translator", lambda *_: SimpleNamespace(search=lambda text, *_: [candidates] * len(text))
     )
     dubber, lines = Dubber(tmp_path), [Line("The window.", (True,))]
     assert dubber.translate(lines, "syll-rescore", card.fit("syllables")) == ["La ventan."]

@@ -37,7 +37,7 @@ def test_it_fine_tunes_and_gives_the_same_once_saved_and_loaded(blank_dubbing_wo
     stored, sources = Translator.load(params.base, params.languages, tmp_path / "stored"), [f"<ON> {s}" for s in PAIRS]
     assert stored.search(sources, 2, 1) == translator.search(sources, 2, 1) == [[target] for target in PAIRS.values()]
 
-    batch, again = (own.encode(sources, list(PAIRS.values())) for own in (translator, stored))
+    batch, again = (model.encode(sources, list(PAIRS.values())) for model in (translator, stored))
     assert all(torch.equal(batch[name], again[name]) for name in batch)
     torch.testing.assert_close(stored.model(**batch).logits, translator.model(**batch).logits, atol=0.02, rtol=0)
     firsts = stored.tokenizer.convert_ids_to_tokens([int(batch[name][0, 0]) for name in ("input_ids", "labels")])

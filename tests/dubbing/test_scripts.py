@@ -13,18 +13,19 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from tests.support import Shell, real_data
+from txst.data.readers.text import Decoder
 from txst.dubbing.config import Curate, GateRules
 from txst.dubbing.data.corpus import read_corpus
 from txst.dubbing.data.curation import splits
 from txst.dubbing.evaluation import analysis
-from txst.dubbing.evaluation.comparison import LineScores, decide, rotating_sample
+from txst.dubbing.evaluation.comparison import LineScores, decide
 from txst.dubbing.evaluation.ngrams import NgramModel
 from txst.dubbing.evaluation.scoring import aligned_lines
 from txst.dubbing.formats import read_script
 from txst.dubbing.inference.systems import nearest, worth_a_wider_search
 from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import Fit, syllables
-from txst.dubbing.lines import Line, parse_line
+from txst.dubbing.lines import Line, evenly_spaced, parse_line
 from txst.dubbing.model.spelling import Spelling
 from txst.dubbing.training.finetuning import oversampling
 from txst.errors import UserError
@@ -34,7 +35,7 @@ CUE = "1\n00:00:01,000 --> 00:00:02,000\nHello.\n\n"
 
 
 def read(name, content):
-    return read_script(name, content.encode() if isinstance(content, str) else content, EN_ES)
+    return read_script(name, content.encode() if isinstance(content, str) else content, EN_ES, Decoder())
 
 
 def workbook(*rows):
@@ -87,7 +88,7 @@ def test_a_dialogue_list_reads_the_same_however_it_was_saved(name, content):
         ("a.srt", CUE + "2\n00:00:03 -> 00:00:04\nBye.\n", "a.srt:6: expected a cue's times"),
         ("a.srt", "Dear all,\nthe subtitles will follow.\n", "a.srt:2: expected a cue's times"),
         ("a.csv", 'source,target\n"Hi,Hola\nHo,Jo\nHa",Ja\n', "a.csv:2: a quote"),
-        pytest.param("a.txt", "<" + " " * 100_000 + "x" * 1001, "a.txt:1: .* 1000 characters", id="spaces"),
+        pytest.param("a.txt", "<" + " " * 100_000 + "x" * 1001, "a.txt:1: .* 1,000 characters", id="spaces"),
         ("a.ttml", "<tt>\n<body>\n</tt>", "a.ttml:3: not well-formed"),
         ("a.ttml", '<!DOCTYPE tt [<!ENTITY a "b">]><tt xmlns="http://www.w3.org/ns/ttml"/>', "no DOCTYPE"),
         ("a.xlsx", "no zip", "not a readable workbook"),
@@ -133,7 +134,7 @@ def test_subtitles_keep_all_but_their_words():
 
 def test_real_subtitles_pair_by_time_and_come_back_with_their_times():
     folder = real_data("dubbing/tears-of-steel")
-    assert len(read_corpus(folder, EN_ES).pairs) == 76
+    assert len(read_corpus(folder, EN_ES, Decoder()).pairs) == 76
     script = read("a.srt", (folder / "TOS-en.srt").read_bytes())
     texts = [f"Línea {number} " + "larga " * 9 + "así." for number in range(len(script.lines))]
     again = read("a.srt", script.written(texts, [True] * len(texts)))
@@ -214,7 +215,7 @@ def test_rescoring_cannot_misspell_its_way_to_a_length(tmp_path):
     Spelling(["¿Quieres decir la verdad a mi tío?", "Quiere ver a su tía."]).write(tmp_path)
     sound = ["¿Quieres ver a mi tío?", "¿Quiere ver a mi tía?", "¿Quieres ver a mi tío Anselmo?"]
     misspelt = ["íQuieres ver a mi tío?", "¿Quieres ver a mi tño?"]
-    assert Spelling.read(tmp_path).sound([*sound, *misspelt]) == sound
+    assert Spelling.read(tmp_path).without_misspelt([*sound, *misspelt]) == sound
 
 
 def test_score_reads_the_dialogue_of_subtitles_and_refuses_a_table(tmp_path):
@@ -230,7 +231,7 @@ def test_score_reads_a_pipe(tmp_path):
     (text := tmp_path / "es.txt").write_text("Abre la puerta.\n")
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=["Ábrela.\n"], daemon=True).start()
-    assert aligned_lines(text, text, pipe)[2] == ["Ábrela."]
+    assert aligned_lines(text, text, pipe, Decoder())[0][2] == ["Ábrela."]
 
 
 def test_only_lines_that_miss_in_characters_are_searched_again():
@@ -261,7 +262,7 @@ def test_the_language_model_is_a_distribution_that_prefers_its_language():
 
 
 def test_the_gates_sample_moves_on_with_each_version():
-    assert sorted(line for version in (7, 8, 9) for line in rotating_sample(range(250), 100, version)) == [*range(250)]
+    assert sorted(line for version in (7, 8, 9) for line in evenly_spaced(range(250), 100, version)) == [*range(250)]
 
 
 def test_the_gate_refuses_a_sure_drop_and_a_missed_floor():

@@ -11,8 +11,11 @@ from txst.ops.workspace.settings import setting
 from txst.ops.workspace.yaml_files import Section, Share
 
 KINDS = ("corpus", "labels", "text")
+MANIFEST = "build/corpus/manifest.parquet"
+TRAINED_SYSTEMS = ("ft", "ft-3tags", "ft-2tags")
 
 System = Literal["base", "ft", "ft-3tags", "ft-2tags", "syll-rescore", "screen-aware"]
+Unit = Literal["syllables", "characters"]
 Percent = Annotated[float, Field(ge=0, le=100)]
 
 
@@ -51,7 +54,7 @@ class Decoding(Section):
     system: System = setting("screen-aware", "what the gate scores, and `txst dub translate` uses", common=True)
     beams: PositiveInt = setting(5, "of the beam search")
     candidates: int = setting(20, "translations that rescoring chooses from", ge=2, le=100)
-    fit_by: Literal["syllables", "characters"] = setting("syllables", "syllables or characters", common=True)
+    fit_by: Unit = setting("syllables", "syllables or characters", common=True)
     ratio: PositiveFloat | None = setting(None, "source over target length; null is the corpus's, or 1 for characters")
 
 

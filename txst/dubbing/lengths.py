@@ -5,17 +5,16 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Literal
 
 import pyphen
 
+from txst.dubbing.config import Unit
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line
 from txst.errors import UserError
 
-Unit = Literal["syllables", "characters"]
 TOLERANCE = 0.1
-SHORT = 10  # characters; IWSLT passes a source this short
+SHORT = 10  # characters; IWSLT counts a source this short as compliant
 SYLLABLES_PER_DIGIT = 2
 
 _WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
@@ -74,7 +73,7 @@ class Fit:
         return abs(self.length(output) - self.wanted(source))
 
     def holds(self, source: str, output: str) -> bool:
-        """Within 10%, or as near as a whole number gets."""
+        """Whether the output's length is within 10% of the wanted one, or is the nearest whole number."""
         if self.unit == "characters" and characters(source) <= SHORT:
             return True
         return self.miss(source, output) <= max(0.5, TOLERANCE * self.wanted(source)) + 1e-9
@@ -92,9 +91,8 @@ def _word_syllables(word: str, language: str) -> int:
         runs = re.findall(r"[aeiouáéíóúü]+", re.sub(r"(?<=[gq])u(?=[eiéí])", "", re.sub(r"y$", "i", word)))
         return max(1, sum(max(1, len(re.findall(r"[aeoáéíóú]", run))) for run in runs))
     if language == "en":
-        return max(
-            1, len(re.findall(r"[aeiouyéè]+", _ENGLISH_SILENT.sub("-", word))) + len(_ENGLISH_SPLIT.findall(word))
-        )
+        runs = re.findall(r"[aeiouyéè]+", _ENGLISH_SILENT.sub("-", word))
+        return max(1, len(runs) + len(_ENGLISH_SPLIT.findall(word)))
     return len(_hyphenator(language).positions(word)) + 1
 
 

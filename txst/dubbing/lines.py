@@ -1,16 +1,21 @@
 """A line of dialogue, and which of its words are spoken on screen."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 from txst.errors import UserError
 
+Item = TypeVar("Item")
 Screen = Literal["ON", "OFF", "MIXED"]
 SCREENS: tuple[Screen, ...] = get_args(Screen)
-MAX_CHARACTERS = 1000
+MAX_CHARACTERS = 1000  # of a line that is translated or trained on
+MAX_STYLED_CHARACTERS = 10_000  # of a subtitle's row, with its styling
+MAX_SCORED_CHARACTERS = 20_000  # of a row that `txst dub score` reads
 MARK = re.compile(r"<\s*+(/?)\s*+(ON|OFF|MIX|MIXED)\s*+>", re.IGNORECASE)
 
 _LABELS = {
@@ -37,6 +42,10 @@ class Line:
         return "ON" if all(self.states) else "MIXED" if any(self.states) else "OFF"
 
     @property
+    def has_word_labels(self) -> bool:
+        return self.by_word or self.screen != "MIXED"
+
+    @property
     def words(self) -> list[tuple[str, bool]]:
         words = self.source.split()
         return [(word, self.states[place * len(self.states) // len(words)]) for place, word in enumerate(words)]
@@ -57,18 +66,18 @@ def parse_line(text: str, label: str = "", place: str = "") -> Line:
     if key and key not in _LABELS:
         raise UserError(f'{place}: the screen label "{label[:40]}" is not ON, OFF or MIXED.')
     require_short(source := plain(text), place)
-    given, marks = _LABELS.get(key, (True,)), {name.upper() for _, name in MARK.findall(text)}
+    states, marks = _LABELS.get(key, (True,)), {name.upper() for _, name in MARK.findall(text)}
     if not source or not marks & {"ON", "OFF"}:
-        return Line(source, (True, False) if marks else given, place, labelled=bool(key or marks))
-    line = Line(source, _word_states(text, given[0]), place, labelled=True, by_word=True)
-    if key and line.screen != (labelled_as := Line(source, given).screen):
+        return Line(source, (True, False) if marks else states, place, labelled=bool(key or marks))
+    line = Line(source, _word_states(text, states[0]), place, labelled=True, by_word=True)
+    if key and line.screen != (labelled_as := Line(source, states).screen):
         raise UserError(f"{place}: the label is {labelled_as}, but the marks in the text make it {line.screen}.")
     return line
 
 
 def require_short(text: str, place: str, most: int = MAX_CHARACTERS) -> None:
     if len(text) > most:
-        raise UserError(f"{place}: a line may have at most {MAX_CHARACTERS} characters. Split it.")
+        raise UserError(f"{place}: a line may have at most {most:,} characters. Split it.")
 
 
 def plain(text: str) -> str:
@@ -80,6 +89,12 @@ def plain(text: str) -> str:
 def identity(text: str) -> str:
     """A key that is equal for lines that differ only in case, spacing or punctuation."""
     return re.sub(r"[\W_]", "", text.casefold()) or text
+
+
+def evenly_spaced(items: Sequence[Item], most: int, offset: int = 0) -> Sequence[Item]:
+    """Every n-th item, so that there are at most `most`. Any n offsets in a row together cover all the items."""
+    stride = math.ceil(len(items) / most)
+    return items[offset % stride :: stride]
 
 
 def _word_states(text: str, first: bool) -> tuple[bool, ...]:

@@ -1,4 +1,4 @@
-"""Translation for dubbing, as the platform sees it."""
+"""The `Product` record of translation for dubbing."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from txst.dubbing import commands, stages
-from txst.dubbing.config import KINDS, Params
+from txst.dubbing.config import KINDS, MANIFEST, TRAINED_SYSTEMS, Params
 from txst.dubbing.data import sample
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from txst.serving.service import Service
 
 FILES = Path(__file__).with_name("workspace_files")
-TRAINED_SYSTEMS = ("ft", "ft-3tags", "ft-2tags")
-MANIFEST = "build/corpus/manifest.parquet"
 
 
 def _initial_settings(profile: str | None, is_sample: bool) -> Mapping[str, object]:
@@ -56,7 +54,7 @@ DUBBING = Product(
     params=Params,
     template=Template(
         {
-            # Under its own name, DVC would take graph.yaml for a stage file of this repository.
+            # If it were named dvc.yaml here, DVC would read it as a pipeline of txst's own repository.
             "dvc.yaml": FILES / "graph.yaml",
             "contracts": FILES / "contracts",
             "pipelines/dubbing.py": TOP_LEVEL / "pipelines" / "dubbing.py",
@@ -76,7 +74,7 @@ DUBBING = Product(
             *(f"build/{name}" for name in (*TRAINED_SYSTEMS, "evaluation")),
             "reports/metrics.json",
         ),
-        package=deferred("txst.dubbing.inference.packaging:package"),
+        package=deferred("txst.dubbing.inference.mlflow_model:package"),
         headline_metrics=("bleu", "chrf", "fit"),
         card_contents=deferred("txst.dubbing.card_contents:card_contents"),
         card_inputs=(MANIFEST,),

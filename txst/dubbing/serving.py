@@ -35,8 +35,8 @@ class DubbingService(Service):
         self.answer([parse_line("Good morning.")])
 
     @staticmethod
-    def check(given: Sequence[Row], limits: Limits) -> list[Line]:
-        return rows.lines_of(given)
+    def check(requested: Sequence[Row], limits: Limits) -> list[Line]:
+        return rows.lines_of(requested)
 
     @property
     def example(self) -> Row:

@@ -1,12 +1,12 @@
 """One function for each stage of a dubbing workspace's dvc.yaml.
 
-Each imports what it needs itself, which tells `runs.code_hashes` what a stage uses.
+Each stage has its imports inside it, so that its code hash covers only the modules that it uses.
 """
 
 import json
 from pathlib import Path
 
-from txst.dubbing.config import Params
+from txst.dubbing.config import MANIFEST, TRAINED_SYSTEMS, Params
 from txst.errors import UserError
 from txst.ops import events
 from txst.ops.workspace import Workspace
@@ -16,7 +16,7 @@ def curate(workspace: Workspace, params: Params) -> None:
     """From the scripts to a row for each line, with its splits."""
     from txst.dubbing.data import curation
 
-    curation.curate(workspace.data / "corpus", _manifest(workspace), params.languages, params.curate, params.seed)
+    curation.curate(workspace.data / "corpus", workspace.root / MANIFEST, params.languages, params.curate, params.seed)
 
 
 def validate(workspace: Workspace, params: Params) -> None:
@@ -26,25 +26,24 @@ def validate(workspace: Workspace, params: Params) -> None:
     from txst.ops.contracts import broken_expectations
     from txst.runs.validation import validating
 
-    if (manifest := pd.read_parquet(_manifest(workspace))).empty:
+    if (manifest := pd.read_parquet(workspace.root / MANIFEST)).empty:
         raise UserError("There are no lines to train on. Add some with: txst data add corpus PATH")
-    tables = {
-        "all": manifest.assign(rejected=manifest.status == "rejected"),
-        "kept": manifest[manifest.status == "kept"],
-    }
+    kept = manifest[manifest.status == "kept"]
+    tables = {"all": manifest.assign(rejected=manifest.status == "rejected"), "kept": kept}
     contract = workspace.root / "contracts" / "corpus.yaml"
     with validating(workspace, params, "corpus") as reports:
         if faults := broken_expectations(contract, tables, params.validate_.model_dump(), reports):
-            raise UserError("\n- ".join(["The corpus failed validation; see build/corpus/manifest.parquet:", *faults]))
+            raise UserError("\n- ".join([f"The corpus failed validation; see {MANIFEST}:", *faults]))
 
 
 def analyze(workspace: Workspace, params: Params) -> None:
-    """Measure how the classes differ."""
+    """Measure how ON, OFF and MIXED lines differ."""
     from txst.dubbing.data.corpus import lines_of_kind
     from txst.dubbing.data.curation import read_lines
     from txst.dubbing.evaluation.analysis import agreement, analyse
 
-    lines, second = read_lines(_manifest(workspace)), lines_of_kind(workspace.data / "labels", params.languages)
+    lines = read_lines(workspace.root / MANIFEST)
+    second = lines_of_kind(workspace.data / "labels", params.languages)
     analysis = analyse(lines, params.languages) | {"kappa": agreement(lines, second, "data/labels") if second else None}
     _write(workspace.build / "analysis.json", json.dumps(analysis, indent=1))
 
@@ -58,11 +57,10 @@ def prepare(workspace: Workspace, params: Params) -> None:
     from txst.dubbing.model.card import Card
     from txst.dubbing.model.translator import Translator
 
-    lines = read_lines(_manifest(workspace), "train")
+    lines = read_lines(workspace.root / MANIFEST, "train")
     ratios = length_ratios([line for line in lines if line.screen == "ON"] or lines, params.languages, "syllables")
-    card = Card(
-        languages=params.languages, base=params.base, decoding=params.decoding, syllable_ratio=fmean(ratios or [1])
-    )
+    ratio = fmean(ratios or [1])
+    card = Card(languages=params.languages, base=params.base, decoding=params.decoding, syllable_ratio=ratio)
     Translator.load(params.base, params.languages).save(workspace.model / "base")
     _write(workspace.model / "dubbing.json", card.model_dump_json(indent=1))
 
@@ -79,7 +77,7 @@ def train(workspace: Workspace, params: Params, system: str) -> None:
 
     with on_every_rank(f"train@{system}", params.train, params.runtime) as is_main:
         for number in range(1, params.curate.rounds + 1):
-            lines, dev = (read_lines(_manifest(workspace), split, number) for split in ("train", "dev"))
+            lines, dev = (read_lines(workspace.root / MANIFEST, split, number) for split in ("train", "dev"))
             translator = Translator.load(params.base, params.languages, workspace.model / "base")
             note = vocabulary.extend(translator, [line.target for line in lines], params.base.min_survival)
             callbacks = training_callbacks(workspace, params, f"train@{system}", is_main=is_main, round_number=number)
@@ -104,29 +102,22 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     from txst.dubbing.inference.systems import Dubber
     from txst.trainer.curves import read_curves
 
-    manifest, rounds = _manifest(workspace), []
+    manifest, rounds = workspace.root / MANIFEST, []
     general = [line.target or line.source for line in lines_of_kind(workspace.data / "text", params.languages)]
     for number in range(params.curate.rounds, 0, -1):  # backwards, because the page shows round 1
-        weights = {system: _weights(workspace, system, number) for system in ("ft", "ft-3tags", "ft-2tags")}
+        weights = {system: _weights(workspace, system, number) for system in TRAINED_SYSTEMS}
         dubber, lines = Dubber(workspace.model, params.runtime, weights), read_lines(manifest, "test", number)
         outputs = report.translate_by_all(dubber, lines, events.progress_reporter())
         language_model = NgramModel(general or (line.target for line in read_lines(manifest, "train", number)))
         rounds.append(report.score_by_class(lines, outputs, dubber.card.fit(), language_model))
-    facts = {
-        "synthetic_labels": has_synthetic_labels(manifest),
-        "general_text": bool(general),
-        "test": class_counts(lines),
-    }
+    is_synthetic = has_synthetic_labels(manifest)
+    facts = {"synthetic_labels": is_synthetic, "general_text": bool(general), "test": class_counts(lines)}
     metrics = report.summarise(rounds, params.decoding.system, facts)
     _write(workspace.reports / "metrics.json", json.dumps(metrics, indent=1))
     analysis = json.loads((workspace.build / "analysis.json").read_bytes())
     page = report.page(metrics, analysis, lines, outputs, dubber.card.fit(), read_curves(workspace.build))
     _write(workspace.build / "evaluation" / "report.html", page)
     _write(workspace.reports / "report.html", page)  # not a DVC output, because `promote` adds the verdict to it
-
-
-def _manifest(workspace: Workspace) -> Path:
-    return workspace.build / "corpus" / "manifest.parquet"
 
 
 def _weights(workspace: Workspace, system: str, round_number: int) -> Path:

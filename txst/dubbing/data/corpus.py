@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 from pathlib import Path
 
 from txst.data.index import Index
@@ -17,7 +16,6 @@ from txst.errors import UserError
 from txst.support.console import some
 
 MAX_LINES = 2_000_000
-MIN_OVERLAP = pairing.MIN_OVERLAP
 
 
 @dataclass
@@ -25,7 +23,7 @@ class Corpus:
     lines: list[Line] = field(default_factory=list)  # some may lack their source or their target
     unused: list[str] = field(default_factory=list)  # files
     files: int = 0
-    unpaired: list[str] = field(default_factory=list)  # the places of translated cues that no source cue is shown with
+    unpaired: list[str] = field(default_factory=list)  # FILE:LINE of translated cues with no source cue at their time
     encodings: list[str] = field(default_factory=list)  # a remark on each file that is not UTF-8
 
     @property
@@ -42,14 +40,14 @@ class Corpus:
             "Files with no pairs of lines, or a second translation of one source": self.unused,
         }
         more = [f"And {len(self.encodings) - 10:,} more files that are not UTF-8."] if self.encodings[10:] else []
-        counts = [f"{what}, and so not used: {len(own):,} ({some(own)})" for what, own in left_out.items() if own]
-        return [*self.encodings[:10], *more, *counts]
+        notes = [f"{what}, and so not used: {len(ids):,} ({some(ids)})" for what, ids in left_out.items() if ids]
+        return [*self.encodings[:10], *more, *notes]
 
 
-def read_corpus(path: Path, languages: Languages, prefix: str = "", decoder: Decoder | None = None) -> Corpus:
-    """Each file has both languages, or a twin named for the other, as film.en.srt and film.es-MX.vtt."""
-    corpus, scripts, decoder = Corpus(), {}, decoder or Decoder()
-    for name, lines in scripts_in(path, languages, prefix, decoder):
+def read_corpus(path: Path, languages: Languages, decoder: Decoder, prefix: str = "") -> Corpus:
+    """Each file has both languages, or has a twin in the other language, such as film.en.srt and film.es-MX.vtt."""
+    corpus, scripts = Corpus(), {}
+    for name, lines in scripts_in(path, languages, decoder, prefix):
         if lines is None:
             corpus.unused.append(name)
         else:
@@ -82,9 +80,9 @@ def require_pairs(corpus: Corpus, path: str, languages: Languages) -> list[Line]
 
 
 def scripts_in(
-    path: Path, languages: Languages, prefix: str = "", decoder: Decoder | None = None
+    path: Path, languages: Languages, decoder: Decoder, prefix: str = ""
 ) -> Iterator[tuple[str, list[Line] | None]]:
-    """Each file's name and lines, or None for a file that is no script."""
+    """Each file's name and lines, or None for a file that is not a script."""
     if not path.exists():
         raise UserError(f"There is no {path}.")
     total = 0
@@ -94,7 +92,7 @@ def scripts_in(
             if entry.is_clutter:
                 continue
             if path.is_dir() and ARCHIVE_SUFFIX.search(name):
-                yield from scripts_in(path / entry.name, languages, f"{name}/", decoder)
+                yield from scripts_in(path / entry.name, languages, decoder, f"{name}/")
             elif entry.refusal or not is_script(name, languages):
                 yield name, None
             else:
@@ -110,23 +108,19 @@ def scripts_in(
 
 
 def lines_in(path: Path, languages: Languages, decoder: Decoder) -> list[Line]:
-    scripts = scripts_in(path, languages, "", decoder)
-    return [line for _, lines in scripts for line in lines or ()]
+    return [line for _, lines in scripts_in(path, languages, decoder) for line in lines or ()]
 
 
-def collections_of(kind_folder: Path, languages: Languages) -> list[tuple[Path, Decoder]]:
+def collections_of(kind_folder: Path, languages: Languages) -> dict[Path, Decoder]:
     """Each collection's folder, and a decoder with the encoding that it was added with."""
     index = Index.read(kind_folder)
     encodings = {entry.name: entry.encoding for entry in index.collections}
-    return [(folder, stored_decoder(languages, encodings.get(folder.name))) for folder in index.folders(kind_folder)]
+    return {folder: stored_decoder(languages, encodings.get(folder.name)) for folder in index.folders(kind_folder)}
 
 
 def lines_of_kind(kind_folder: Path, languages: Languages) -> list[Line]:
-    return [
-        line
-        for folder, decoder in sorted(collections_of(kind_folder, languages), key=itemgetter(0))
-        for line in lines_in(folder, languages, decoder)
-    ]
+    decoders = collections_of(kind_folder, languages)
+    return [line for folder in sorted(decoders) for line in lines_in(folder, languages, decoders[folder])]
 
 
 def class_counts(lines: Sequence[Line]) -> dict[str, int]:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from txst.dubbing.config import Curate, Params
+from txst.dubbing.config import MANIFEST, Curate, Params
 from txst.dubbing.data.corpus import collections_of, read_corpus
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import MAX_CHARACTERS, SCREENS, Line, identity
@@ -28,11 +27,11 @@ _COLUMNS = {
 
 def curate(data: Path, manifest: Path, languages: Languages, settings: Curate, seed: int) -> None:
     rows, seen, kept = [], set(), []
-    for collection, decoder in collections_of(data, languages):
-        for line in read_corpus(collection, languages, f"{collection.name}/", decoder).lines:
+    for collection, decoder in collections_of(data, languages).items():
+        for line in read_corpus(collection, languages, decoder, f"{collection.name}/").lines:
             labels = "given" if line.labelled else "synthetic" if settings.synthetic_labels else "none"
             line = _with_synthetic_label(line) if labels == "synthetic" else line
-            key, reason = (line.source, line.target, line.screen), _fault(line)
+            key, reason = (line.source, line.target, line.screen), _rejection_reason(line)
             status = "rejected" if reason else "duplicate" if key in seen else "kept"
             seen.add(key)
             rows.append({**vars(line), "screen": line.screen, "labels": labels, "status": status, "reason": reason})
@@ -75,9 +74,8 @@ def split_column(round_number: int) -> str:
 
 def write_test_set(workspace: Workspace, params: Params, root: Path) -> None:
     """The manifest with only the first round's test lines."""
-    name = "build/corpus/manifest.parquet"
-    (root / name).parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pq.read_table(workspace.root / name, filters=[(split_column(1), "=", "test")]), root / name)
+    (root / MANIFEST).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pq.read_table(workspace.root / MANIFEST, filters=[(split_column(1), "=", "test")]), root / MANIFEST)
 
 
 def read_lines(manifest: Path, split: str | None = None, round_number: int = 1) -> list[Line]:
@@ -98,10 +96,10 @@ def read_lines(manifest: Path, split: str | None = None, round_number: int = 1) 
 
 
 def has_synthetic_labels(manifest: Path) -> bool:
-    return bool((pd.read_parquet(manifest, columns=["labels"]).labels == "synthetic").any())
+    return "synthetic" in pq.read_table(manifest, columns=["labels"])["labels"].unique().to_pylist()
 
 
-def _fault(line: Line) -> str | None:
+def _rejection_reason(line: Line) -> str | None:
     if not line.source or not line.target:
         return f"no {'translation' if line.source else 'source'}"
     return f"the translation has over {MAX_CHARACTERS} characters" if len(line.target) > MAX_CHARACTERS else None

@@ -1,4 +1,4 @@
-"""`txst data add` in a dubbing workspace. The files are read now, so that a malformed one never gets in."""
+"""`txst data add` in a dubbing workspace. Every file is parsed here, so that a malformed one is refused at once."""
 
 from pathlib import Path
 from typing import Any
@@ -16,20 +16,20 @@ def import_collection(project: Project[Params], request: ImportRequest, folder: 
     if request.style or request.labels or request.file_column or request.style_column or request.style_level:
         raise UserError("--style, --labels and their columns are for images. A script carries its own screen labels.")
     remarks = copy_source(request.source, folder)[1]
-    given: dict[str, Any] = {"license": request.license, "encoding": request.encoding}
+    options: dict[str, Any] = {"license": request.license, "encoding": request.encoding}
     decoder, languages = Decoder(request.encoding), project.params.languages
     if request.kind != "corpus":
-        scripts = [lines for _, lines in scripts_in(folder, languages, "", decoder) if lines]
+        scripts = [lines for _, lines in scripts_in(folder, languages, decoder) if lines]
         remarks += list(decoder.remarks.values())[:10]
         if not scripts:
             raise UserError(f"{request.source} holds no script or text. Plain text is a .txt file.")
         layout = f"{sum(map(len, scripts)):,} lines"
-        return IndexEntry(name=folder.name, layout=layout, files=len(scripts), **given), remarks
-    corpus = read_corpus(folder, languages, "", decoder)
+        return IndexEntry(name=folder.name, layout=layout, files=len(scripts), **options), remarks
+    corpus = read_corpus(folder, languages, decoder)
     pairs = require_pairs(corpus, request.source, languages)
     classes = ", ".join(f"{count:,} {screen}" for screen, count in class_counts(pairs).items())
     if unlabelled := sum(not line.labelled for line in pairs):
         remarks.append(f"Lines with no screen label, which count as ON: {unlabelled:,}")
     remarks += corpus.remarks
     layout = f"{len(pairs):,} pairs ({classes})"
-    return IndexEntry(name=folder.name, layout=layout, files=corpus.files, **given), remarks
+    return IndexEntry(name=folder.name, layout=layout, files=corpus.files, **options), remarks

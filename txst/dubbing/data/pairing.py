@@ -13,7 +13,7 @@ from txst.dubbing.languages import Languages, spellings
 from txst.dubbing.lines import MAX_CHARACTERS, Line
 from txst.errors import UserError
 
-MIN_OVERLAP = 0.5  # of the shorter of two cues, to link them; and of the time that a pair's two sides cover together
+MIN_OVERLAP = 0.5  # a share of the shorter cue to link two cues, and of a pair's whole span to accept the pair
 MAX_JOINED = 4  # cues on one side of a pair
 MAX_DRIFT = 0.05  # 25 frames a second against 23.976
 NEIGHBOURS = 8  # cues that are looked at on each side of the nearest
@@ -27,12 +27,12 @@ def twins(names: Sequence[str], languages: Languages) -> dict[str, str]:
     targets = defaultdict(list)
     for name in names:
         targets[_without(languages.target, name)].append(name)
-    found = {}
+    pairs = {}
     for name in sorted(names, key=len):
         key, suffix = _without(languages.source, name), PurePosixPath(name).suffix.lower()
         if key and (others := [other for other in targets.pop(key, ()) if other != name]):
-            found[name] = min(others, key=lambda own: (PurePosixPath(own).suffix.lower() != suffix, len(own), own))
-    return found
+            pairs[name] = min(others, key=lambda twin: (PurePosixPath(twin).suffix.lower() != suffix, len(twin), twin))
+    return pairs
 
 
 def paired(name: str, sources: list[Line], twin: str, targets: list[Line]) -> tuple[list[Line], list[str]]:
@@ -40,9 +40,7 @@ def paired(name: str, sources: list[Line], twin: str, targets: list[Line]) -> tu
     if all(line.times for line in (*sources, *targets)):
         return paired_by_time(sources, targets)
     if len(sources) != len(targets):
-        raise UserError(
-            f"{name} has {len(sources)} lines, and {twin} has {len(targets)}. They must match line for line."
-        )
+        raise UserError(f"{name} has {len(sources)} lines, but {twin} has {len(targets)}. The counts must match.")
     return [replace(line, target=other.source) for line, other in zip(sources, targets, strict=True)], []
 
 
@@ -51,10 +49,10 @@ def is_in_step(sources: Sequence[Line], targets: Sequence[Line]) -> bool:
     if len(sources) != len(targets):
         return False
     spans = [(_span([source]), _span([target])) for source, target in zip(sources, targets, strict=True)]
-    return all(
-        abs((own[0] - before[0]) - (other[0] - others_before[0])) < 1 + MAX_DRIFT * (own[0] - before[0])
-        for (before, others_before), (own, other) in pairwise(spans)
-    ) or all(own == other or _overlap(own, other) > 0 for own, other in spans)
+    if all(source == target or _overlap(source, target) > 0 for source, target in spans):
+        return True
+    gaps = ((after[0][0] - before[0][0], after[1][0] - before[1][0]) for before, after in pairwise(spans))
+    return all(abs(source - target) < 1 + MAX_DRIFT * source for source, target in gaps)
 
 
 def shown_during(lines: Sequence[Line], cues: Sequence[Line]) -> list[str]:
@@ -64,7 +62,7 @@ def shown_during(lines: Sequence[Line], cues: Sequence[Line]) -> list[str]:
         middle = sum(_span([cue])) / 2
         if (place := bisect_left(spans, (middle, middle)) - 1) >= 0 and middle <= spans[place][1]:
             texts[place].append(cue.source)
-    return [" ".join(own) for own in texts]
+    return [" ".join(parts) for parts in texts]
 
 
 def _without(language: str, name: str) -> str:
@@ -72,8 +70,8 @@ def _without(language: str, name: str) -> str:
     name = name.lower()
     name = name.rpartition(".")[0] if name.endswith(SUFFIXES) else name
     codes = "|".join(map(re.escape, spellings(language)))
-    found = list(re.finditer(rf"(?<![^\W_])(?:{codes})(?:{_VARIANT}(?=[./)\]]|$)|(?![^\W_]))", name))
-    return f"{name[: found[-1].start()]}*{name[found[-1].end() :]}" if found else ""
+    mentions = list(re.finditer(rf"(?<![^\W_])(?:{codes})(?:{_VARIANT}(?=[./)\]]|$)|(?![^\W_]))", name))
+    return f"{name[: mentions[-1].start()]}*{name[mentions[-1].end() :]}" if mentions else ""
 
 
 def _span(lines: Sequence[Line]) -> tuple[float, float]:
@@ -94,7 +92,7 @@ def _joined(lines: Sequence[Line]) -> Line:
 
 
 def _whole_cues(lines: list[Line]) -> list[Line]:
-    """A cue with two speakers was read as two lines."""
+    """Joins the lines of each cue again: a cue with two speakers was read as two lines."""
     cues = (_joined(list(turns)) for _, turns in groupby(lines, key=lambda line: line.times))
     return sorted(cues, key=lambda cue: _span([cue]))
 
@@ -107,35 +105,35 @@ def _linked(sources: Sequence[Line], targets: Sequence[Line]) -> Iterator[tuple[
     """Runs of source cues, with the translated cues that are shown at the same time."""
     spans = [_span([cue]) for cue in targets]
     run: list[int] = []
-    theirs: set[int] = set()
+    linked: set[int] = set()
     for place, span in enumerate(_span([cue]) for cue in sources):
         nearest = bisect_left(spans, span)
         links = {
             other
             for other in range(max(0, nearest - NEIGHBOURS), min(len(spans), nearest + NEIGHBOURS))
-            if _overlap(span, spans[other]) > MIN_OVERLAP * min(abs(own[1] - own[0]) for own in (span, spans[other]))
+            if _overlap(span, spans[other]) > MIN_OVERLAP * min(abs(b - a) for a, b in (span, spans[other]))
         }
-        if run and theirs.isdisjoint(links):
-            yield run, sorted(theirs)
-            run, theirs = [], set()
+        if run and linked.isdisjoint(links):
+            yield run, sorted(linked)
+            run, linked = [], set()
         run.append(place)
-        theirs |= links
+        linked |= links
     if run:
-        yield run, sorted(theirs)
+        yield run, sorted(linked)
 
 
 def paired_by_time(sources: list[Line], targets: list[Line]) -> tuple[list[Line], list[str]]:
     """A translator may split a cue or merge several, so a pair is all the cues that overlap one another."""
     sources, targets = _whole_cues(sources), _whole_cues(targets)
     lines, used = [], set[int]()
-    for ours, theirs in _linked(sources, targets):
-        own = [sources[place] for place in ours]
-        if theirs and max(len(ours), len(theirs)) <= MAX_JOINED and used.isdisjoint(theirs):
-            line, other = _joined(own), _joined([targets[place] for place in theirs])
+    for run, linked in _linked(sources, targets):
+        group = [sources[place] for place in run]
+        if linked and max(len(run), len(linked)) <= MAX_JOINED and used.isdisjoint(linked):
+            line, other = _joined(group), _joined([targets[place] for place in linked])
             (begin, end), (start, stop), (first, last) = _span([line]), _span([other]), _span([line, other])
             is_short = max(len(line.source), len(other.source)) <= MAX_CHARACTERS
             if is_short and _overlap((begin, end), (start, stop)) > MIN_OVERLAP * (last - first):
-                own = [replace(line, target=other.source, duration_ratio=(end - begin) / (stop - start))]
-                used.update(theirs)
-        lines += own
+                group = [replace(line, target=other.source, duration_ratio=(end - begin) / (stop - start))]
+                used.update(linked)
+        lines += group
     return lines, [cue.place for place, cue in enumerate(targets) if place not in used and cue.source]

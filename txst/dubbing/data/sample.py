@@ -19,7 +19,7 @@ SETTINGS: dict[str, Any] = {
     "train.learning_rate": 0.001,
 }
 
-# Most parts have a long and a short wording, so that rescoring has sound lines to choose from.
+# Most parts have a long and a short wording, so that rescoring has correct lines to choose from.
 _FRAMES = {
     "I need to {}.": ("Necesito {}.", "Debo {}."),
     "Do you want to {}?": ("¿Te gustaría {}?", "¿Quieres {}?"),
@@ -30,7 +30,7 @@ _FRAMES = {
     "Listen, you should {}.": ("Escucha, deberías {}.", "Oye, debes {}."),
     "Nobody asked you to {}.": ("Nadie te ha pedido {}.", "Nadie te pidió {}."),
 }
-_DEEDS = {
+_ACTIONS = {
     "leave": ("salir",),
     "call the police": ("llamar a la policía", "llamar a la poli"),
     "talk to the boy": ("conversar con el niño", "hablar con el niño"),
@@ -74,11 +74,11 @@ def sample_collections(workspace: Workspace, folder: Path) -> dict[str, ImportRe
 
 
 def write_sample(path: Path) -> None:
-    """With no screen labels: `curate.synthetic_labels` makes those up."""
+    """It has no screen labels, which `curate.synthetic_labels` generates."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        table, chance = csv.writer(file), Random(0)
+        table, rng = csv.writer(file), Random(0)
         table.writerow(("source", "target"))
-        for parts in product(_FRAMES.items(), _DEEDS.items(), _TIMES.items()):
+        for parts in product(_FRAMES.items(), _ACTIONS.items(), _TIMES.items()):
             english = [source for source, _ in parts]
-            spanish = [chance.choice(wordings) for _, wordings in parts]
-            table.writerow([frame.format(deed + time) for frame, deed, time in (english, spanish)])
+            spanish = [rng.choice(wordings) for _, wordings in parts]
+            table.writerow([frame.format(action + time) for frame, action, time in (english, spanish)])

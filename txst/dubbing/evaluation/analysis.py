@@ -10,10 +10,10 @@ import numpy as np
 from txst.dubbing.data.corpus import class_counts
 from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import MEASURES
-from txst.dubbing.lines import SCREENS, Line, identity
+from txst.dubbing.lines import SCREENS, Line, evenly_spaced, identity
 from txst.errors import UserError
 
-CLASSIFIED = 8000  # lines or words at most
+MAX_CLASSIFIED = 8000  # lines or words
 MIN_PER_CLASS = 20
 FOLDS = 5
 
@@ -29,10 +29,10 @@ def analyse(lines: Sequence[Line], languages: Languages) -> dict[str, Any]:
 
 
 def ratios(lines: Sequence[Line], languages: Languages) -> dict[str, dict[str, float]]:
-    """Source over target."""
-    found = {name: length_ratios(lines, languages, name) for name in MEASURES}
-    found["duration"] = [line.duration_ratio for line in lines if line.duration_ratio]
-    return {name: spread(values) for name, values in found.items() if values}
+    """The mean and deviation of source length over target length, by each measure."""
+    measured = {name: length_ratios(lines, languages, name) for name in MEASURES}
+    measured["duration"] = [line.duration_ratio for line in lines if line.duration_ratio]
+    return {name: spread(values) for name, values in measured.items() if values}
 
 
 def length_ratios(lines: Sequence[Line], languages: Languages, name: str) -> list[float]:
@@ -57,7 +57,7 @@ def agreement(first: Sequence[Line], second: Sequence[Line], name: str) -> dict[
     words = [
         (one, other)
         for pair in pairs
-        if all(line.by_word or line.screen != "MIXED" for line in pair) and len(pair[0].words) == len(pair[1].words)
+        if all(line.has_word_labels for line in pair) and len(pair[0].words) == len(pair[1].words)
         for (_, one), (_, other) in zip(pair[0].words, pair[1].words, strict=True)
     ]
     return {
@@ -79,13 +79,11 @@ def kappa(pairs: Sequence[tuple[Any, Any]]) -> float | None:
 
 def separability(lines: Sequence[Line]) -> dict[str, float | None]:
     """ROC AUC of a small network on character n-grams, for held-out lines and words. .5 is chance."""
-    some = lines[:: -(-len(lines) // CLASSIFIED)]
-    screens, groups = [line.screen for line in some], [identity(line.source) for line in some]
-    sides = {"source": [line.source for line in some], "target": [line.target for line in some]}
-    words = [
-        (*word, identity(line.source)) for line in some if line.by_word or line.screen != "MIXED" for word in line.words
-    ]
-    texts, states, owners = zip(*words[:: -(-len(words) // CLASSIFIED)], strict=True) if words else ((), (), ())
+    sample = evenly_spaced(lines, MAX_CLASSIFIED)
+    screens, groups = [line.screen for line in sample], [identity(line.source) for line in sample]
+    sides = {"source": [line.source for line in sample], "target": [line.target for line in sample]}
+    words = [(*word, identity(line.source)) for line in sample if line.has_word_labels for word in line.words]
+    texts, states, owners = zip(*evenly_spaced(words, MAX_CLASSIFIED), strict=True) if words else ((), (), ())
     return {
         **{name: _auc([texts], screens, groups) for name, texts in sides.items()},
         "both": _auc(list(sides.values()), screens, groups),
@@ -110,10 +108,10 @@ def _auc(sides: Sequence[Sequence[str]], labels: Sequence[Any], groups: Sequence
     train, test = next(GroupShuffleSplit(test_size=1 / FOLDS, random_state=0).split(features, truth, groups))
     with warnings.catch_warnings(action="ignore"):  # it warns that it has not converged, but more epochs overfit
         network = MLPClassifier((32,), batch_size=32, max_iter=5, random_state=0).fit(features[train], truth[train])
-    chances = dict(zip(network.classes_, network.predict_proba(features[test]).T, strict=False))
+    probabilities = dict(zip(network.classes_, network.predict_proba(features[test]).T, strict=False))
     scores = [
-        roc_auc_score(truth[test] == label, chances[label])
+        roc_auc_score(truth[test] == label, probabilities[label])
         for label in classes
-        if label in chances and 0 < np.mean(truth[test] == label) < 1
+        if label in probabilities and 0 < np.mean(truth[test] == label) < 1
     ]
     return round(float(np.mean(scores)), 4) if scores else None

@@ -25,12 +25,12 @@ class NgramModel:
 
     def probability(self, gram: Gram) -> float:
         """The probability of the n-gram's last word given the others. All unknown words share one unigram slot."""
-        chance = 1 / (self.followers[()] + 1)
+        probability = 1 / (self.followers[()] + 1)
         for start in reversed(range(len(gram))):
             if total := self.totals[context := gram[start:-1]]:
-                own = max(0, self.counts.get(gram[start:], 0) - DISCOUNT)
-                chance = (own + DISCOUNT * self.followers[context] * chance) / total
-        return chance
+                discounted = max(0, self.counts.get(gram[start:], 0) - DISCOUNT)
+                probability = (discounted + DISCOUNT * self.followers[context] * probability) / total
+        return probability
 
     def perplexity(self, sentences: Iterable[str]) -> float:
         logs = [math.log(self.probability(gram)) for sentence in sentences for gram in _grams(sentence)]

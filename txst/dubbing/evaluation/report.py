@@ -1,4 +1,4 @@
-"""Every system on the test lines of each round, by class."""
+"""Scoring every system on each round's test lines by class, and the report of those scores."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,10 +35,10 @@ def score_by_class(lines: Sequence[Line], outputs: Outputs, fit: Fit, language_m
         places = [place for place, line in enumerate(lines) if screen in ("total", line.screen)]
         sources, references = [lines[n].source for n in places], [lines[n].target for n in places]
         for system, texts in outputs.items() if places else ():
-            own = [texts[place] for place in places]
-            scores[system, screen] = score(sources, references, own) | {
-                "fit": 100 * sum(map(fit.holds, sources, own)) / len(own),
-                "perplexity": language_model.perplexity(own),
+            chosen = [texts[place] for place in places]
+            scores[system, screen] = score(sources, references, chosen) | {
+                "fit": 100 * sum(map(fit.holds, sources, chosen)) / len(chosen),
+                "perplexity": language_model.perplexity(chosen),
             }
     return scores
 
@@ -47,10 +47,9 @@ def summarise(rounds: Sequence[Scores], served: str, facts: dict[str, Any]) -> d
     """reports/metrics.json. The rows are a list, which keeps `dvc metrics show` to the served system's figures."""
     rows: list[dict[str, Any]] = []
     for system, screen in dict.fromkeys(key for scores in rounds for key in scores):
-        found = [scores[system, screen] for scores in rounds if (system, screen) in scores]
-        rows.append(
-            {"system": system, "class": screen, **{name: spread([s[name] for s in found]) for name in found[0]}}
-        )
+        per_round = [scores[system, screen] for scores in rounds if (system, screen) in scores]
+        spreads = {name: spread([scores[name] for scores in per_round]) for name in per_round[0]}
+        rows.append({"system": system, "class": screen, **spreads})
     headline = next(row for row in rows if (row["system"], row["class"]) == (served, "total"))
     means = {name: value["mean"] for name, value in headline.items() if isinstance(value, dict)}
     return {"format": str(METRICS_FORMAT), "system": served, **means, **facts, "rounds": len(rounds), "systems": rows}

@@ -11,12 +11,11 @@ from txst.dubbing.data.pairing import is_in_step, paired_by_time, shown_during
 from txst.dubbing.formats import MAX_BYTES, SUBTITLE_SUFFIXES, SUFFIXES, read_subtitles, require_small
 from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.lengths import is_length_compliant
-from txst.dubbing.lines import Line
+from txst.dubbing.lines import MAX_SCORED_CHARACTERS, Line, require_short
 from txst.errors import UserError
 from txst.support.console import some
 
 CHUNK_LINES = 50
-MAX_SCORED_CHARACTERS = 20_000
 
 
 def score(sources: Sequence[str], references: Sequence[str], outputs: Sequence[str]) -> dict[str, float]:
@@ -37,22 +36,13 @@ def _corpus_score(metric: BLEU | CHRF, references: Sequence[str], outputs: Seque
     return metric._compute_score_from_stats(total.tolist()).score
 
 
-def line_chrf(references: Sequence[str], outputs: Sequence[str]) -> list[float]:
-    metric = CHRF()
-    return [
-        metric.sentence_score(output, [reference]).score for reference, output in zip(references, outputs, strict=True)
-    ]
-
-
-def aligned_lines(
-    source: Path, reference: Path, output: Path, decoder: Decoder | None = None, remarks: list[str] | None = None
-) -> list[list[str]]:
-    """Three files of a line each. An empty output counts as a line; empty rows after the last line do not."""
-    files, cues = zip(*(_dialogue(path, decoder or Decoder()) for path in (source, reference, output)), strict=True)
-    if cues[0] and not all(is_in_step(cues[0], own) for own in cues[1:] if own):
+def aligned_lines(source: Path, reference: Path, output: Path, decoder: Decoder) -> tuple[list[list[str]], list[str]]:
+    """Each file's lines, and remarks. An empty output counts as a line; empty rows after the last line do not."""
+    files, cues = zip(*(_dialogue(path, decoder) for path in (source, reference, output)), strict=True)
+    if cues[0] and not all(is_in_step(cues[0], other) for other in cues[1:] if other):
         if not all(cues):
             raise UserError(f"The cues of {source} and of its translation differ. Give all three as subtitles.")
-        return _aligned_by_time(*cues, remarks=[] if remarks is None else remarks)
+        return _aligned_by_time(*cues)
     used = [max((number for number, row in enumerate(rows, start=1) if row), default=0) for rows in files]
     if not used[0]:
         raise UserError(f"{source} is empty.")
@@ -60,23 +50,23 @@ def aligned_lines(
         if not last <= used[0] <= len(rows):
             raise UserError(f"{source} has {used[0]} lines, and {path} has {last}. They must match line for line.")
     kept = [number for number in range(used[0]) if any(rows[number] for rows in files)]
-    return [[rows[number] for number in kept] for rows in files]
+    return [[rows[number] for number in kept] for rows in files], []
 
 
-def _aligned_by_time(*cues: list[Line], remarks: list[str]) -> list[list[str]]:
+def _aligned_by_time(*cues: list[Line]) -> tuple[list[list[str]], list[str]]:
     """A line is the cues that source and reference show together. With no output at its time, it is scored as empty."""
     lines, left_over = paired_by_time(cues[0], cues[1])
     if not (kept := [line for line in lines if line.target]):
         raise UserError("No cue of the reference is shown at the time of one in the source.")
     outputs = shown_during(kept, cues[2])
     left_out = [line.place for line in lines if line.source and not line.target] + left_over
-    remarks.append("The files' cues differ, so they were paired by their times.")
+    remarks = ["The files' cues differ, so they were paired by their times."]
     remarks += [f"Cues with no partner, and so not scored: {len(left_out):,} ({some(left_out)})"] if left_out else []
-    return [[line.source for line in kept], [line.target for line in kept], outputs]
+    return [[line.source for line in kept], [line.target for line in kept], outputs], remarks
 
 
 def _dialogue(path: Path, decoder: Decoder) -> tuple[list[str], list[Line]]:
-    """Its rows, and any cues. Only dialogue is scored: times and other columns would inflate the scores."""
+    """The file's rows, and any cues. Only dialogue is scored: times and other columns would inflate the scores."""
     if not (path.is_file() or path.is_fifo()):
         raise UserError(f"There is no file {path}.")
     with path.open("rb") as file:
@@ -89,6 +79,6 @@ def _dialogue(path: Path, decoder: Decoder) -> tuple[list[str], list[Line]]:
     if suffix in SUFFIXES and suffix != ".txt":
         raise UserError(f"{path} can hold several languages. Save the one to score as text, with a line on each row.")
     rows = [row.strip() for row in split_lines(decoder.text(str(path), content))]
-    if long := next((number for number, row in enumerate(rows, start=1) if len(row) > MAX_SCORED_CHARACTERS), None):
-        raise UserError(f"{path}:{long}: a line may have at most {MAX_SCORED_CHARACTERS:,} characters. Split it.")
+    for number, row in enumerate(rows, start=1):
+        require_short(row, f"{path}:{number}", MAX_SCORED_CHARACTERS)
     return rows, []

@@ -1,4 +1,4 @@
-"""Scripts as people keep them. Each format writes itself back with its translations, and all else as it was."""
+"""Script formats. Each writes a script back with its translations, and leaves everything else unchanged."""
 
 from collections.abc import Sequence
 from pathlib import Path, PurePath
@@ -9,13 +9,13 @@ from txst.dubbing.formats import dapt, plain, substation, subtitles, tables
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
-from txst.support.files import replacing
 
 MAX_BYTES = 100 * 2**20
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".ass", ".ssa", ".ttml", ".dfxp", ".xml", ".dapt", ".txt")
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
+TTML_SUFFIXES = (".ttml", ".dfxp", ".xml", ".dapt")
+SUFFIXES = (".csv", ".tsv", ".xlsx", *SUBTITLE_SUFFIXES, *TTML_SUFFIXES, ".txt")
 WESTERN_LANGUAGES = frozenset("af ca da de en es eu fi fr ga gl id is it ms nb nl nn no pt sv sw tl".split())
-_SAME_FORMAT = {".xml": ".ttml", ".dfxp": ".ttml", ".dapt": ".ttml", ".tsv": ".txt"}
+_FORMAT_OF = {suffix: suffix for suffix in SUFFIXES} | dict.fromkeys(TTML_SUFFIXES, ".ttml") | {".tsv": ".txt"}
 
 
 class Script(Protocol):
@@ -30,7 +30,7 @@ def is_script(name: str, languages: Languages) -> bool:
 
 
 def stored_decoder(languages: Languages, encoding: str | None) -> Decoder:
-    """Releases 0.1 and 0.2 took in files whose encoding they had guessed, and those must read as they did."""
+    """Releases 0.1 and 0.2 stored files whose encoding they had guessed, so the same guess must be made again."""
     others = ("cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "cp932", "gb18030", "cp949")
     is_western = {languages.source, languages.target} <= WESTERN_LANGUAGES
     return Decoder(encoding, ("cp1252",) if is_western else ("cp1252", *others))
@@ -41,34 +41,26 @@ def require_small(name: str, size: int) -> None:
         raise UserError(f"{name} is over the limit of {MAX_BYTES // 2**20} MiB for a script. Split it.")
 
 
-def open_script(path: Path, out: Path, languages: Languages, decoder: Decoder | None = None) -> Script:
-    """For translating into `out`."""
+def open_script(path: Path, out: Path, languages: Languages, decoder: Decoder) -> Script:
+    """Reads a script whose translation will be written to `out`."""
     require_small(str(path), path.stat().st_size)
     script = read_script(str(path), path.read_bytes(), languages, decoder)
     if not script.lines:
         raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
-    families = {
-        _SAME_FORMAT.get(suffix := p.suffix.lower(), suffix if suffix in SUFFIXES else ".txt") for p in (path, out)
-    }
-    if len(families) > 1:
+    if _FORMAT_OF.get(path.suffix.lower(), ".txt") != _FORMAT_OF.get(out.suffix.lower(), ".txt"):
         raise UserError(f"A script is written in the format that it was read in. End -o in {path.suffix}.")
     return script
 
 
-def write_script(out: Path, content: bytes) -> None:
-    with replacing(out) as partial:
-        partial.write_bytes(content)
-
-
-def read_script(name: str, content: bytes, languages: Languages, decoder: Decoder | None = None) -> Script:
+def read_script(name: str, content: bytes, languages: Languages, decoder: Decoder) -> Script:
     if not is_script(name, languages):
         raise UserError(f"Cannot tell a script's format from {name}. Save it as one of: {' '.join(SUFFIXES)}")
     suffix = PurePath(name).suffix.lower()
     if suffix == ".xlsx":
         return tables.Workbook(name, content, languages)
-    if suffix in (".ttml", ".dfxp", ".xml", ".dapt"):
+    if suffix in TTML_SUFFIXES:
         return dapt.Dapt(name, content, languages)
-    text = (decoder or Decoder()).text(name, content)
+    text = decoder.text(name, content)
     if suffix in SUBTITLE_SUFFIXES:
         return read_subtitles(name, text)
     if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.has_header(text, languages)):

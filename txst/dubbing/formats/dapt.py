@@ -1,4 +1,4 @@
-"""The W3C's DAPT, and the subtitles in TTML that it builds on. A translation is one more paragraph."""
+"""The W3C's DAPT, and the subtitles in TTML that it builds on. A translation is added as one more paragraph."""
 
 import re
 from collections.abc import Sequence
@@ -30,12 +30,12 @@ class Dapt:
         self.lines: list[Line] = []
         # A file in one language is read whole. It may be the other half of a pair.
         spoken = {_language(paragraph) for paragraph in self.root.iter(f"{self.tt}p")}
-        own = spoken.pop() if spoken in ({languages.target}, {""}) else languages.source
-        self.is_translation = own == languages.target
+        main = spoken.pop() if spoken in ({languages.target}, {""}) else languages.source
+        self.is_translation = main == languages.target
         for event in self.root.iter(f"{self.tt}div"):
             texts = event.findall(f"{self.tt}p")
-            sources = [p for p in texts if _language(p) == own]
-            targets = [p for p in texts if _language(p) == languages.target != own]
+            sources = [p for p in texts if _language(p) == main]
+            targets = [p for p in texts if _language(p) == languages.target != main]
             if texts and not sources and not targets:
                 raise UserError(
                     f'{name}:{event.sourceline}: this event has text in "{_language(texts[0])}" (xml:lang), '
@@ -43,8 +43,8 @@ class Dapt:
                 )
             for place, paragraph in enumerate(sources):
                 # Text that is shown and not spoken needs no lip sync, so it counts as OFF.
-                is_seen = _inherited(paragraph, f"{DAPTM}represents").startswith("visual")
-                label = "OFF" if is_seen else event.get(f"{DAPTM}onScreen", "")
+                is_visual = _inherited(paragraph, f"{DAPTM}represents").startswith("visual")
+                label = "OFF" if is_visual else event.get(f"{DAPTM}onScreen", "")
                 line = parse_line(_text(paragraph), label, f"{name}:{paragraph.sourceline}")
                 line = replace(line, times=_times(paragraph, line.place))
                 self.lines.append(replace(line, target=plain(_text(targets[place])) if place < len(targets) else ""))
@@ -72,9 +72,9 @@ def _times(paragraph: Any, place: str) -> tuple[float, float] | None:
     """An element's times count from its parent's beginning."""
     begin, end = 0.0, None
     for node in reversed([paragraph, *paragraph.iterancestors()]):
-        given = {key: _seconds(node, node.get(key), place) for key in ("begin", "end", "dur") if node.get(key)}
-        origin, begin = begin, begin + given.get("begin", 0)
-        end = origin + given["end"] if "end" in given else begin + given["dur"] if "dur" in given else end
+        times = {key: _seconds(node, node.get(key), place) for key in ("begin", "end", "dur") if node.get(key)}
+        origin, begin = begin, begin + times.get("begin", 0)
+        end = origin + times["end"] if "end" in times else begin + times["dur"] if "dur" in times else end
     return None if end is None else (begin, end)
 
 
@@ -96,9 +96,11 @@ def _language(element: Any) -> str:
 
 
 def _text(element: Any) -> str:
-    inner = (
-        (_text(child) if str(child.tag).endswith("}span") else " " * str(child.tag).endswith("}br"))
-        + (child.tail or "")
-        for child in element
-    )
-    return (element.text or "") + "".join(inner)
+    text = element.text or ""
+    for child in element:
+        if str(child.tag).endswith("}span"):
+            text += _text(child)
+        elif str(child.tag).endswith("}br"):
+            text += " "
+        text += child.tail or ""
+    return text

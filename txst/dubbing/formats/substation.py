@@ -27,7 +27,7 @@ class SubStation:
         ]
 
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
-        """Each keeps the styling that opens it. Braces and backslashes in a translation would be read as more."""
+        """Keeps each event's opening styling, and replaces braces and backslashes, which would be read as styling."""
         for event, line, translation in zip(self.events, self.lines, translations, strict=True):
             if translation != line.source and (opening := _OPENING.match(event.text)):
                 event.text = opening[0] + translation.translate(str.maketrans("{}\\", "()/"))

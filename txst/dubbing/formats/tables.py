@@ -40,11 +40,7 @@ class Sheet:
         self.lines: list[Line] = []
         self.places: list[int] = []
         for place, (number, cells) in enumerate(rows):
-            row = {column: cells[at].strip() for column, at in self.columns.items() if at < len(cells)}
-            row = {
-                column: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell[1:]) else cell
-                for column, cell in row.items()
-            }
+            row = {column: _unescaped(cells[at].strip()) for column, at in self.columns.items() if at < len(cells)}
             is_dialogue = place > self.header and cells != rows[self.header][1] and "".join(cells).strip() != _FENCE
             if is_dialogue and (row.get("source") or row.get("target")):
                 self.lines.append(_line(row, f"{name}:{number}"))
@@ -72,9 +68,7 @@ class Delimited:
         self.lines, width = self.sheet.lines, len(self.rows[self.sheet.header][1])
         for number, cells in self.rows[self.sheet.header :]:
             if any(map(str.strip, cells[width:])):
-                raise UserError(
-                    f"{name}:{number}: more cells than headings. Put text that has a {separator!r} in quotes."
-                )
+                raise UserError(f"{name}:{number}: more cells than headings. Quote text that has a {separator!r}.")
 
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
         rows = [list(cells) for _, cells in self.rows]
@@ -102,10 +96,8 @@ class Workbook:
             if sheet.columns:
                 self.sheets.append((page, sheet))
             for cell in (page.cell(row + 1, column + 1) for row in sheet.places for column in sheet.columns.values()):
-                if (
-                    cell.data_type == "f" and shown[cell.coordinate].value is None
-                ):  # text that a program took for a formula
-                    cell.data_type = "s"
+                if cell.data_type == "f" and shown[cell.coordinate].value is None:
+                    cell.data_type = "s"  # a formula with no stored value is text that starts with "="
         if not self.sheets:
             raise _no_header(name)
         self.lines = [line for _, sheet in self.sheets for line in sheet.lines]
@@ -113,11 +105,10 @@ class Workbook:
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
         done = 0
         for page, sheet in self.sheets:
-            own = slice(done, done := done + len(sheet.lines))
-            for row, column, text in sheet.new_cells(translations[own], fits[own]):
-                for merged in [
-                    span for span in page.merged_cells.ranges if page.cell(row + 1, column + 1).coordinate in span
-                ]:
+            part = slice(done, done := done + len(sheet.lines))
+            for row, column, text in sheet.new_cells(translations[part], fits[part]):
+                coordinate = page.cell(row + 1, column + 1).coordinate
+                for merged in [span for span in page.merged_cells.ranges if coordinate in span]:
                     page.unmerge_cells(str(merged))
                 page.cell(row + 1, column + 1, text).data_type = "s"
         self.book.save(out := io.BytesIO())
@@ -126,18 +117,16 @@ class Workbook:
 
 def has_header(text: str, languages: Languages) -> bool:
     """Whether a .txt or .tsv file is a table. A plain line such as "Original." is not a header."""
-    rows = enumerate(row.split("\t") for row in split_lines(text[: 2**16])[:HEADER_WITHIN])
-    found = _find_header("", list(rows), languages)
-    return found is not None and (len(found[1]) > 1 or "\t" in text) and "." not in split_lines(text[: 2**16])[found[0]]
+    top = split_lines(text[: 2**16])[:HEADER_WITHIN]
+    header = _find_header("", list(enumerate(row.split("\t") for row in top)), languages)
+    return header is not None and (len(header[1]) > 1 or "\t" in text) and "." not in top[header[0]]
 
 
 def _separator(name: str, text: str, languages: Languages) -> str | None:
     """The separator that gives the most known headings."""
     top, known = split_lines(text[: 2**16])[:HEADER_WITHIN], {}
     for separator in ",;\t|":
-        rows = [
-            (number, next(csv.reader([row[:4096]], delimiter=separator), [])) for number, row in enumerate(top, start=1)
-        ]
+        rows = list(enumerate((next(csv.reader([row[:4096]], delimiter=separator), []) for row in top), start=1))
         if header := _find_header(name, rows, languages):
             known[separator] = (len(header[1]), len(rows[header[0]][1]))
     if known and max(known.values()) == (1, 1):
@@ -167,15 +156,15 @@ def _are_whole_rows(lines: Sequence[str], cells: Sequence[str], separator: str) 
     if separator == "\t":
         return len(cells) == 1 or any("\t" in cell for cell in cells)
     # Dialogue has a space after its commas, and a separator has none.
-    joint = re.compile(rf"{re.escape(separator)}(?! )")
-    swallowed = [cell for cell in cells if "\n" in cell and re.search(rf"{joint.pattern}(?![\r\n])", cell)]
-    return bool(swallowed) and all(joint.search(line) for line in lines if line)
+    boundary = re.compile(rf"{re.escape(separator)}(?! )")
+    swallowed = [cell for cell in cells if "\n" in cell and re.search(rf"{boundary.pattern}(?![\r\n])", cell)]
+    return bool(swallowed) and all(boundary.search(line) for line in lines if line)
 
 
 def _find_header(name: str, rows: Sequence[Row], languages: Languages) -> tuple[int, dict[str, int]] | None:
     """The row with the most known headings, and each one's column. A language's name is a heading of last resort."""
     second_best = {"source": spellings(languages.source), "target": spellings(languages.target)}
-    found = []
+    candidates = []
     for place, (_, cells) in enumerate(rows[:HEADER_WITHIN]):
         keys = [re.sub(r"\(.*\)|[\W_]", "", cell[:100].lower()) for cell in cells]
         places = {
@@ -185,10 +174,10 @@ def _find_header(name: str, rows: Sequence[Row], languages: Languages) -> tuple[
             for column, headings in _HEADINGS.items()
         }
         if places["source"]:
-            found.append((place, {column: at for column, at in places.items() if at}))
-    if not found:
+            candidates.append((place, {column: at for column, at in places.items() if at}))
+    if not candidates:
         return None
-    place, columns = max(found, key=lambda header: len(header[1]))
+    place, columns = max(candidates, key=lambda header: len(header[1]))
     if repeated := [column for column, at in columns.items() if len(at) > 1]:
         raise UserError(f'{name}:{rows[place][0]}: two columns could be "{repeated[0]}". Rename one.')
     return place, {column: at[0] for column, at in columns.items()}
@@ -196,6 +185,10 @@ def _find_header(name: str, rows: Sequence[Row], languages: Languages) -> tuple[
 
 def _no_header(name: str) -> UserError:
     return UserError(f'{name}:1: no column is headed "source". The headings are source, target and screen.')
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell[1:]) else cell
 
 
 def _line(row: dict[str, str], place: str) -> Line:

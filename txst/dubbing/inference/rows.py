@@ -1,4 +1,4 @@
-"""A request's rows, from their checks to their translations. Every server uses this."""
+"""Checking and translating a request's rows, for both `txst serve` and MLflow's server."""
 
 import threading
 from collections.abc import Sequence
@@ -25,15 +25,15 @@ def lines_of(rows: Sequence[Row]) -> list[Line]:
 
 
 class SharedDubber:
-    """Threads may share it."""
+    """A `Dubber` behind a lock, so that threads may share it."""
 
     def __init__(self, folder: Path, version: int | None) -> None:
         self.dubber, self.version, self._lock = Dubber(folder), version or 0, threading.Lock()
 
     def translated_rows(self, lines: Sequence[Line]) -> list[Row]:
-        """Each has `target`, `fits` and `version`."""
+        """Each row has `target`, `fits` and `version`."""
         with self._lock:  # a tokenizer is not safe for threads
             stop_if_cancelled()
             outputs = self.dubber.translate(lines, progress=lambda *_: stop_if_cancelled())
         fits = map(self.dubber.card.fit().passes, lines, outputs)
-        return [{"target": text, "fits": own, "version": self.version} for text, own in zip(outputs, fits, strict=True)]
+        return [{"target": text, "fits": fit, "version": self.version} for text, fit in zip(outputs, fits, strict=True)]

@@ -18,7 +18,7 @@ from txst.trainer.hardware import AUTOMATIC, Hardware
 
 SYSTEMS: tuple[System, ...] = get_args(System)
 RESCORED = "ft-2tags"  # the weights whose candidates are rescored
-WIDENING = 3  # times the candidates, in a second search
+WIDENING = 3  # a second search has this many times the candidates
 
 
 def model_input(line: Line, weights: str) -> str:
@@ -26,16 +26,16 @@ def model_input(line: Line, weights: str) -> str:
 
 
 class Dubber:
-    def __init__(self, folder: Path, runtime: Runtime = AUTOMATIC, others: dict[str, Path] | None = None) -> None:
-        """`others` names weights to use in place of the folder's own."""
-        self.folder, self.card, self.others = folder, Card.read(folder), others or {}
+    def __init__(self, folder: Path, runtime: Runtime = AUTOMATIC, weights: dict[str, Path] | None = None) -> None:
+        """`weights` gives, by system, a folder to use in place of the model's."""
+        self.folder, self.card, self._weights = folder, Card.read(folder), weights or {}
         self.device = Hardware.choose(runtime).device
         self._loaded: tuple[str, Translator] | None = None
 
     def translate(
         self, lines: Sequence[Line], system: str | None = None, fit: Fit | None = None, progress: Progress = no_progress
     ) -> list[str]:
-        """A line with no letters stays as it is."""
+        """Returns each line's translation. A line with no letters is returned unchanged."""
         if (system := system or self.card.decoding.system) not in SYSTEMS:
             raise UserError(f'There is no system "{system}". They are: {", ".join(SYSTEMS)}.')
         fit, decoding = fit or self.card.fit(), self.card.decoding
@@ -45,23 +45,19 @@ class Dubber:
         for screen in SCREENS:
             places = [n for n, line in enumerate(lines) if line.screen == screen and any(map(str.isalpha, line.source))]
             rescores = system == "syll-rescore" or (system == "screen-aware" and screen != "OFF")
+            beams, keep = (decoding.candidates, decoding.candidates) if rescores else (decoding.beams, 1)
             sources = [lines[place].source for place in places]
             texts = [model_input(lines[place], weights) for place in places]
             search = self._translator(weights).search
-            found = search(
-                texts,
-                *((decoding.candidates, decoding.candidates) if rescores else (decoding.beams, 1)),
-                lambda own, _, before=done: progress(before + own, len(lines)),  # type: ignore[misc]
-            )
+            results = search(texts, beams, keep, lambda count, _, before=done: progress(before + count, len(lines)))  # type: ignore[misc]
             if rescores:
-                # syll-rescore is the paper's, which has no spelling filter.
-                sound = self._spelling.sound if system == "screen-aware" else list
-                found = list(map(sound, found))
-                width = WIDENING * decoding.candidates
-                again = worth_a_wider_search(fit, sources, found)
+                # syll-rescore follows the paper, which has no spelling filter.
+                filtered = self._spelling.without_misspelt if system == "screen-aware" else list
+                results = list(map(filtered, results))
+                again, width = worth_a_wider_search(fit, sources, results), WIDENING * decoding.candidates
                 for number, more in zip(again, search([texts[n] for n in again], width, width), strict=True):
-                    found[number] = sound(found[number] + more)
-            for place, source, candidates in zip(places, sources, found, strict=True):
+                    results[number] = filtered(results[number] + more)
+            for place, source, candidates in zip(places, sources, results, strict=True):
                 outputs[place] = nearest(fit, source, candidates)
             done += len(places)
         return outputs
@@ -71,7 +67,7 @@ class Dubber:
         return Spelling.read(self._folder_of(RESCORED))
 
     def _folder_of(self, weights: str) -> Path:
-        return self.others.get(weights, self.folder / weights)
+        return self._weights.get(weights, self.folder / weights)
 
     def _translator(self, weights: str) -> Translator:
         if not self._loaded or self._loaded[0] != weights:
@@ -85,8 +81,8 @@ def nearest(fit: Fit, source: str, candidates: Sequence[str]) -> str:
     return min(filter(None, candidates), key=lambda output: fit.miss(source, output), default=source)
 
 
-def worth_a_wider_search(fit: Fit, sources: Sequence[str], found: Sequence[Sequence[str]]) -> list[int]:
+def worth_a_wider_search(fit: Fit, sources: Sequence[str], results: Sequence[Sequence[str]]) -> list[int]:
     """The lines to search again because no candidate fits. Rescoring by syllables follows the paper, and has none."""
     if fit.unit == "syllables":
         return []
-    return [n for n, source in enumerate(sources) if not any(fit.holds(source, output) for output in found[n])]
+    return [n for n, source in enumerate(sources) if not any(fit.holds(source, output) for output in results[n])]

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from txst.dubbing.config import Base, Decoding
+from txst.dubbing.config import Base, Decoding, Unit
 from txst.dubbing.languages import Languages
-from txst.dubbing.lengths import Fit, Unit
+from txst.dubbing.lengths import Fit
 from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
 
 
@@ -22,9 +22,9 @@ class Card(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        if not (folder / "dubbing.json").is_file():
+        if not (path := folder / "dubbing.json").is_file():
             raise UserError(f"{folder} holds no dubbing model: it has no dubbing.json.")
-        with naming_damage(path := folder / "dubbing.json", REPAIR_A_MODEL):
+        with naming_damage(path, REPAIR_A_MODEL):
             return cls.model_validate_json(path.read_bytes())
 
     def fit(self, unit: Unit | None = None, ratio: float | None = None) -> Fit:

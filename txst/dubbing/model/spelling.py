@@ -20,7 +20,7 @@ class Spelling:
     def write(self, folder: Path) -> None:
         (folder / WORDS_FILE).write_text("\n".join(sorted(self.known)), encoding="utf-8")
 
-    def sound(self, candidates: Sequence[str]) -> list[str]:
+    def without_misspelt(self, candidates: Sequence[str]) -> list[str]:
         """Drops candidates that respell a known word of the first (the model's best) into an unknown one."""
         best = _words(candidates[0])
 

@@ -7,25 +7,22 @@ from txst.dubbing.languages import spellings
 from txst.errors import UserError
 
 
-def language_code(tokenizer: Any, language: str, given: str | None, setting: str) -> str | None:
-    """A multilingual model's own code, such as spa_Latn. With none, it would take every language for English."""
-    codes = list(getattr(tokenizer, "lang_code_to_id", ()))
-    codes = codes or [
-        token for token in tokenizer.all_special_tokens if re.fullmatch(r"[a-z]{2,3}_[A-Za-z]{2,4}", token)
-    ]
+def language_code(tokenizer: Any, language: str, configured: str | None, setting: str) -> str | None:
+    """A multilingual model's code for the language, such as spa_Latn. Without one, it would assume English."""
+    special = [token for token in tokenizer.all_special_tokens if re.fullmatch(r"[a-z]{2,3}_[A-Za-z]{2,4}", token)]
+    codes = list(getattr(tokenizer, "lang_code_to_id", ())) or special
     if not codes:
-        return given
-    found = [code for code in codes if (code == given if given else code.partition("_")[0] in spellings(language))]
-    if len(found) != 1:
-        known = ", ".join(found or [code for code in codes if code[0] == (given or language)[0]] or codes[:20])
-        raise UserError(
-            f'Cannot tell the model\'s code for "{given or language}". Set {setting} to one, such as: {known}.'
-        )
-    return found[0]
+        return configured
+    wanted, names = configured or language, spellings(language)
+    matches = [code for code in codes if (code == configured if configured else code.partition("_")[0] in names)]
+    if len(matches) != 1:
+        known = ", ".join(matches or [code for code in codes if code[0] == wanted[0]] or codes[:20])
+        raise UserError(f'Cannot tell the model\'s code for "{wanted}". Set {setting} to one, such as: {known}.')
+    return matches[0]
 
 
 def reserve_language_tokens(tokenizer: Any) -> None:
-    """M2M100's follow its vocabulary. Unless listed, they are decoded as text and new tokens take their ids."""
+    """M2M100's come after its vocabulary. Unless special, they are decoded as text and new tokens take their ids."""
     tokens = [token for token in getattr(tokenizer, "lang_token_to_id", ()) if token not in tokenizer.get_added_vocab()]
     if tokens:
         tokenizer.add_special_tokens({"extra_special_tokens": tokens}, replace_extra_special_tokens=False)
@@ -58,10 +55,8 @@ def decoded(tokenizer: Any, rows: Any) -> list[str]:
     if hasattr(tokenizer, "backend_tokenizer") or not _added_letters(tokenizer):
         return tokenizer.batch_decode(rows, skip_special_tokens=True, clean_up_tokenization_spaces=False)
     special = {*tokenizer.all_special_ids, *getattr(tokenizer, "id_to_lang_token", ())}
-    pieces = (
-        tokenizer.convert_ids_to_tokens([int(token) for token in row if int(token) not in special]) for row in rows
-    )
-    return ["".join(own).replace("▁", " ") for own in pieces]
+    kept = ([int(token) for token in row if int(token) not in special] for row in rows)
+    return ["".join(tokenizer.convert_ids_to_tokens(ids)).replace("▁", " ") for ids in kept]
 
 
 def _added_letters(tokenizer: Any) -> set[str]:

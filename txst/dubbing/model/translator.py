@@ -16,7 +16,7 @@ from txst.support.progress import Progress, no_progress
 from txst.trainer.pretrained import hub_source, loading, transformers_model
 
 MAX_TOKENS = 400
-TOKENS_AT_ONCE = 4000  # of input, times beams; bounds the memory of a search
+TOKENS_AT_ONCE = 4000  # input tokens times beams in a batch, which bounds the memory of a search
 
 
 class Translator:
@@ -24,7 +24,8 @@ class Translator:
         self.model, self.tokenizer, self.base = model.eval(), tokenizer, base
         # T5 needs a task prefix, and a multilingual model needs language codes.
         task = f"translate {name_of(languages.source)} to {name_of(languages.target)}: "
-        self.prefix = base.prefix if base.prefix is not None else task * model.config.model_type.endswith("t5")
+        default_prefix = task if model.config.model_type.endswith("t5") else ""
+        self.prefix = default_prefix if base.prefix is None else base.prefix
         self.target_code = language_code(tokenizer, languages.target, base.target_code, "base.target_code")
         if source_code := language_code(tokenizer, languages.source, base.source_code, "base.source_code"):
             tokenizer.src_lang = source_code
@@ -64,7 +65,7 @@ class Translator:
         """Each text's `keep` best translations, best first."""
         lengths = {text: len(self.tokenizer(self.prefix + text)["input_ids"]) for text in texts}
         waiting = sorted(lengths, key=lambda text: lengths[text], reverse=True)
-        found: dict[str, list[str]] = {}
+        results: dict[str, list[str]] = {}
         code = self.target_code and self.tokenizer(text_target="")["input_ids"][0]
         while waiting:
             longest = lengths[waiting[0]]
@@ -81,6 +82,6 @@ class Translator:
                 **({"forced_bos_token_id": code} if code else {}),
             )
             outputs = self.decode(tokens)
-            found |= {text: outputs[place * keep : (place + 1) * keep] for place, text in enumerate(group)}
-            progress(len(found), len(lengths))
-        return [found[text] for text in texts]
+            results |= {text: outputs[place * keep : (place + 1) * keep] for place, text in enumerate(group)}
+            progress(len(results), len(lengths))
+        return [results[text] for text in texts]

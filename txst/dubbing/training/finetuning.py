@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from txst.dubbing.config import Params
 from txst.dubbing.data.corpus import class_counts
 from txst.dubbing.inference.systems import model_input
-from txst.dubbing.lines import Line
+from txst.dubbing.lines import Line, evenly_spaced
 from txst.dubbing.model.translator import Translator
 from txst.trainer import ranks
 from txst.trainer.curves import LossCurves
@@ -30,9 +30,7 @@ class Translation(nn.Module):
         torch.manual_seed(int(batch["seed"]))  # dropout must not depend on where training resumed
         loss = self.model(**{name: batch[name] for name in ("input_ids", "attention_mask", "labels")}).loss
         tokens = (batch["labels"] >= 0).sum().float()
-        return {
-            "translation": loss * tokens / ranks.averaged(tokens)
-        }  # every token of the global batch has equal weight
+        return {"translation": loss * tokens / ranks.averaged(tokens)}  # weighs all ranks' tokens equally
 
 
 def oversampling(lines: Sequence[Line]) -> np.ndarray:
@@ -50,14 +48,13 @@ def fine_tune(
     def batch_at(step: int) -> Batch:
         draws = bounds.searchsorted(np.random.default_rng([params.seed, step]).random(settings.batch))
         seed = np.random.default_rng([params.seed, step, ranks.rank()]).integers(2**31)
-        own = [lines[draws[place]] for place in ranks.own(settings.batch)]
-        return _encoded(translator, system, own) | {"seed": torch.tensor(seed)}
+        drawn = [lines[draws[place]] for place in ranks.own(settings.batch)]
+        return _encoded(translator, system, drawn) | {"seed": torch.tensor(seed)}
 
     objective, hardware = Translation(translator.model).train(), Hardware.choose(params.runtime)
     hardware.place(objective)
-    optimizer = torch.optim.Adam(
-        [p for p in objective.parameters() if p.requires_grad], settings.learning_rate, fused=True
-    )
+    trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.Adam(trainable, settings.learning_rate, fused=True)
     # Marian's position tables are fixed sinusoids, which it does not save. They stay in the optimizer's list, whose
     # order a checkpoint depends on.
     for layer in objective.modules():
@@ -70,9 +67,9 @@ def fine_tune(
 
 @torch.no_grad()
 def development_loss(translator: Translator, system: str, lines: Sequence[Line]) -> float:
-    total, tokens, some = 0.0, 0, lines[:: -(-len(lines) // DEV_LINES)]
-    for start in range(0, len(some), DEV_BATCH):
-        batch = _encoded(translator, system, some[start : start + DEV_BATCH])
+    total, tokens, sample = 0.0, 0, evenly_spaced(lines, DEV_LINES)
+    for start in range(0, len(sample), DEV_BATCH):
+        batch = _encoded(translator, system, sample[start : start + DEV_BATCH])
         count = int((batch["labels"] >= 0).sum())
         total += count * float(translator.model(**{k: v.to(translator.model.device) for k, v in batch.items()}).loss)
         tokens += count

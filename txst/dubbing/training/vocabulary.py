@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
+from txst.dubbing.lines import evenly_spaced
 from txst.dubbing.model.translator import Translator
 from txst.errors import UserError
 
@@ -17,19 +18,18 @@ _UPRIGHT = {"¿": "?", "¡": "!"}
 
 
 def extend(translator: Translator, targets: Sequence[str], min_survival: float) -> str:
-    """Returns what was done, in a few words."""
-    some = targets[:: -(-len(targets) // CHECKED_LINES)]
-    before, added = survival(translator, some), add_missing_characters(translator, targets)
+    """Adds the missing characters and the screen tags, and returns a one-line summary."""
+    sample = evenly_spaced(targets, CHECKED_LINES)
+    before, added = survival(translator, sample), add_missing_characters(translator, targets)
     translator.tokenizer.add_tokens(list(TAGS), special_tokens=True)
-    _start_rows(translator, list(TAGS), list(TAGS.values()), from_unknown=False)
-    if (after := survival(translator, some)) < min_survival:
+    _init_embeddings(translator, list(TAGS), list(TAGS.values()), from_unknown=False)
+    if (after := survival(translator, sample)) < min_survival:
         raise UserError(
             f"Only {after:.1%} of the target lines survive the extended tokenizer of {translator.base.name}. "
             "Choose a base.name that knows the language, or lower base.min_survival."
         )
-    return f"{after:.1%} of lines survive the tokenizer" + f", {before:.1%} before {len(added)} new characters" * bool(
-        added
-    )
+    summary = f"{after:.1%} of lines survive the tokenizer"
+    return f"{summary}, {before:.1%} before {len(added)} new characters" if added else summary
 
 
 def survival(translator: Translator, sentences: Sequence[str]) -> float:
@@ -41,11 +41,8 @@ def survival(translator: Translator, sentences: Sequence[str]) -> float:
 def add_missing_characters(translator: Translator, sentences: Sequence[str]) -> list[str]:
     tokenizer = translator.tokenizer
     counts = Counter(character for sentence in sentences for character in _normal(sentence) if character != " ")
-    missing = [
-        character
-        for character, _ in counts.most_common()
-        if tokenizer.unk_token_id in tokenizer(text_target=character)["input_ids"]
-    ][:MAX_NEW_CHARACTERS]
+    ids = {character: tokenizer(text_target=character)["input_ids"] for character, _ in counts.most_common()}
+    missing = [character for character in ids if tokenizer.unk_token_id in ids[character]][:MAX_NEW_CHARACTERS]
     related = [_UPRIGHT.get(character, unicodedata.normalize("NFD", character)[0]) for character in missing]
     state = json.loads(tokenizer.backend_tokenizer.to_str()) if hasattr(tokenizer, "backend_tokenizer") else None
     if missing and state and state["model"]["type"] == "Unigram":
@@ -63,12 +60,14 @@ def add_missing_characters(translator: Translator, sentences: Sequence[str]) -> 
     else:
         tokenizer.add_tokens(missing)  # see `keep_words_whole`
     # The pretrained model writes the unknown token in place of such a letter, so new tokens start from its embedding.
-    _start_rows(translator, missing, related, from_unknown=True)
+    _init_embeddings(translator, missing, related, from_unknown=True)
     return missing
 
 
 @torch.no_grad()
-def _start_rows(translator: Translator, tokens: Sequence[str], related: Sequence[str], *, from_unknown: bool) -> None:
+def _init_embeddings(
+    translator: Translator, tokens: Sequence[str], related: Sequence[str], *, from_unknown: bool
+) -> None:
     model, tokenizer = translator.model, translator.tokenizer
     places = [tokenizer.convert_tokens_to_ids(token) for token in tokens]
     if max(places, default=0) >= model.get_input_embeddings().num_embeddings:
