@@ -382,7 +382,7 @@ def test_eight_clients_lose_no_request_through_promotions_an_outage_and_a_damage
             stopped.set()
             for done in clients:
                 done.result()
-    assert "Version 3 does not load, so version 2 serves on. It is damaged: export/tile.onnx" in server.log.read_text()
+    assert "so version 2 serves on. Version 3 is damaged: export/tile.onnx" in server.log.read_text()
 
 
 def test_an_alias_serves_no_refused_or_withdrawn_version(server, registry):

@@ -31,24 +31,24 @@ def serve(
         str | None, typer.Option(envvar="TXST_APPROVER_TOKEN", help="A second token, which also opens the challenger.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="In the Open Inference Protocol. By default, the registry's.")
+        str | None, typer.Option(help="The model's name under /v2. By default, its name in the registry.")
     ] = None,
     challenger: Annotated[bool, typer.Option(help="Let approvers ask for the challenger.")] = True,
-    max_megabytes: Annotated[float, typer.Option(min=0.001, help="Of a request.")] = 64,
-    max_megapixels: Annotated[float, typer.Option(min=0.001, help="Of all the pictures in a request.")] = 50,
+    max_megabytes: Annotated[float, typer.Option(min=0.001, help="The largest request body.")] = 64,
+    max_megapixels: Annotated[float, typer.Option(min=0.001, help="The limit on all pictures in a request.")] = 50,
     queue: Annotated[int, typer.Option(min=1, help="Requests at once; more get a 429.")] = 32,
     workers: Annotated[
-        int | None, typer.Option(min=1, help="Of those, worked on. By default the cores, up to 4.")
+        int | None, typer.Option(min=1, help="Requests worked on at once. By default the cores, up to 4.")
     ] = None,
-    poll_seconds: Annotated[float, typer.Option(min=0.1, help="Between looks at the registry.")] = 3,
+    poll_seconds: Annotated[float, typer.Option(min=0.1, help="How often to poll the registry.")] = 3,
     cache: Annotated[
         Path, typer.Option(envvar="TXST_SERVE_CACHE", help="Keeps the version in service, for a start in an outage.")
     ] = Path("~/.cache/txst/serve"),
 ) -> None:
-    """Serve a model over HTTP, with a page to try it. A promotion or a rollback is served by itself."""
+    """Serve a model over HTTP, with a page to try it. It follows promotions and rollbacks without a restart."""
     from txst.ops.mlflow.locating import champion_uri
     from txst.serving import app
-    from txst.serving.access import Access
+    from txst.serving.guard import Access
     from txst.serving.service import Limits
 
     if token and token == approver_token:
@@ -57,21 +57,13 @@ def serve(
     uri = model or champion_uri(workspace.pipeline if workspace else DEFAULT, "txst")
     workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
     limits = Limits(int(max_megabytes * 1e6), int(max_megapixels * 1e6), queue, workers)
-    app.serve(
-        uri,
-        _service_for,
-        (host, port),
-        limits,
-        name=name,
-        access=Access(token, approver_token, no_token),
-        poll_seconds=poll_seconds,
-        cache=Path(os.path.expanduser(cache)),  # unlike Path's own, it takes a user with no home
-        offers_challenger=challenger,
-    )
+    access = Access(token, approver_token, is_open=no_token, offers_challenger=challenger)
+    cache = Path(os.path.expanduser(cache))  # Path.expanduser fails for a user with no home
+    app.serve(uri, _service_for, (host, port), limits, name=name, access=access, poll_seconds=poll_seconds, cache=cache)
 
 
 def _service_for(folder: Path) -> type["Service"]:
     for product in PRODUCTS.values():
         if service := product.service_for(folder):
             return service
-    raise UserError("This is no model of txst's. Give --model a URI such as models:/txst@champion, or an export.")
+    raise UserError("This is not a txst model. Give --model a URI such as models:/txst@champion, or an export.")

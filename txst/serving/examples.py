@@ -11,8 +11,9 @@ FORM = "multipart/form-data"
 
 
 def show_examples(app: FastAPI, row: Row) -> None:
-    """`row` is one that the served model answers, and has only texts and files."""
-    document, values = app.openapi(), {name: as_json(value) for name, value in row.items()}  # the app keeps this one
+    """`row` is a valid input for the served model, with only texts and files."""
+    document = app.openapi()  # FastAPI caches it, so the changes below are served
+    values = {name: as_json(value) for name, value in row.items()}
     tensors = [{"name": name, "shape": [1], "datatype": "BYTES", "data": [value]} for name, value in values.items()]
     bodies = {"invocations": {"dataframe_records": [values]}, "infer": {"inputs": tensors}}
     for path, operations in document["paths"].items():
@@ -32,5 +33,5 @@ def _prefill(form: dict[str, Any], values: Row) -> None:
     for name, field in form["properties"].items():
         if kinds := field.pop("anyOf", None):
             field |= kinds[0]
-            given = [values[name]] if name in values else []
-            field["example"] = given if field.get("type") == "array" else next(iter(given), "")
+            examples = [values[name]] if name in values else []
+            field["example"] = examples if field.get("type") == "array" else next(iter(examples), "")

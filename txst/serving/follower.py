@@ -1,4 +1,4 @@
-"""Following the alias. A new version is loaded and tried beside the old one, and only then takes its place."""
+"""Following the alias. A new version is loaded and warmed up while the old one serves, and then replaces it."""
 
 import gc
 import logging
@@ -7,17 +7,18 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from txst.errors import UserError, without_credentials
 from txst.ops.mlflow.locating import StoredModel
+from txst.ops.mlflow.servable import Listing
 from txst.ops.processes import release_freed_memory
 from txst.serving.metrics import Metrics
 from txst.serving.service import Service
-from txst.serving.source import Listing, Source
+from txst.serving.source import Source
 
-RETRY_SECONDS = 15  # after a version has failed to load; doubling, up to the next
+RETRY_SECONDS = 15  # the first pause after a version fails to load; it doubles with each failure
 MAX_RETRY_SECONDS = 240
 
 log = logging.getLogger("txst.serve")
@@ -25,40 +26,41 @@ log = logging.getLogger("txst.serve")
 
 @dataclass(frozen=True)
 class Loaded:
-    """A request keeps the one that it began with, so no reply mixes two versions."""
+    """A loaded version. A request keeps the one that it began with, so no reply mixes two versions."""
 
     service: Service
     version: int | None
     files: str
-    folder: Path  # which lasts as long as the service
+    folder: Path  # deleted when the service is garbage-collected
 
 
 class Follower:
     def __init__(self, source: Source, start: Callable[[Path, int | None], Service], metrics: Metrics) -> None:
         self.source, self._start, self._metrics = source, start, metrics
         self._challenger: Loaded | None = None
-        self._challenger_lock, self._failures = threading.Lock(), dict[str, tuple[float, float]]()
+        self._challenger_lock = threading.Lock()
+        self._failures: dict[str, tuple[float, float]] = {}  # by a version's files: when to retry, and the last pause
         self._replaced: list[weakref.ref[Service]] = []
         self._is_registry_up = True
         self._on_disk: Listing | None = None
+        self._logged_refusal: str | None = None
         self.challenger_listing: Listing | None = None
         try:
             self.listing, self.challenger_listing = source.look_up()
         except UserError as error:
-            if not (kept := source.listing_in_outage(error)):
+            if not (cached := source.listing_in_outage(error)):
                 raise
-            log.warning("The registry is away, so this starts with version %s, which was served last.", kept.number)
-            self.listing, self._is_registry_up = kept, False
+            log.warning("The registry is down. Starting with version %s, which was served last.", cached.number)
+            self.listing, self._is_registry_up = cached, False
         if self.listing.refusal:
-            self._keep_on_disk(None)
+            self._update_disk_copy()
             raise UserError(self.listing.refusal)
-        self._refused: str | None = None  # the last refusal that was logged
         self.champion = self._load(self.listing, in_outage=not self._is_registry_up)
         self.champion.service.scale_up()
         if self._is_registry_up:
-            self._keep_on_disk(self.champion)
+            self._update_disk_copy()
         release_freed_memory()
-        self._publish()
+        self._update_metrics()
 
     @property
     def refusal(self) -> str | None:
@@ -66,15 +68,15 @@ class Follower:
         return self.listing.refusal and f"Version {self.listing.number} is withdrawn, and no other has taken its place."
 
     def challenger(self) -> Loaded:
-        """It is loaded when someone first asks for it."""
+        """The challenger is loaded when someone first asks for it."""
         with self._challenger_lock:
             if (listing := self.challenger_listing) is None:
                 raise UserError("There is no challenger besides the version in service.")
             if self._challenger is None or self._challenger.files != listing.files:
-                if not (loaded := self._try(listing)):
+                if not (loaded := self._try_to_load(listing)):
                     raise UserError(f"The challenger, version {listing.number}, does not load. The log says why.")
                 self._challenger = loaded
-                self._publish()
+                self._update_metrics()
             return self._challenger
 
     def follow(self, every: float, stopped: threading.Event) -> None:
@@ -84,8 +86,8 @@ class Follower:
     def poll(self) -> None:
         try:
             wanted, self.challenger_listing = self.source.look_up()
-            loaded = wanted if wanted.files == self.listing.files else self.source.look_up_again(self.listing)
-        except Exception as error:  # whatever is wrong, the loaded version serves on
+            current = wanted if wanted.files == self.listing.files else self.source.look_up_again(self.listing)
+        except Exception as error:  # no failure to poll may stop the loaded version from serving
             if self._is_registry_up:
                 log.warning("Version %s serves on. %s", self.champion.version, without_credentials(str(error)))
             self._is_registry_up = False
@@ -94,39 +96,37 @@ class Follower:
                 log.info("The registry answers again.")
                 self._failures.clear()
             self._is_registry_up = True
-            self._note(loaded)
+            if current.withdrawn and not self.listing.withdrawn:
+                _warn_if_withdrawn(self.champion.service, current.number, current.withdrawn)
+            self.listing = current
             self._move_to(wanted)
-            self._keep_on_disk(None if self.listing.refusal else self.champion)
+            self._update_disk_copy()
             self._metrics.behind.set(wanted.files != self.champion.files)
-        self._publish()
+        self._update_metrics()
         self._free_replaced()
 
-    def _note(self, loaded: Listing) -> None:
-        if loaded.withdrawn and not self.listing.withdrawn:
-            self._warn(self.champion.service, StoredModel(Path(), loaded.number, loaded.withdrawn))
-        self.listing = loaded
-
     def _move_to(self, wanted: Listing) -> None:
-        waiting, rival = self._challenger, self.challenger_listing
-        if waiting and waiting.files != (rival and rival.files):
+        challenger, listed = self._challenger, self.challenger_listing
+        if challenger and challenger.files != (listed and listed.files):
             self._challenger = None
-            self._replaced.append(weakref.ref(waiting.service))
-        waiting = waiting if waiting and waiting.files == wanted.files else None
-        if wanted.refusal and wanted.refusal != self._refused:
+            self._replaced.append(weakref.ref(challenger.service))
+        if challenger and challenger.files != wanted.files:
+            challenger = None  # only a promoted challenger is reused; any other must be freed before the next load
+        if wanted.refusal and wanted.refusal != self._logged_refusal:
             log.error("%s", wanted.refusal)
-        self._refused = wanted.refusal
+        self._logged_refusal = wanted.refusal
         if wanted.files != self.champion.files and not wanted.refusal:
             self._free_replaced()
-            if not (loaded := waiting or self._try(wanted)):
+            if not (loaded := challenger or self._try_to_load(wanted)):
                 return
             loaded.service.scale_up()
             log.info("Serving version %s in place of %s.", loaded.version, self.champion.version)
             self._replaced.append(weakref.ref(self.champion.service))
             self.champion, self.listing = loaded, wanted
 
-    def _try(self, listing: Listing) -> Loaded | None:
-        failed, pause = self._failures.get(listing.files, (0, 0))
-        if pause and time.monotonic() < failed + pause:
+    def _try_to_load(self, listing: Listing) -> Loaded | None:
+        retry_at, pause = self._failures.get(listing.files, (0, 0))
+        if time.monotonic() < retry_at:
             return None
         try:
             loaded = self._load(listing)
@@ -136,7 +136,8 @@ class Follower:
                 "Version %s does not load, so version %s serves on. %s", listing.number, self.champion.version, cause
             )
             self._metrics.load_failures.labels(listing.number).inc()
-            self._failures[listing.files] = time.monotonic(), min(MAX_RETRY_SECONDS, 2 * pause or RETRY_SECONDS)
+            pause = min(MAX_RETRY_SECONDS, 2 * pause or RETRY_SECONDS)
+            self._failures[listing.files] = time.monotonic() + pause, pause
             return None
         self._failures.pop(listing.files, None)
         return loaded
@@ -144,46 +145,47 @@ class Follower:
     def _load(self, listing: Listing, *, in_outage: bool = False) -> Loaded:
         with ExitStack() as stack:
             stored = stack.enter_context(self.source.fetched(listing, in_outage=in_outage))
-            service = self._start(stored.folder, stored.version)
-            weakref.finalize(service, stack.pop_all().close)  # its files stay as long as it does
-        self._warn(service, stored)
-        release_freed_memory()  # loading takes several times what stays
-        return Loaded(service, stored.version, listing.files, stored.folder)
+            version = listing.number or stored.version
+            service = self._start(stored.folder, version)
+            weakref.finalize(service, stack.pop_all().close)
+        _warn_if_withdrawn(service, version, stored.withdrawn)
+        release_freed_memory()  # loading takes several times the memory that the model keeps
+        return Loaded(service, version, listing.files, stored.folder)
 
-    def _keep_on_disk(self, loaded: Loaded | None) -> None:
-        """With None, the copy is deleted, so that a restart during an outage serves no withdrawn version."""
-        if not (disk := self.source.last_served):
+    def _update_disk_copy(self) -> None:
+        """A refused version's copy is deleted, so that a restart during an outage cannot serve it."""
+        if not (disk := self.source.last_served) or self._on_disk == self.listing:
             return
-        if loaded is None:
+        if self.listing.refusal:
             self._on_disk = None
-            disk.forget()
-        if loaded is None or self._on_disk == self.listing:
+            disk.delete()
             return
         self._on_disk = self.listing
         try:
-            disk.keep(asdict(self.listing), loaded.folder)
+            disk.save(self.listing, self.champion.folder)
         except OSError as error:
-            log.warning("The version is not kept for a restart during an outage: %s. Give another --cache.", error)
-
-    def _warn(self, service: Service, stored: StoredModel) -> None:
-        if stored.warning:
-            log.warning("%s", stored.warning)
-            service.withdraw(stored.warning)
+            log.warning("Cannot cache the version for a restart during an outage: %s. Give another --cache.", error)
 
     def _free_replaced(self) -> None:
-        """A request may still be using one, so this goes on until each is gone."""
+        """A request may still be using a replaced version, so every poll collects garbage until all are freed."""
         if self._replaced:
             gc.collect()
             self._replaced = [old for old in self._replaced if old() not in (None, self.champion.service)]
         release_freed_memory()
 
-    def _publish(self) -> None:
+    def _update_metrics(self) -> None:
         metrics, loaded = self._metrics, {"champion": self.champion, "challenger": self._challenger}
-        labels = {(role, str(own.version or 0)) for role, own in loaded.items() if own}
+        current = {(role, str(model.version or 0)) for role, model in loaded.items() if model}
         for sample in next(iter(metrics.versions.collect())).samples:
-            if (old := (sample.labels["role"], sample.labels["version"])) not in labels:
+            if (old := (sample.labels["role"], sample.labels["version"])) not in current:
                 metrics.versions.remove(*old)
-        for own in labels:
-            metrics.versions.labels(*own).set(1)
+        for labels in current:
+            metrics.versions.labels(*labels).set(1)
         metrics.registry_up.set(self._is_registry_up)
         metrics.withdrawn.set(bool(self.listing.withdrawn))
+
+
+def _warn_if_withdrawn(service: Service, version: int | None, reason: str | None) -> None:
+    if warning := StoredModel(Path(), version, reason).warning:
+        log.warning("%s", warning)
+        service.withdraw(warning)

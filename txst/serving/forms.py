@@ -1,4 +1,4 @@
-"""Reading a multipart form as its sender meant it."""
+"""Validation of multipart forms, beyond FastAPI's."""
 
 from typing import get_args, get_origin
 
@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 
 from txst.errors import UserError
 
-# For a repeated field. A browser sends the fields that were left empty too.
+# Drops the empty values of a repeated field, which a browser sends for inputs that were left blank.
 Filled = BeforeValidator(lambda values: [value for value in values if value != ""])
 
 

@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
-from txst.serving.uploads import MAX_VALUES
+from txst.serving.uploads import MAX_VALUES, media_type
 from txst.serving.work import answered_rows, version_for
 from txst.support.rows import Row
 
@@ -25,7 +25,7 @@ router = APIRouter(tags=["As MLflow's server"])
 @router.post("/invocations")
 async def invocations(request: Request) -> JSONResponse:
     """Takes `{"dataframe_records": [ROW, ...]}`, MLflow's three other forms of JSON, or CSV."""
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    kind = media_type(request)
     if kind not in ("application/json", "text/csv"):
         raise HTTPException(415, "This route takes application/json or text/csv. For a file, see /docs.")
     body, read = await request.body(), _json_rows if kind == "application/json" else _csv_rows
@@ -52,10 +52,10 @@ def _json_rows(body: bytes) -> list[Row]:
     try:
         content = json.loads(body)
         (form,) = (form for form in FORMS if form in content)
-        given = content[form]
+        table = content[form]
         if form == "dataframe_split":
-            return [dict(zip(given["columns"], values, strict=True)) for values in given["data"]]
-        return rows_of_columns(given) if isinstance(given, dict) else [{**row} for row in given]
+            return [dict(zip(table["columns"], values, strict=True)) for values in table["data"]]
+        return rows_of_columns(table) if isinstance(table, dict) else [{**row} for row in table]
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise UserError(f"The body must be JSON with one of {', '.join(FORMS)}, which holds the rows.") from error
 

@@ -67,7 +67,7 @@ async def live() -> dict[str, bool]:
 
 @router.get("/health/ready")
 async def ready() -> dict[str, bool]:
-    """The server listens only once a version has been loaded and tried, and it keeps one from then on."""
+    """Always ready: the server listens only once a version is loaded, and keeps one from then on."""
     return {"ready": True}
 
 
@@ -84,7 +84,7 @@ async def model_metadata(request: Request, name: str, version: str = "") -> dict
     loaded = await _model(request, name, version)
     columns = {"inputs": loaded.service.inputs, "outputs": loaded.service.outputs}
     return {"name": name, "versions": [str(loaded.version or 0)], "platform": "txst"} | {
-        side: [_tensor(column, kind, -1) for column, kind in own.items()] for side, own in columns.items()
+        side: [_tensor(column, kind, -1) for column, kind in kinds.items()] for side, kinds in columns.items()
     }
 
 
@@ -95,15 +95,15 @@ async def infer(request: Request, name: str, version: str = "") -> Response:
     body, loaded = await request.body(), await _model(request, name, version)
     length = json_length(request.headers, len(body))
     try:
-        asked = await run_in_threadpool(Inference.model_validate_json, body[:length])
+        inference = await run_in_threadpool(Inference.model_validate_json, body[:length])
     except ValidationError as error:
         raise UserError(faults_of(error.errors(include_input=False))) from None
     kinds = loaded.service.outputs
-    if unknown := [output.name for output in asked.outputs if output.name not in kinds]:
+    if unknown := [output.name for output in inference.outputs if output.name not in kinds]:
         raise UserError(f'There is no output "{unknown[0]}". They are: {", ".join(kinds)}.')
-    rows = await answered_rows(request, loaded, lambda: _rows(asked.inputs, body[length:], loaded.service.inputs))
-    head = {"model_name": name, "model_version": str(loaded.version or 0), "id": asked.id or ""}
-    return await run_in_threadpool(_reply, head, asked, rows, kinds)
+    rows = await answered_rows(request, loaded, lambda: _rows(inference.inputs, body[length:], loaded.service.inputs))
+    head = {"model_name": name, "model_version": str(loaded.version or 0), "id": inference.id or ""}
+    return await run_in_threadpool(_reply, head, inference, rows, kinds)
 
 
 async def _model(request: Request, name: str, version: str) -> Loaded:
@@ -138,26 +138,26 @@ def _rows(inputs: Sequence[Input], binary: bytes, kinds: Mapping[str, str]) -> l
 
 
 def _decoded(raw: bytes, datatype: str) -> list[Any]:
-    """It stops just past the limit on values."""
+    """Decodes at most one value more than the limit."""
     if datatype == "BYTES":
         return list(islice(_strings(raw), MAX_VALUES + 1))
     return np.frombuffer(raw, NUMBERS[datatype])[: MAX_VALUES + 1].tolist()
 
 
 def _strings(raw: bytes) -> Iterator[bytes]:
-    """Each follows its length, in four bytes."""
+    """Each string is prefixed with its length, in four bytes."""
     start = 0
     while start < len(raw):
         (length,) = struct.unpack_from("<I", raw, start)
         yield raw[start + 4 : (start := start + 4 + length)]
 
 
-def _reply(head: dict[str, Any], asked: Inference, rows: Sequence[Row], kinds: Mapping[str, str]) -> Response:
+def _reply(head: dict[str, Any], inference: Inference, rows: Sequence[Row], kinds: Mapping[str, str]) -> Response:
     outputs, binary = [], []
-    for output in asked.outputs or [Output(name=name) for name in kinds]:
+    for output in inference.outputs or [Output(name=name) for name in kinds]:
         values, tensor = [row.get(output.name, "") for row in rows], _tensor(output.name, kinds[output.name], len(rows))
-        wish = output.parameters.binary_data
-        if not (asked.parameters.binary_data_output if wish is None else wish):
+        is_binary = output.parameters.binary_data
+        if not (inference.parameters.binary_data_output if is_binary is None else is_binary):
             outputs.append(tensor | {"data": list(map(as_json, values))})
             continue
         if tensor["datatype"] == "BYTES":

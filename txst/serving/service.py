@@ -31,13 +31,13 @@ class Service(ABC):
 
     @abstractmethod
     def __init__(self, folder: Path, version: int | None, limits: Limits) -> None:
-        """Loads it, and runs every part once. So it is known to work, and the first request is as quick as any."""
+        """Loads the version and runs every part once, which proves that it works and warms it up."""
 
     def scale_up(self) -> None:  # noqa: B027 (optional, so not abstract)
-        """It is about to get all the requests. Until then, it may save memory at the cost of speed."""
+        """Called just before it gets all the traffic. Until then, it may save memory at the cost of speed."""
 
     def withdraw(self, warning: str) -> None:  # noqa: B027 (optional, so not abstract)
-        """The version was withdrawn, and is still in service."""
+        """Called if the version is withdrawn while it is loaded."""
 
     @staticmethod
     @abstractmethod
@@ -46,7 +46,7 @@ class Service(ABC):
 
     @staticmethod
     def pixels(checked: Any) -> int:
-        """How many answering will hold in memory."""
+        """How many pixels `answer` will hold in memory."""
         return 0
 
     @property
@@ -60,4 +60,4 @@ class Service(ABC):
     @staticmethod
     @abstractmethod
     def add_routes(app: "FastAPI") -> None:
-        """The product's own, and what `/` shows."""
+        """Adds the product's routes, and its page at `/`."""

@@ -29,17 +29,17 @@ class Upload:
     size: int = 0
 
     def replayed(self, receive: Receive) -> Receive:
-        """Gives the body again, and after it whatever `receive` has, which is the client's leaving."""
+        """An ASGI `receive` that replays the body, and then waits for the client to disconnect."""
         self.file.seek(0)
-        is_given = False
+        is_replayed = False
 
         async def receiving() -> Message:
-            nonlocal is_given
-            if is_given:
+            nonlocal is_replayed
+            if is_replayed:
                 return await receive()
             chunk = self.file.read(CHUNK_BYTES)
-            is_given = self.file.tell() == self.size
-            return {"type": "http.request", "body": chunk, "more_body": not is_given}
+            is_replayed = self.file.tell() == self.size
+            return {"type": "http.request", "body": chunk, "more_body": not is_replayed}
 
         return receiving
 
@@ -80,16 +80,19 @@ class Uploads:
 
 
 def json_length(headers: Headers, whole: int) -> int:
-    """In the Open Inference Protocol, binary tensors may follow the JSON."""
+    """The length of a body's JSON part. In the Open Inference Protocol, binary tensors may follow it."""
     length = headers.get(JSON_LENGTH, str(whole))
     if not (length.isascii() and length.isdecimal() and len(length) < 20):
         raise HTTPException(400, f"{JSON_LENGTH} must be a number of bytes.")
     return int(length)
 
 
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 def _parsed_bytes(request: Request, whole: int) -> int:
     """How much of the body is text that will be parsed. The parser of multipart forms limits their parts itself."""
     if request.scope["path"].endswith("/infer"):
         return json_length(request.headers, whole)
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return 0 if kind == "multipart/form-data" else whole
+    return 0 if media_type(request) == "multipart/form-data" else whole

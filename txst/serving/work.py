@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
@@ -16,15 +16,11 @@ from txst.support.rows import Row
 Result = TypeVar("Result")
 
 
-def sees_challenger(request: Request) -> bool:
-    return request.app.state.offers_challenger and request.state.is_approver
-
-
 async def version_for(request: Request, role: Role = "champion") -> Loaded:
     state = request.app.state
     follower: Follower = state.follower
-    if role == "challenger" and not sees_challenger(request):
-        offered = " without its approver's token" if state.offers_challenger else ""
+    if role == "challenger" and not state.access.sees_challenger(request.headers):
+        offered = " without its approver's token" if state.access.offers_challenger else ""
         raise HTTPException(403, f"This server does not offer the challenger{offered}.")
     if role == "champion" and follower.refusal:
         raise HTTPException(503, follower.refusal)
@@ -34,30 +30,30 @@ async def version_for(request: Request, role: Role = "champion") -> Loaded:
 
 
 async def worked(request: Request, work: Callable[[], Result], pixels: int = 0) -> Result:
-    """Raises Cancelled if the client goes. The request keeps its place in the queue until the thread has stopped."""
-    gone = threading.Event()
+    """Raises Cancelled on a disconnect. The request keeps its place in the queue until the thread has stopped."""
+    disconnected = threading.Event()
 
     def run() -> Result:
-        with cancelled_when(gone.is_set):
+        with cancelled_when(disconnected.is_set):
             stop_if_cancelled()
             return work()
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        gone.set()
+        disconnected.set()
 
     watcher = asyncio.create_task(watch())
     try:
         async with request.app.state.pixels.taking(pixels):
             return await asyncio.get_running_loop().run_in_executor(request.app.state.workers, run)
     finally:
-        gone.set()
+        disconnected.set()
         watcher.cancel()
 
 
 async def answered_rows(request: Request, loaded: Loaded, parse: Callable[[], Sequence[Row]]) -> list[Row]:
     """The rows are checked before they wait for a worker, so a refusal is quick."""
     service = loaded.service
-    checked: Any = await run_in_threadpool(lambda: service.check(parse(), request.app.state.limits))
+    checked = await run_in_threadpool(lambda: service.check(parse(), request.app.state.limits))
     return await worked(request, lambda: service.answer(checked), service.pixels(checked))

@@ -1,4 +1,4 @@
-"""Run by the copy of txst that a registered version carries, which MLflow puts first on the import path."""
+"""Runs in the copy of txst that is bundled with a registered version. MLflow puts that first on the import path."""
 
 import sys
 from importlib import import_module
@@ -11,7 +11,7 @@ from txst.version import VERSION
 
 
 def step_aside() -> None:
-    """Else a program that loads a version, and then imports txst, would get the version's copy and not its own."""
+    """Switches to an installed txst that is at least as new, so that loading a version downgrades no program."""
     if not any(Version(installed.version) >= Version(VERSION) for installed in distributions(name="txst")):
         return
     code = Path(__file__).resolve().parents[3]

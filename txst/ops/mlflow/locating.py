@@ -1,4 +1,4 @@
-"""From a model's URI or folder to its files."""
+"""From a model's URI or folder to its verified files. The commands, the library and the server all load this way."""
 
 import json
 import os
@@ -16,13 +16,13 @@ from urllib.request import url2pathname
 
 from txst.errors import REPAIR_A_MODEL, UserError, WithdrawnModel, naming_damage
 from txst.ops import checksums
-from txst.ops.mlflow import servable
 from txst.ops.mlflow.relocating import follow_move
+from txst.ops.mlflow.servable import Listing, look_up
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.support.records import digest
 from txst.version import VERSION
 
-# Without these, MLflow's client retries an absent server for minutes.
+# Without these variables, MLflow's client retries an unreachable server for minutes.
 IMPATIENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
@@ -34,7 +34,7 @@ IMPATIENT = {
 class StoredModel:
     folder: Path
     version: int | None
-    withdrawn: str | None  # why
+    withdrawn: str | None  # the reason
 
     @property
     def warning(self) -> str | None:
@@ -44,22 +44,28 @@ class StoredModel:
 
 @contextmanager
 def locate(model: str) -> Iterator[StoredModel]:
-    """Checks the files against their checksums, if they have any, and warns if the version is withdrawn."""
-    with _fetched(model) as (folder, withdrawn):
-        stamp = stamp_in(folder)
-        stored = StoredModel(folder, stamp.get("version"), withdrawn or stamp.get("withdrawn"))
-        if (folder / checksums.FILE).exists() and (names := checksums.damaged(folder)):
-            remedy = REPAIR_A_MODEL.replace("VERSION", str(stored.version or "VERSION"))
-            raise UserError(f"The model {model} is damaged: {checksums.describe(names)}. {remedy}")
+    """`model` is an MLflow URI or a folder. Warns if the version is withdrawn."""
+    listing = _cached_listing(model) if model.startswith("models:/") else Listing(model)
+    with tempfile.TemporaryDirectory() as download:
+        stored = fetch(listing, None if Path(model).is_dir() else tracking_uri(), Path(download))
         if stored.warning:
             warnings.warn(stored.warning, WithdrawnModel, stacklevel=4)
         yield stored
 
 
-@contextmanager
-def model_folder(model: str) -> Iterator[Path]:
-    with locate(model) as stored:
-        yield stored.folder
+def fetch(listing: Listing, tracking: str | None, download: Path) -> StoredModel:
+    """Remote files go into `download`. They must match their checksums, and those the registry's record of them."""
+    if listing.deleted:
+        raise UserError(f"The files of version {listing.number} were deleted ({listing.deleted}).")
+    folder = _folder_of(listing.files, tracking, download)
+    if (folder / "MLmodel").is_file() or (folder / "artifacts").is_dir():  # an MLflow model wraps txst's files
+        folder = folder / "artifacts" / "model"
+    stamp, has_checksums = _read_stamp(folder), listing.checksums or (folder / checksums.FILE).exists()
+    if has_checksums and (names := checksums.damaged(folder, listing.checksums)):
+        name = f"Version {listing.number}" if listing.number else f"The model {listing.files}"
+        remedy = REPAIR_A_MODEL.replace("VERSION", str(stamp.get("version") or listing.number or "VERSION"))
+        raise UserError(f"{name} is damaged: {checksums.describe(names)}. {remedy}")
+    return StoredModel(folder, stamp.get("version"), listing.withdrawn or stamp.get("withdrawn"))
 
 
 def champion_uri(pipeline: str, default_name: str) -> str:
@@ -73,35 +79,15 @@ def champion_uri(pipeline: str, default_name: str) -> str:
 
 
 def version_in(folder: Path) -> int | None:
-    """The version number in a registered model's files, if they have one."""
-    return stamp_in(folder).get("version")
+    """The version number in a registered model's files. The scripts that release 0.1 registered call this."""
+    return _read_stamp(folder).get("version")
 
 
-def stamp_in(folder: Path) -> dict[str, Any]:
-    with naming_damage(path := folder / checksums.STAMP, REPAIR_A_MODEL):
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-
-
-@contextmanager
-def _fetched(model: str) -> Iterator[tuple[Path, str | None]]:
-    """The model's folder, and why its registry has withdrawn it, if so."""
-    source, withdrawn = _source(model) if model.startswith("models:/") else (model, None)
-    with tempfile.TemporaryDirectory() as download:
-        yield folder_of(source, None if Path(model).is_dir() else tracking_uri(), Path(download)), withdrawn
-
-
-def folder_of(source: str, tracking: str | None, download: Path) -> Path:
-    """The model's own files. Those that are not on this machine are fetched into `download`."""
-    if Path(source).is_dir():
-        return _inside(Path(source))
-    if ":/" not in source:
-        raise UserError(f'There is no model folder "{source}". Give a folder, or a URI such as models:/NAME@champion.')
-    if source.startswith("file:") and _local_path(source).is_dir():
-        return _inside(_local_path(source))
-    if source.startswith("runs:") and not tracking:
-        raise _no_registry(source)
-    with asking_mlflow(source) as mlflow:
-        return _inside(Path(mlflow.artifacts.download_artifacts(source, dst_path=str(download), tracking_uri=tracking)))
+def tracking_uri() -> str | None:
+    if (mlflow := sys.modules.get("mlflow")) and mlflow.is_tracking_uri_set():
+        return mlflow.get_tracking_uri()
+    workspace = Workspace.around(Path.cwd())
+    return workspace.tracking_uri if workspace else os.environ.get("MLFLOW_TRACKING_URI")
 
 
 def registry_for(uri: str) -> str:
@@ -115,68 +101,9 @@ def registry_for(uri: str) -> str:
     return tracking
 
 
-def _no_registry(uri: str) -> UserError:
-    return UserError(f"No registry to ask for {uri}. Run this in a workspace, or set MLFLOW_TRACKING_URI.")
-
-
-def _local_path(uri: str) -> Path:
-    return Path(url2pathname(urlparse(uri).path))
-
-
-def _inside(folder: Path) -> Path:
-    return (
-        folder / "artifacts" / "model" if (folder / "MLmodel").is_file() or (folder / "artifacts").is_dir() else folder
-    )
-
-
-def tracking_uri() -> str | None:
-    if (mlflow := sys.modules.get("mlflow")) and mlflow.is_tracking_uri_set():
-        return mlflow.get_tracking_uri()
-    workspace = Workspace.around(Path.cwd())
-    return workspace.tracking_uri if workspace else os.environ.get("MLFLOW_TRACKING_URI")
-
-
-def parts_of(uri: str) -> tuple[str, str | None, str | None]:
-    """Name, alias and number."""
-    name, at, alias = uri.removeprefix("models:/").partition("@")
-    return (name, alias, None) if at else (name.rpartition("/")[0], None, name.rpartition("/")[2])
-
-
-def _source(uri: str) -> tuple[str, str | None]:
-    """Where a registered model's files are, and why it is withdrawn, if so."""
-    tracking, workspace = registry_for(uri), Workspace.around(Path.cwd())
-    if not workspace or tracking != workspace.local_tracking_uri:
-        return _ask_registry(uri, tracking)
-    # Importing MLflow takes longer than loading a model and using it. So the answer of a workspace's own registry is
-    # cached until its database changes.
-    states = [(file.stat().st_mtime_ns, file.stat().st_size) for file in sorted(workspace.root.glob("mlflow.db*"))]
-    key, cache = digest([tracking, states, VERSION]), workspace.root / ".txst" / "sources" / digest(uri)
-    with suppress(OSError, ValueError, TypeError):
-        cached_key, source, withdrawn = json.loads(cache.read_bytes())
-        if cached_key == digest([key, source, withdrawn]):
-            return source, withdrawn
-    source, withdrawn = _ask_registry(uri, tracking)
-    with suppress(OSError):  # the workspace may be read-only
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        cache.write_text(json.dumps([digest([key, source, withdrawn]), source, withdrawn]))
-    return source, withdrawn
-
-
-def _ask_registry(uri: str, tracking: str | None) -> tuple[str, str | None]:
-    # MLflow's own models:/ reader asks the process-wide registry, which is the calling program's to set.
-    with asking_mlflow(uri) as mlflow:
-        client, (name, alias, number) = mlflow.MlflowClient(tracking, tracking), parts_of(uri)
-        found = client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, number)
-        if alias and (why := servable.refusal(client, found)):
-            raise UserError(servable.explained(uri, name, found.version, why))
-        found = servable.original_of(client, found)
-        if why := found.tags.get("deleted"):
-            raise UserError(f"Cannot load {uri}: the files of version {found.version} were deleted ({why}).")
-        return found.source, found.tags.get("withdrawn")
-
-
 @contextmanager
 def asking_mlflow(uri: str) -> Iterator[ModuleType]:
+    """Imports MLflow, and reports its errors as a failure to load `uri`."""
     quieten_libraries()
     import mlflow
     from mlflow.exceptions import MlflowException
@@ -188,3 +115,51 @@ def asking_mlflow(uri: str) -> Iterator[ModuleType]:
             f"Cannot load {uri}: {error}\n`txst models list` shows what there is, `txst run` trains one, "
             "and `txst models repair` restores a version's files."
         ) from error
+
+
+def _cached_listing(uri: str) -> Listing:
+    """Importing MLflow is slower than using a model, so a local registry's answer is cached until it changes."""
+    tracking, workspace = registry_for(uri), Workspace.around(Path.cwd())
+    if not workspace or tracking != workspace.local_tracking_uri:
+        return _ask_registry(uri, tracking)
+    states = [(file.stat().st_mtime_ns, file.stat().st_size) for file in sorted(workspace.root.glob("mlflow.db*"))]
+    key, cache = digest([tracking, states, VERSION]), workspace.root / ".txst" / "sources" / digest(uri)
+    with suppress(OSError, ValueError, TypeError):
+        checksum, fields = json.loads(cache.read_bytes())
+        if checksum == digest([key, fields]):
+            return Listing(*fields)
+    listing = _ask_registry(uri, tracking)
+    with suppress(OSError):  # the workspace may be read-only
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        cache.write_text(json.dumps([digest([key, listing]), listing]))
+    return listing
+
+
+def _ask_registry(uri: str, tracking: str) -> Listing:
+    # MLflow's models:/ reader would use the process-wide registry URI, which belongs to the calling program.
+    with asking_mlflow(uri) as mlflow:
+        listing = look_up(mlflow.MlflowClient(tracking, tracking), uri)
+    if listing.refusal:
+        raise UserError(listing.refusal)
+    return listing
+
+
+def _folder_of(source: str, tracking: str | None, download: Path) -> Path:
+    local = Path(url2pathname(urlparse(source).path) if source.startswith("file:") else source)
+    if local.is_dir():
+        return local
+    if ":/" not in source:
+        raise UserError(f'There is no model folder "{source}". Give a folder, or a URI such as models:/NAME@champion.')
+    if source.startswith("runs:") and not tracking:
+        raise _no_registry(source)
+    with asking_mlflow(source) as mlflow:
+        return Path(mlflow.artifacts.download_artifacts(source, dst_path=str(download), tracking_uri=tracking))
+
+
+def _read_stamp(folder: Path) -> dict[str, Any]:
+    with naming_damage(path := folder / checksums.STAMP, REPAIR_A_MODEL):
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def _no_registry(uri: str) -> UserError:
+    return UserError(f"No registry to ask for {uri}. Run this in a workspace, or set MLFLOW_TRACKING_URI.")

@@ -1,4 +1,4 @@
-"""Wrapping a model's folder as an MLflow model that carries its own code and needs no pickle."""
+"""Wrapping a model's folder as an MLflow model that bundles txst's code and needs no pickle."""
 
 import shutil
 import tempfile
@@ -16,7 +16,7 @@ SCRIPT = "from mlflow.models import set_model\n\nfrom txst import pyfunc\n\nset_
 
 def save_with_code(out: Path, model: Path, factory: str, needs: Sequence[str], signature: ModelSignature) -> None:
     """`factory` is the function of txst.pyfunc that makes the model. `needs` are the distributions that it imports."""
-    # MLflow advises type hints and an input example, which the signature makes needless.
+    # MLflow warns that type hints and an input example are missing, but the signature replaces them.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=UserWarning):
         unneeded = shutil.ignore_patterns("__pycache__", "workspace_files")
         code = shutil.copytree(PACKAGE, Path(folder) / "txst", ignore=unneeded)

@@ -1,4 +1,7 @@
-"""A workspace's own registry, after the workspace was moved or copied. MLflow stores absolute paths."""
+"""Repairing a workspace's local registry after the workspace was moved or copied.
+
+MLflow stores absolute artifact paths and has no API that changes a run's or a version's, so this updates its tables.
+"""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -8,7 +11,7 @@ _PATH_COLUMNS = (
     *(("experiments", "artifact_location"), ("runs", "artifact_uri")),
     *(("model_versions", "source"), ("model_versions", "storage_location")),
 )
-_ELSEWHERE = """
+_RUNS_ELSEWHERE = """
 SELECT artifact_location, run_uuid FROM experiments JOIN runs USING (experiment_id)
 WHERE artifact_location LIKE 'file:%/mlruns' AND artifact_location != ?
 """
@@ -21,7 +24,7 @@ def follow_move(root: Path) -> None:
     here = (root / "mlruns").as_uri()
     # The database may be read-only, or another process may be creating it.
     with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database)) as connection, connection:
-        runs = connection.execute(_ELSEWHERE, (here,)).fetchall()
+        runs = connection.execute(_RUNS_ELSEWHERE, (here,)).fetchall()
         for old in {location for location, run in runs if (root / "mlruns" / run).is_dir()}:
             for table, column in _PATH_COLUMNS:
                 moved = f"{column} = :here || substr({column}, length(:old) + 1)"

@@ -1,4 +1,4 @@
-"""What a model does for MLflow's scoring server."""
+"""Timeouts and error replies for a model that runs under `mlflow models serve`."""
 
 import os
 import time
@@ -13,13 +13,13 @@ from txst.support.cancelling import Cancelled, cancelled_when
 
 
 def is_served() -> bool:
-    """False in a program that has loaded the model for itself, and waits as long as it takes."""
+    """Whether this process is MLflow's scoring server. A program that loads the model itself has no timeout."""
     return "__pyfunc_model_path__" in os.environ
 
 
 @contextmanager
 def answering(version: int | None) -> Iterator[None]:
-    """The work stops when the server has given up on it. For any other exception, MLflow replies with the traceback."""
+    """Cancels work at the server's timeout, and turns user errors into a 400, for which MLflow sends no traceback."""
     deadline = time.monotonic() + MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT.get()
     try:
         with cancelled_when(lambda: is_served() and time.monotonic() > deadline):
