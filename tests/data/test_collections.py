@@ -11,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support import Shell, write_pictures
+from txst.cleanup import removal
 from txst.data import collections
 from txst.data.readers.transfer import ImportRequest
 from txst.errors import UserError
@@ -52,7 +53,7 @@ def test_adding_and_removing_are_each_one_clean_commit(workspace, art, name):
         (),
         {},
     )
-    collections.remove(open_project(workspace), name)
+    removal.remove(open_project(workspace), name)
     assert (versioning.data_hash(workspace), versioning.data_changes(workspace)) == (blank, {})
     assert len(list(art.rglob("*.jpg"))) == 3
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support import edit_settings, write_pictures
+from txst.cleanup import removal
 from txst.data import collections, inbox
 from txst.errors import UserError
 from txst.ops.dvc.storage import Store
@@ -44,7 +45,7 @@ def test_each_shape_of_delivery_is_taken_once_or_gets_its_reason(workspace, fold
         take_in(workspace, "inbox.url=../inbx")
     assert inbox.waiting(open_project(workspace)) == []
 
-    collections.remove(open_project(workspace), "artists/spring")
+    removal.remove(open_project(workspace), "artists/spring")
     shutil.copy(folder / "artists" / "spring.zip", folder / "cut.zip")
     write_pictures(folder / "Edgar Degas", [3])
     del taken["artists/spring"]
