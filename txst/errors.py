@@ -14,7 +14,13 @@ _ACCESS_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.ESTAL
 
 
 class UserError(Exception):
-    """Something the user can fix. The message gives the cause and the remedy."""
+    """A mistake that the user can fix, such as an unknown style. The message gives the cause and the remedy.
+
+    >>> try:
+    ...     stylizer = txst.Stylizer.load("models:/txst@champion")
+    ... except txst.UserError as error:
+    ...     print(error)
+    """
 
 
 class TooLarge(UserError):
@@ -22,7 +28,7 @@ class TooLarge(UserError):
 
 
 def without_credentials(text: str) -> str:
-    """Libraries quote whole addresses in their errors."""
+    """Removes user:password@ from URLs, which libraries quote in full in their errors."""
     return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 
@@ -34,13 +40,13 @@ def is_shortage(error: BaseException | None) -> bool:
 
 
 def is_machines_fault(error: BaseException) -> bool:
-    """Such an error says nothing of the file that was being read, and another try may succeed."""
+    """Whether the machine caused the error. If so, the file being read may be fine, and a retry may succeed."""
     return is_shortage(error) or getattr(error, "errno", None) in _ACCESS_FAULTS
 
 
 @contextmanager
 def naming_damage(path: Path, remedy: str, *library_errors: type[Exception]) -> Iterator[None]:
-    """Around reading one of txst's own files."""
+    """Wraps the reading of a file that txst wrote, and reports a missing or corrupt one as a UserError."""
     malformed: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, *library_errors)
     try:
         yield
@@ -72,8 +78,18 @@ def exiting_with_the_cause() -> Iterator[None]:
 
 
 class PromptRemark(UserWarning):
-    """A prompt was painted, but perhaps not as it was meant."""
+    """Warns that a picture was painted, but that the prompt may not have been understood as it was meant.
+
+    To raise an exception instead:
+
+    >>> warnings.simplefilter("error", txst.PromptRemark)
+    """
 
 
 class WithdrawnModel(UserWarning):
-    """The model that was loaded is withdrawn: it was trained on data that has since been removed."""
+    """Warns that the loaded model is withdrawn: it was trained on data that has since been removed.
+
+    To refuse such a model:
+
+    >>> warnings.simplefilter("error", txst.WithdrawnModel)
+    """

@@ -129,16 +129,16 @@ class Gate:
 
 @dataclass(frozen=True)
 class Classes:
-    """For a product whose data has classes that a team may have to remove or erase."""
+    """For a product whose data has classes (artists, say) that a team may have to remove or erase."""
 
     noun: str
     kinds: tuple[str, ...]  # of the data that has them
-    trained: Callable[["Workspace"], Mapping[str, Sequence[str]]]  # those of build/model, with their aliases
+    trained: Callable[["Workspace"], Mapping[str, Sequence[str]]]  # build/model's classes, and their aliases
     find: Callable[["Project[Any]", str], "Exclusion"]  # the class that a user means, also one that was removed
     match: Callable[[str, set[str]], set[str]] = lambda text, names: names & {text}  # for `models list --trained-on`
     # The class of each file in a snapshot of data/. An archive with nothing of the sought class may be passed over.
     labels_in: Callable[["Snapshot", "Exclusion"], Mapping[DataItem, Label]] = lambda *_: {}
-    # Whether a collection's other files would be read as of another class once these are gone.
+    # Whether deleting these files would change the class that is inferred for the collection's other files.
     erasing_changes_labels: Callable[["Snapshot", str, Set[DataItem]], bool] = lambda *_: False
 
 

@@ -16,30 +16,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from txst.data import inbox
 from txst.errors import UserError, exiting_with_the_cause
 from txst.ops import events, usage
 from txst.ops.dvc import graph, pinned
 from txst.ops.dvc.graph import Graph, direct_needs
+from txst.ops.dvc.locks import PASS, USAGE, Lock, LockEntry, hashes_of, read_locks, write_dvc_lock, write_lock
 from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import artifacts, checkout, claims, pods
 from txst.ops.kubeflow.artifacts import StageCard
 from txst.ops.kubeflow.compiling import Target
-from txst.ops.kubeflow.heartbeat import Heartbeat
 from txst.ops.kubeflow.outcome import RunOutcome
 from txst.ops.kubeflow.retrying import Stopped, retried
-from txst.ops.kubeflow.stage import (
-    PASS,
-    USAGE,
-    Lock,
-    LockEntry,
-    RemoteStage,
-    pull,
-    read_locks,
-    write_dvc_lock,
-    write_lock,
-)
+from txst.ops.kubeflow.stage import RemoteStage, pull
 from txst.ops.kubeflow.stage_components import input_names, stage_component
-from txst.ops.kubeflow.trainjob import TrainJobs
+from txst.ops.kubeflow.trainjob import Heartbeat, TrainJobs
 from txst.ops.processes import GPUS_VARIABLE, quoting_output, stop_descendants
 from txst.ops.workspace import Workspace, prepare_process
 from txst.ops.workspace.config import PipelineParams
@@ -48,6 +39,7 @@ from txst.products import open_project
 from txst.project import Project
 from txst.promotion.checks import SHOWN_CHARACTERS, Checks
 from txst.runs import planning, unfinished, warm_start
+from txst.runs.doctor import report_from_a_pod
 
 __all__ = ["Graph", "StageCard", "Target", "direct_needs", "input_names", "stage_component"]  # for components/
 GOOD_STATES = ("COMPLETE", "SUCCEEDED")  # KFP's driver says the first, and its SDK documents the second
@@ -68,8 +60,8 @@ def resolve(
 def named_stage(run: str, stage: str, upstream: Sequence[Any], outputs: Mapping[str, Any]) -> None:
     """A stage's own component. `upstream` and `outputs` are kfp's artifacts, the first output being the lock."""
     with _task(run, stage) as project:
-        lock = _stage(project, run, stage, read_locks(Path(artifact.path) for artifact in upstream))
-        write_lock(Path(next(iter(outputs.values())).path), lock)
+        lock = _stage(project, run, stage, read_locks(*(artifact.path for artifact in upstream)))
+        write_lock(next(iter(outputs.values())).path, lock)
         if run:
             _show(project, stage, lock, outputs)
 
@@ -77,11 +69,11 @@ def named_stage(run: str, stage: str, upstream: Sequence[Any], outputs: Mapping[
 @retried
 def dvc_stage(run: str, stage: str, upstream_locks: Sequence[str], lock: str) -> None:
     with _task(run, stage) as project:
-        write_lock(Path(lock), _stage(project, run, stage, read_locks(map(Path, upstream_locks))))
+        write_lock(lock, _stage(project, run, stage, read_locks(*upstream_locks)))
 
 
 def join(locks: Sequence[str], lock: str) -> None:
-    write_lock(Path(lock), read_locks(map(Path, locks)))
+    write_lock(lock, read_locks(*locks))
 
 
 @retried
@@ -90,13 +82,10 @@ def register(run: str, lock: str, model: Any = None) -> int:
     with _task(run, "register") as project:
         from txst.versions import registration
 
-        entries = read_locks([Path(lock)])
-        outputs = [out["path"] for entry in entries.values() for out in entry.get("outs", ())]
-        validations = [path for path in outputs if path.startswith("reports/validation/")]
-        test_set = [path for path in project.product.gate.inputs if path not in project.product.gate.streamed_inputs]
-        _pull_inputs(
-            project, lock, [*project.product.model.inputs, *project.product.model.card_inputs, *test_set, *validations]
-        )
+        entries, product = read_locks(lock), project.product
+        validations = [path for path in hashes_of(*entries.values()) if path.startswith("reports/validation/")]
+        test_set = [path for path in product.gate.inputs if path not in product.gate.streamed_inputs]
+        _pull_inputs(project, lock, [*product.model.inputs, *product.model.card_inputs, *test_set, *validations])
         used = {stage: usage.Usage(**entry[USAGE]) for stage, entry in entries.items() if USAGE in entry}
         number = registration.register(project, used)
         if model:
@@ -109,22 +98,19 @@ def register(run: str, lock: str, model: Any = None) -> int:
 def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
     """Copies the report to `report`, and returns the headline scores."""
     with _task(run, "promote") as project:
-        from txst.promotion import gate
+        from txst.promotion import gate, moves
 
-        workspace, params = project.workspace, project.params
+        workspace, params, registry = project.workspace, project.params, project.registry
         _pull_inputs(project, lock, ["build/evaluation", "reports/metrics.json"])
-        passes = {stage: entry[PASS] for stage, entry in read_locks([Path(lock)]).items() if PASS in entry}
-        was_decided, verdict = gate.is_decided(project, version), gate.promote(project, version, passes)
+        passes = {stage: entry[PASS] for stage, entry in read_locks(lock).items() if PASS in entry}
+        was_decided = moves.standing_verdict(registry, registry.version(version)) is not None
+        verdict = gate.promote(project, version, passes)
         if run:
             outcome = "nothing new" if was_decided else verdict.outcome
             run_id, store = RunRequest.current().run_id, Store.beside_data(workspace, params.cluster.patience_seconds)
             if not RunOutcome.read(store, run_id):  # a retry keeps the first try's outcome
                 RunOutcome(
-                    run_id=run_id,
-                    model=params.registry.model,
-                    outcome=outcome,
-                    version=version,
-                    reasons=verdict.reasons,
+                    run_id=run_id, model=registry.name, outcome=outcome, version=version, reasons=verdict.reasons
                 ).write(store)
             claims.release(store, run_id)
             print("\n".join([f"Version {version}: {outcome}", *verdict.reasons]))
@@ -153,8 +139,6 @@ def notify(repository: str, revision: str, model: str, run_id: str, state: str) 
 
 def doctor(repository: str, revision: str, run_id: str) -> None:
     """`txst doctor pod`. The findings are printed, and left in DVC's remote if that can be reached."""
-    from txst.runs.doctor import report_from_a_pod
-
     with _task(_request(repository, revision, revision, run_id).model_dump_json(), "doctor") as project:
         report_from_a_pod(project, run_id)
 
@@ -198,8 +182,6 @@ def _request(repository: str, revision: str, release_branch: str, run_id: str) -
 
 
 def _took_in_deliveries(request: RunRequest, branch: str) -> bool:
-    from txst.data import inbox
-
     with _task(request.model_dump_json(), "resolve") as project:
         if not project.params.inbox.url:
             return False
@@ -224,8 +206,8 @@ def _task(run: str, name: str) -> Iterator[Project]:
             project = open_project(workspace, request.overrides)
             try:
                 yield project
-            except Stopped:
-                unfinished.end_tracked_run(project, "KILLED")
+            except (Stopped, Exception) as error:
+                unfinished.end_tracked_run(project, "KILLED" if isinstance(error, Stopped) else "FAILED")
                 raise
 
 
@@ -291,7 +273,7 @@ def _bring_up_to_date(workspace: Workspace, params: PipelineParams, stage: str, 
 
 def _pull_inputs(project: Project, lock: str, paths: Sequence[str]) -> None:
     if RunRequest.current().repository:
-        _pull_outputs(project, read_locks([Path(lock)]), dict.fromkeys(("build/params.yaml", *paths)))
+        _pull_outputs(project, read_locks(lock), dict.fromkeys(("build/params.yaml", *paths)))
 
 
 def _pull_outputs(project: Project, lock: Lock, paths: Iterable[str]) -> None:

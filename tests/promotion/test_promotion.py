@@ -3,11 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support import params, write_pictures
+from txst.cleanup import removal
 from txst.data import collections
 from txst.data.corrections import CORRECTIONS_FILE, Correction, Corrections
 from txst.data.readers.transfer import ImportRequest
@@ -28,6 +30,11 @@ from txst.promotion.decision import Decision
 from txst.runs.warm_start import choose_parent, lost_since
 from txst.style.product import STYLE
 from txst.versions import integrity
+
+# These versions have no files, so there is nothing to load.
+put_to_gate, force, roll_back = (
+    partial(move, smoke_test=lambda version: None) for move in (moves.put_to_gate, moves.force, moves.roll_back)
+)
 
 
 @pytest.fixture
@@ -79,7 +86,7 @@ def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, ki
         (root / "params.yaml").write_text((root / "params.yaml").read_text() + "# edited\n")
     elif kind == "branch":
         git.git(root, "switch", "-c", "idea")
-    verdict = gate.promote(Project(product, registry.workspace, [f"registry.model={registry.name}"]), 1)
+    verdict = gate.promote(Project(product, registry.workspace, [f"registry.model={registry.name}"]), 1, {})
     expected = ("promoted", {"champion": 1, "challenger": 1}) if kind == "clean" else ("experiment", {})
     assert (verdict.outcome, registry.aliases()) == expected
     assert (registry.version(1).verdict is None) == (kind != "clean")
@@ -87,34 +94,34 @@ def test_against_a_server_an_experiment_moves_no_alias(registry, monkeypatch, ki
 
 def test_rollback_walks_back_and_refuses_the_withdrawn(registry):
     for _ in range(4):
-        moves.put_to_gate(registry, add(registry), passing)
-    assert [moves.roll_back(registry, None, "").number for _ in range(2)] == [3, 2]
+        put_to_gate(registry, add(registry), passing)
+    assert [roll_back(registry, None, "").number for _ in range(2)] == [3, 2]
     assert moves.standing_verdict(registry, registry.version(4)).outcome == "unchanged"
     registry.tag(1, "withdrawn", "trained on Monet")
     with pytest.raises(UserError, match="withdrawn"):
-        moves.roll_back(registry, None, "")
+        roll_back(registry, None, "")
     assert registry.aliases() == {"champion": 2}
 
 
 def test_a_former_champion_that_is_refused_keeps_its_verdict(registry):
     for _ in range(2):
-        moves.put_to_gate(registry, add(registry), passing)
+        put_to_gate(registry, add(registry), passing)
     served_under = registry.version(1).verdict
-    verdict = moves.put_to_gate(registry, registry.version(1), lambda *_: Decision(False, ["worse"], {}, {}, []))
+    verdict = put_to_gate(registry, registry.version(1), lambda *_: Decision(False, ["worse"], {}, {}, []))
     assert (verdict.outcome, registry.version(1).verdict) == ("rejected", served_under)
 
 
 def test_a_style_can_be_removed_after_its_collection(registry):
     workspace = registry.workspace
     add(Registry(workspace, params().registry), styles=("Edgar Degas",))
-    assert [version.number for version in collections.remove(open_project(workspace), "degas").withdrawn] == [1]
+    assert [version.number for version in removal.remove(open_project(workspace), "degas").withdrawn] == [1]
     assert [style.name for style in collections.indexes(open_project(workspace))["artists"].excluded] == ["Edgar Degas"]
 
 
 def test_a_withdrawn_champion_sets_no_bar_and_approval_waits(registry):
-    moves.put_to_gate(registry, add(registry), passing)
+    put_to_gate(registry, add(registry), passing)
     registry.tag(1, "withdrawn", "trained on Monet")
-    verdict = moves.put_to_gate(registry, add(registry), passing, wait_for_approval=True)
+    verdict = put_to_gate(registry, add(registry), passing, waits=True)
     assert (verdict.outcome, verdict.reasons[0], registry.aliases()) == (
         "awaiting approval",
         "better than None",
@@ -131,16 +138,16 @@ def test_a_promotion_killed_at_any_write_leaves_one_entry_after_a_retry(registry
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(registry.client, call, die)
-        moves.put_to_gate(registry, version, passing)
+        put_to_gate(registry, version, passing)
     version = registry.version(1)
-    assert (moves.standing_verdict(registry, version) or moves.put_to_gate(registry, version, passing)).promoted
+    assert (moves.standing_verdict(registry, version) or put_to_gate(registry, version, passing)).promoted
     assert (changes(registry), registry.aliases()) == ([("promote", 1)], {"champion": 1})
 
 
 def test_promotions_at_once_leave_a_champion_and_a_history_that_agree(registry):
     versions = [add(registry) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda version: moves.put_to_gate(registry, version, passing), versions))
+        list(pool.map(lambda version: put_to_gate(registry, version, passing), versions))
     champion, entries = registry.aliases()["champion"], ChampionHistory(registry).entries()
     assert sorted(entry.version for entry in entries) == [1, 2, 3, 4]
     assert entries[-1].version == champion
@@ -148,7 +155,7 @@ def test_promotions_at_once_leave_a_champion_and_a_history_that_agree(registry):
 
 
 def test_an_alias_moved_in_mlflow_itself_is_respected_and_noted(registry):
-    moves.put_to_gate(registry, add(registry), passing)
+    put_to_gate(registry, add(registry), passing)
     registry.set_alias("champion", add(registry).number)
     history = ChampionHistory(registry)
     assert [event.action for event in history.timeline()] == ["promote", "outside"]
@@ -164,8 +171,8 @@ def test_an_alias_serves_only_a_version_that_passed_or_was_forced(registry):
             return str(error)
 
     good, bad, rivals = add(registry), add(registry), []
-    moves.put_to_gate(registry, good, passing)
-    moves.put_to_gate(registry, bad, lambda *_: Decision(False, ["worse"], {}, {}, []))
+    put_to_gate(registry, good, passing)
+    put_to_gate(registry, bad, lambda *_: Decision(False, ["worse"], {}, {}, []))
     assert served() == good.run_id
     registry.set_alias("champion", bad.number)
     assert "is version 2, which was refused by the gate" in served()
@@ -174,14 +181,12 @@ def test_an_alias_serves_only_a_version_that_passed_or_was_forced(registry):
         copying.require_passed(registry, registry.version(2))
 
     # The version that was put there by hand is no rival, and no target of a rollback.
-    moves.put_to_gate(
-        registry, add(registry), lambda ours, theirs: rivals.append(theirs.number) or passing(ours, theirs)
-    )
-    assert (rivals, moves.roll_back(registry, None, "").number) == ([1], 1)
+    put_to_gate(registry, add(registry), lambda ours, theirs: rivals.append(theirs.number) or passing(ours, theirs))
+    assert (rivals, roll_back(registry, None, "").number) == ([1], 1)
     with pytest.raises(UserError, match="never been the champion"):
-        moves.roll_back(registry, bad, "")
+        roll_back(registry, bad, "")
     registry.set_alias("champion", bad.number)
-    moves.force(registry, bad, "the customer asked")
+    force(registry, bad, "the customer asked")
     assert served() == bad.run_id
 
     registry.client.copy_model_version(f"models:/{registry.name}/2", live := f"{registry.name}-live")
@@ -203,8 +208,8 @@ def test_a_name_that_is_a_collection_and_a_surname_removes_neither(workspace, tm
         product, ImportRequest("artists", str(write_pictures(tmp_path / "degas", [1])), "Edgar Degas"), None
     )
     with pytest.raises(UserError, match=r"(?s)remove 'Edgar Degas'.*remove artists/degas"):
-        collections.remove(product, "degas")
-    assert collections.remove(product, "artists/degas").collection == "artists/degas"
+        removal.remove(product, "degas")
+    assert removal.remove(product, "artists/degas").collection == "artists/degas"
 
 
 def test_a_champion_that_learnt_from_what_is_now_gone_is_no_parent(workspace, tmp_path):
@@ -226,9 +231,9 @@ def test_a_champion_that_learnt_from_what_is_now_gone_is_no_parent(workspace, tm
     for path, label in (("artists/old/1.jpg", None), ("artists/old/1.jpg", "Monet"), ("artists/new/2.jpg", None)):
         assert correct(**{path: label}) == f"data/{path} was excluded or relabelled"
     assert correct() is None
-    collections.remove(product, "francis bacon")  # whom only the vocabulary has
+    removal.remove(product, "francis bacon")  # whom only the vocabulary has
     assert lost_since(product, lineage) == "Francis Bacon was removed"
-    collections.remove(product, "artists/old")
+    removal.remove(product, "artists/old")
     assert "artists/old/" in lost_since(product, lineage)
 
 
@@ -238,7 +243,7 @@ def test_a_version_withdrawn_while_it_is_scored_is_not_promoted(registry):
         return passing(challenger, champion)
 
     with pytest.raises(UserError, match="withdrawn"):
-        moves.put_to_gate(registry, add(registry), withdrawing)
+        put_to_gate(registry, add(registry), withdrawing)
     assert registry.aliases() == {}
 
 
@@ -246,11 +251,11 @@ def test_the_parent_is_the_champion_only_when_the_data_or_the_code_alone_differs
     def parent(data, recipe="recipe"):
         return choose_parent(Identity(recipe, data + recipe, data), {}, registry.versions())[0]
 
-    moves.force(registry, add(registry), "first")
+    force(registry, add(registry), "first")
     assert [parent("data"), parent("more"), parent("more", "other")] == [None, 1, None]
     reworded = Identity("recipe", "another fingerprint", "data")
     assert choose_parent(reworded, {"stage2": "new code"}, registry.versions())[0] == 1
-    moves.force(registry, add(registry, "more", parent=1), "second")
+    force(registry, add(registry, "more", parent=1), "second")
     assert [parent("more"), parent("most")] == [1, 2]
     other_evaluation = Identity("recipe", "another fingerprint", "more")
     assert choose_parent(other_evaluation, {}, registry.versions())[0] == 1
@@ -262,12 +267,12 @@ def test_on_change_runs_once_for_each_change_and_again_after_it_failed(registry)
     command = 'test -e ready || { echo not yet; exit 3; }; echo "$TXST_ACTION $TXST_PREVIOUS $TXST_VERSION" >> heard'
     registry.settings, root = registry.settings.model_copy(update={"on_change": command}), registry.workspace.root
     for _ in range(2):
-        moves.put_to_gate(registry, add(registry), passing)
+        put_to_gate(registry, add(registry), passing)
     with pytest.raises(UserError, match=r"Version 2 is the champion, but .* status 3: not yet"):
         on_change.announce(registry)
     (root / "ready").touch()
     on_change.announce(registry)
     on_change.announce(registry)
-    moves.roll_back(registry, None, "")
+    roll_back(registry, None, "")
     on_change.announce(registry)
     assert (root / "heard").read_text().splitlines() == ["promote 1 2", "rollback 2 1"]

@@ -1,7 +1,7 @@
-"""A step of a plan, and the steps that delete plain files."""
+"""One step of a cleanup's plan, and the steps that delete plain files."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,9 +24,15 @@ class Deletion:
         return f"{self.place}: {self.what} ({counted(len(self.sizes), 'file')}, {size(self.total)})"
 
 
-def in_store(place: str, what: str, store: Store, files: Iterable[StoredFile]) -> Iterator[Deletion]:
-    if sizes := {file.name: file.size for file in files}:
-        yield Deletion(place, what, sizes, lambda: store.delete_files(list(sizes)))
+def in_store(place: str, what: str, store: Store, *phases: Sequence[StoredFile]) -> Iterator[Deletion]:
+    """Yields no step if there are no files. Each phase's files are deleted before the next phase begins."""
+
+    def delete() -> None:
+        for files in phases:
+            store.delete_files([file.name for file in files])
+
+    if sizes := {file.name: file.size for files in phases for file in files}:
+        yield Deletion(place, what, sizes, delete)
 
 
 def on_disk(what: str, root: Path, paths: Iterable[Path]) -> Iterator[Deletion]:

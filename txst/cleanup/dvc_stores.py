@@ -1,10 +1,9 @@
-"""What DVC's cache and remotes hold, and what this workspace's git history names of it."""
+"""The objects in DVC's cache and remotes, and the hashes that this workspace's git history refers to."""
 
-import json
 from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from txst.cleanup.deletions import Deletion, in_store
 from txst.ops.dvc import marks
-from txst.ops.dvc.objects import Objects, hashes_in, md5_of
+from txst.ops.dvc.objects import Objects, hashes_in, md5_of, parse_listing
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, Store, StoredFile
 from txst.ops.workspace import Workspace, git
 
@@ -41,40 +40,38 @@ class StageRecord:
 @dataclass
 class ObjectStore:
     title: str
-    store: Store
+    storage: Store
     is_private: bool = False  # a cache inside the workspace, which no other project writes to
 
     @cached_property
     def objects(self) -> dict[str, StoredFile]:
-        return {file.name.removeprefix(OBJECTS).replace("/", ""): file for file in self.store.files(OBJECTS)}
+        return {file.name.removeprefix(OBJECTS).replace("/", ""): file for file in self.storage.files(OBJECTS)}
 
     @cached_property
     def records(self) -> dict[StoredFile, StageRecord]:
-        files = [file for folder in STAGE_RECORDS for file in self.store.files(folder)]
+        files = [file for folder in STAGE_RECORDS for file in self.storage.files(folder)]
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            contents = pool.map(self.store.read, [file.name for file in files])
+            contents = pool.map(self.storage.read, [file.name for file in files])
         texts = ((content or b"").decode(errors="replace") for content in contents)
         return dict(zip(files, map(StageRecord.parse, texts), strict=True))
 
     @cached_property
     def marks(self) -> dict[StoredFile, marks.Mark]:
-        return marks.read(self.store)
+        return marks.read(self.storage)
 
     def upload(self, md5: str, source: Path) -> None:
-        self.store.upload(source, f"{OBJECTS}/{md5[:2]}/{md5[2:]}")
+        self.storage.upload(source, f"{OBJECTS}/{md5[:2]}/{md5[2:]}")
 
     def deletions(self, what: str, hashes: Set[str]) -> Iterator[Deletion]:
         """DVC takes a record or a listing as proof that its files are there, so those go first."""
         records = [file for file, record in self.records.items() if not record.hashes.isdisjoint(hashes)]
         files = [self.objects[md5] for md5 in sorted(hashes & self.objects.keys())]
-        phases = records, *([file for file in files if file.name.endswith(".dir") == first] for first in (True, False))
-        steps = [step for phase in phases for step in in_store(self.title, what, self.store, phase)]
-        if steps:
-            sizes = {name: size for step in steps for name, size in step.sizes.items()}
-            yield Deletion(self.title, what, sizes, partial(_run_all, steps))
+        listings = [file for file in files if file.name.endswith(".dir")]
+        others = [file for file in files if not file.name.endswith(".dir")]
+        return in_store(self.title, what, self.storage, records, listings, others)
 
 
-class DvcHoldings:
+class DvcStores:
     def __init__(self, workspace: Workspace, repo: Any, *, all_remotes: bool = False) -> None:
         self.workspace, self.objects, default = workspace, Objects(repo), repo.config["core"].get("remote")
         cache = marks.cache_of(repo)
@@ -86,30 +83,31 @@ class DvcHoldings:
         self._listings: dict[str, frozenset[str]] = {}
 
     @property
-    def stores(self) -> list[ObjectStore]:
+    def all(self) -> list[ObjectStore]:
         return [self.cache, *self.remotes]
 
-    def forget_contents(self) -> None:
-        """The stores are listed again when they are next read."""
-        self.cache, *self.remotes = map(replace, self.stores)
+    def refresh(self) -> None:
+        """Drops the cached listings, so that the stores are listed again when they are next read."""
+        self.cache, *self.remotes = map(replace, self.all)
 
-    def holds(self, md5: str) -> bool:
-        return any(md5 in store.objects for store in self.stores)
+    def has(self, md5: str) -> bool:
+        return any(md5 in store.objects for store in self.all)
 
     def expanded(self, hashes: Iterable[str]) -> set[str]:
-        """With the files of each folder among them."""
-        found = set(hashes)
-        for md5 in [md5 for md5 in found if md5.endswith(".dir") and self.holds(md5)]:
+        """The hashes, with those of the files in each folder among them."""
+        expanded = set(hashes)
+        for md5 in [md5 for md5 in expanded if md5.endswith(".dir") and self.has(md5)]:
             if md5 not in self._listings:
                 self._listings[md5] = self._files_in(md5)
-            found |= self._listings[md5]
-        return found
+            expanded |= self._listings[md5]
+        return expanded
 
     def _files_in(self, md5: str) -> frozenset[str]:
-        for store in self.stores:
-            content = store.store.read(store.objects[md5].name) if md5 in store.objects else None
+        """Unlike `Objects.listing`, this tries every remote, and finds no files in a damaged listing."""
+        for store in self.all:
+            content = store.storage.read(store.objects[md5].name) if md5 in store.objects else None
             if content and md5_of(content) == md5.removesuffix(".dir"):
-                return frozenset(entry["md5"] for entry in json.loads(content))
+                return frozenset(parse_listing(content).values())
         return frozenset()
 
     def in_history(self, name: str) -> set[str]:
@@ -122,20 +120,15 @@ class DvcHoldings:
 
     def at_heads(self, *paths: str) -> dict[str, set[str]]:
         """The hashes in those files at each branch, tag and stash."""
-        root, found = self.workspace.root, {}
+        root, by_ref = self.workspace.root, {}
         stashes = git.git(root, "stash", "list", "--format=%gd").splitlines()
         for ref in [*git.git(root, "for-each-ref", "--format=%(refname)").splitlines(), *stashes]:
             if not ref.endswith(("/HEAD", "refs/stash")):
                 text = git.git(root, "grep", "-h", "md5:", ref, "--", *paths, check=False)
-                found[ref.split("/", 2)[-1]] = hashes_in(text)
-        return found
+                by_ref[ref.split("/", 2)[-1]] = hashes_in(text)
+        return by_ref
 
     def of_other_files(self) -> set[str]:
         """What the repository's other DVC files name. Another workspace in it may share the remote."""
         heads = self.at_heads(":(top)*.dvc", ":(top)*dvc.lock", ":!data.dvc", ":!dvc.lock")
         return {md5 for named in heads.values() for md5 in named}
-
-
-def _run_all(steps: Iterable[Deletion]) -> None:
-    for step in steps:
-        step.run()

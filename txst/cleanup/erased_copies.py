@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 
 from txst.cleanup.deletions import Deletion, on_disk
-from txst.cleanup.dvc_stores import DvcHoldings
+from txst.cleanup.dvc_stores import DvcStores
 from txst.data import inbox
 from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import md5_of, md5_of_open
@@ -16,20 +16,20 @@ INBOX = "the inbox"
 HARMLESS = ("lock", "logs", "erased")  # in .txst/
 
 
-def in_data(project: Project, holdings: DvcHoldings, erased: Set[str]) -> Iterator[Deletion]:
-    """Those that data.dvc names, and those that an earlier state of it left."""
+def in_data(project: Project, stores: DvcStores, erased: Set[str]) -> Iterator[Deletion]:
+    """The copies in data/: those that data.dvc tracks, and those that an earlier commit left behind."""
     workspace = project.workspace
-    listing, changes = holdings.objects.listing(versioning.data_hash(workspace)), versioning.data_changes(workspace)
+    listing, changes = stores.objects.listing(versioning.data_hash(workspace)), versioning.data_changes(workspace)
     files = {workspace.data / path for path, md5 in listing.items() if md5 in erased}
     files |= {workspace.root / path for kind in ("added", "modified") for path in changes.get(kind, ())}
     yield from on_disk("data/", workspace.root, (f for f in sorted(files) if f.is_file() and md5_of(f) in erased))
 
 
 def derived(project: Project) -> Iterator[Deletion]:
-    """A run makes all of these again, or restores them. A user's own files in reports/ stay."""
+    """Build outputs, reports and caches, all of which a run can recreate. A user's own files in reports/ stay."""
     workspace, reports = project.workspace, project.workspace.reports
     with versioning.dvc(workspace) as repo:
-        outputs = [Path(out.fs_path) for stage in repo.index.stages if not stage.is_data_source for out in stage.outs]
+        outputs = [Path(out.fs_path) for stage in versioning.stages_of(repo).values() for out in stage.outs]
     pages = (reports / name for name in (verdicts.REPORT, "review", differences.FOLDER))
     results = {workspace.build, *pages, *(path for path in outputs if path.is_relative_to(reports))}
     yield from on_disk("build/ and the reports", workspace.root, sorted(results))

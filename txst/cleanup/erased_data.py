@@ -1,9 +1,9 @@
-"""The files to erase in every known state of data/, and each state without them."""
+"""Finding the files to erase in every known state (DVC hash) of data/, and rewriting each state without them."""
 
 import shutil
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 
 from txst.data.index import INDEX_FILE, Exclusion, Index
@@ -20,15 +20,9 @@ Content = tuple[str, str]  # a file's MD5, and the member's name if it is an arc
 
 class ErasedData:
     def __init__(
-        self,
-        project: Project,
-        objects: Objects,
-        sought: Exclusion,
-        collection: str | None,
-        hashes: Iterable[str],
-        now: str,
+        self, project: Project, objects: Objects, sought: Exclusion, collection: str | None, hashes: Set[str], now: str
     ) -> None:
-        """With `collection`, that KIND/NAME is erased, and else the class `sought`. `now` is among `hashes`."""
+        """Erases the KIND/NAME in `collection`, or else the class `sought`. `now` is the current one of `hashes`."""
         self.project, self.objects, self.sought, self.collection, self.now = project, objects, sought, collection, now
         self.classes = None if collection else project.product.classes
         self.unreadable: list[str] = []
@@ -57,11 +51,11 @@ class ErasedData:
         for md5 in self.items.keys() - replaced.keys():
             # An empty file keeps an old state's folders as they were, so that its versions reproduce.
             files = self._without(Snapshot(self.objects, md5), replaced, placeholders=not self.collection)
-            replaced[md5] = self._stored(files)
+            replaced[md5] = self.objects.store(*listing_of(files))
         return replaced
 
-    def todays_state(self, replaced: dict[str, str]) -> str:
-        """Its hash once the files are gone, and the indexes no longer count them."""
+    def current_state(self, replaced: dict[str, str]) -> str:
+        """The hash of the current data/ without the files, and with its indexes' counts updated."""
         snapshot = Snapshot(self.objects, self.now)
         files, labels = self._without(snapshot, replaced, placeholders=False), self._labels(snapshot)
         touched = {_collection_of(item) for item in self.items[self.now] if item in labels}
@@ -72,21 +66,20 @@ class ErasedData:
         emptied = touched - remaining.keys()
         files = {path: md5 for path, md5 in files.items() if _collection_of(DataItem(path)) not in emptied}
         for kind in {path.partition("/")[0] for path in touched}:
-            index, entries = Index.parse(snapshot.read(f"{kind}/{INDEX_FILE}") or b"{}"), []
+            index, entries = Index.parse(snapshot.read(f"{kind}/{INDEX_FILE}")), []
             for entry in (entry for entry in index.collections if f"{kind}/{entry.name}" not in emptied):
-                own = remaining.get(f"{kind}/{entry.name}")
-                counts = {"classes": dict(sorted(own.items())), "files": own.total()} if own else {}
+                classes = remaining.get(f"{kind}/{entry.name}")
+                counts = {"classes": dict(sorted(classes.items())), "files": classes.total()} if classes else {}
                 entries.append(entry.model_copy(update=counts))
             content = index.model_copy(update={"collections": tuple(entries)}).as_bytes()
-            self.objects.store(md5 := md5_of(content), content)
-            files[f"{kind}/{INDEX_FILE}"] = md5
-        return self._stored(files)
+            files[f"{kind}/{INDEX_FILE}"] = self.objects.store(md5_of(content), content)
+        return self.objects.store(*listing_of(files))
 
     def _labels(self, snapshot: Snapshot) -> Mapping[DataItem, Label]:
         if not self.collection:
             return self.classes.labels_in(snapshot, self.sought) if self.classes else {}
-        own = Label((self.collection,), in_use=True, is_sample=False)
-        return {DataItem(f"{self.collection}/{name}"): own for name in snapshot.under(self.collection)}
+        label = Label((self.collection,), in_use=True, is_sample=False)
+        return {DataItem(f"{self.collection}/{name}"): label for name in snapshot.under(self.collection)}
 
     def _note(self, md5: str) -> bool:
         """Adds the state's files of the class to `contents`. False if the state cannot be read."""
@@ -106,10 +99,10 @@ class ErasedData:
             elif label.corrected and md5 == self.now:
                 self.spared.add(content)
         # A licence text, say, may be the same in every folder.
-        for path, own in snapshot.files.items():
+        for path, file_md5 in snapshot.files.items():
             is_others = not (DataItem(path) in labels and self.sought.matches(labels[DataItem(path)].names))
-            if is_others and (self.collection or (own, "") in not_samples or own == EMPTY):
-                self.spared.add((own, ""))
+            if is_others and (self.collection or (file_md5, "") in not_samples or file_md5 == EMPTY):
+                self.spared.add((file_md5, ""))
         return True
 
     def _locate(self, snapshot: Snapshot) -> None:
@@ -117,15 +110,15 @@ class ErasedData:
         labelled_kinds = {item.path.partition("/")[0] for item in labels}
         for item in {*labels, *map(DataItem, snapshot.files)}:
             label = labels.get(item)
-            is_own = bool(label and self.sought.matches(label.names))
-            if (snapshot.files[item.path], item.member) not in self.contents and not (is_own and self.collection):
+            is_sought = bool(label and self.sought.matches(label.names))
+            if (snapshot.files[item.path], item.member) not in self.contents and not (is_sought and self.collection):
                 continue
             items.add(item)
             if self.collection or item.path.partition("/")[0] not in labelled_kinds:
                 exposure.add(ANY_CLASS)
             elif label and label.in_use:
                 exposure.update(label.names)
-            if snapshot.md5 == self.now and not is_own:
+            if snapshot.md5 == self.now and not is_sought:
                 self.elsewhere[item.source] = label.names[0] if label else "no class"
         if items:
             self.items[snapshot.md5], self.exposure[snapshot.md5] = items, exposure
@@ -153,11 +146,6 @@ class ErasedData:
             without_members(source, out := Path(name) / "archive", members, leave_empty=leave_empty)
             (target := self.objects.cached(md5 := md5_of(out))).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(out, target)
-        return md5
-
-    def _stored(self, files: Mapping[str, str]) -> str:
-        md5, listing = listing_of(files)
-        self.objects.store(md5, listing)
         return md5
 
 

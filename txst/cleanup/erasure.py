@@ -1,7 +1,7 @@
 """`txst data erase`: deleting every copy of a class or a collection, and the weights that saw it.
 
-The receipt is committed before anything is deleted, and names every object. So a killed erasure can be repeated, and
-another clone can erase its own copies, when the records from which they were found are gone.
+The receipt is committed before anything is deleted, and lists every object. So a killed erasure can be repeated, and
+another clone can erase its copies, even after the manifests that named each file's class are gone.
 """
 
 import time
@@ -12,21 +12,20 @@ from pathlib import Path
 
 from txst.cleanup import erased_copies, run_artifacts
 from txst.cleanup.deletions import Deletion, in_store
-from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
+from txst.cleanup.dvc_stores import DvcStores
 from txst.cleanup.erased_data import ANY_CLASS, ErasedData
 from txst.cleanup.garbage import checkpoint_stores
-from txst.cleanup.ownership import UNSHARED, Ownership
+from txst.cleanup.ownership import UNSHARED, Ownership, spared_for_others
 from txst.cleanup.removal import find_class, remove_class
-from txst.cleanup.run_artifacts import results_of
 from txst.data import collections, sharing
 from txst.data.erasures import Receipt
 from txst.data.index import Exclusion
 from txst.data.names import fold
 from txst.errors import UserError, without_credentials
 from txst.ops.dvc import versioning, working_copy
+from txst.ops.dvc.locks import hashes_of, read_locks, write_lock
 from txst.ops.dvc.objects import EMPTY
 from txst.ops.kubeflow import claims
-from txst.ops.kubeflow.stage import read_locks, write_lock
 from txst.ops.mlflow.lineage import ClassRemoval, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace import git
@@ -44,52 +43,47 @@ OUT_OF_REACH = (
 
 
 class Erasure:
-    """Making one changes nothing. Hold the workspace's lock from then until `run` has ended."""
+    """Constructing it only plans. Hold the workspace's lock from then until `run` has ended."""
 
-    def __init__(self, project: Project, holdings: DvcHoldings, name: str, *, unshared: bool = False) -> None:
-        self.project, self.workspace, self.holdings = project, project.workspace, holdings
+    def __init__(self, project: Project, stores: DvcStores, name: str, *, unshared: bool = False) -> None:
+        self.project, self.workspace, self.stores = project, project.workspace, stores
         git.git(self.workspace.root, "fetch", "-q", "--all", "--prune")
         if sharing.is_behind(self.workspace):
             raise UserError("This clone lacks a colleague's commits, which may hold more copies. Run `git pull` first.")
-        self.collection = (
-            name.rstrip("/") if name.partition("/")[0] in project.product.data.kinds and "/" in name else None
-        )
+        is_collection = "/" in name and name.partition("/")[0] in project.product.data.kinds
+        self.collection = name.rstrip("/") if is_collection else None
         self.sought = Exclusion(name=self.collection) if self.collection else find_class(project, name)
         path = Receipt.path(self.workspace, self.sought.name)
         self.receipt = Receipt.read(path) if path.exists() else None
-        self.ownership = Ownership(project, holdings, unshared=unshared)
+        self.ownership = Ownership(project, stores, unshared=unshared)
         self.versions, self.replaced = self.ownership.versions, self.ownership.replaced
         now = versioning.data_hash(self.workspace)
         # A state that an unfinished erasure has replaced may still be there.
-        self.states = {*filter(holdings.holds, self.ownership.data), now}
-        self.data = ErasedData(project, holdings.objects, self.sought, self.collection, self.states, now)
+        self.states = {*filter(stores.has, self.ownership.data), now}
+        self.data = ErasedData(project, stores.objects, self.sought, self.collection, self.states, now)
         if self.collection and not (self.data.items or self.receipt):
             raise UserError(f"No state of the data has a collection {self.collection}. See `txst data list`.")
 
     @cached_property
     def running(self) -> dict[str, set[str]]:
-        store = self.holdings.beside_data
+        store = self.stores.beside_data
         return claims.read(store, self.project.params.cluster) if store else {}
 
     @cached_property
     def exposed(self) -> list[tuple[Registry, Version]]:
         """The versions whose weights saw the files, themselves or through an ancestor."""
-        numbers, found = set(), []
+        numbers, exposed = set(), []
         for registry, versions in self.versions.items():
             for version in versions:
                 if (lineage := version.lineage) is None:
                     continue
                 under = self.data.exposure.get(self.replaced.get(md5 := lineage.data["data"], md5), set())
                 under = set(map(fold, under | self.data.exposure.get(md5, set())))
-                if (
-                    self.sought.matches(lineage.seen)
-                    or under & {ANY_CLASS, *map(fold, lineage.classes)}
-                    or lineage.parent in numbers
-                    or self._is_on_receipt(version)
-                ):
+                saw_it = self.sought.matches(lineage.seen) or under & {ANY_CLASS, *map(fold, lineage.classes)}
+                if saw_it or lineage.parent in numbers or self._is_on_receipt(version):
                     numbers.add(version.original_number)
-                    found.append((registry, version))
-        return found
+                    exposed.append((registry, version))
+        return exposed
 
     def require_out_of_service(self) -> None:
         aliases = {registry: registry.aliases() for registry in self.versions}
@@ -101,9 +95,8 @@ class Erasure:
                             f"Version {version.title} saw {self.sought.name}, and MLflow has a copy of it in service "
                             f"as {copy.name}@{alias}. Move or delete that alias first."
                         )
-            if serving := [
-                a for a, number in aliases[registry].items() if number == version.number and a != "challenger"
-            ]:
+            serving = [a for a, number in aliases[registry].items() if number == version.number and a != "challenger"]
+            if serving:
                 copies = f"exclude {some(list(self.data.elsewhere), 3)}, " if self.data.elsewhere else ""
                 way = (
                     f"Promote a version that did not, with --to {registry.label}, or roll back there."
@@ -118,7 +111,8 @@ class Erasure:
     @property
     def is_new(self) -> bool:
         """Whether the shared stores may hold more than the receipt names."""
-        return not (self.receipt and self.receipt.finished) or self.data.now in self.data.items or bool(self._unmarked)
+        has_undeleted = any(not version.deleted for _, version in self.exposed)
+        return not (self.receipt and self.receipt.finished) or self.data.now in self.data.items or has_undeleted
 
     @cached_property
     def erased(self) -> set[str]:
@@ -126,54 +120,48 @@ class Erasure:
 
     @cached_property
     def objects(self) -> set[str]:
-        """The erased ones, and every recorded result that no remaining version needs: any may show the files."""
-        holdings, gone = self.holdings, {version.title for _, version in self.exposed}
-        remaining, results = holdings.of_other_files() | {EMPTY}, set(self.ownership.unregistered_results)
-        for title, own in self.ownership.results.items():
-            (results if title in gone else remaining).update(own)
-        for registry, strangers in self.ownership.strangers.items():
-            remaining = remaining.union(*(results_of(registry, version) for version in strangers))
-        unneeded = holdings.expanded(results) if self.is_new else set()
+        """The erased objects, and every stage result that no remaining version needs, since any may show the files."""
+        stores, gone = self.stores, {version.title for _, version in self.exposed}
+        remaining, results = stores.of_other_files() | {EMPTY}, set(self.ownership.unregistered_results)
+        for title, hashes in self.ownership.results.items():
+            (results if title in gone else remaining).update(hashes)
+        remaining |= self.ownership.foreign_results
+        unneeded = stores.expanded(results) if self.is_new else set()
         unneeded.update(self.receipt.results if self.receipt else ())
-        return self.erased | set(filter(holdings.holds, unneeded - holdings.expanded(remaining | self.states)))
+        return self.erased | set(filter(stores.has, unneeded - stores.expanded(remaining | self.states)))
 
     def deletions(self) -> list[Deletion]:
-        holdings, why = self.holdings, f"{self.sought.name} was erased"
         files = {*self.data.files, *(self.receipt.files if self.receipt else ())}
-        found = [
-            *erased_copies.in_data(self.project, holdings, self.erased),
-            *erased_copies.in_inbox(
-                self.project, self.erased, {part for file in files for part in file.split("/")[2:]}
-            ),
-        ]
+        names = {part for file in files for part in file.split("/")[2:]}
+        steps = list(erased_copies.in_data(self.project, self.stores, self.erased))
+        steps += erased_copies.in_inbox(self.project, self.erased, names)
         if self.is_new or not self._marker.exists():
-            found += erased_copies.derived(self.project)
+            steps += erased_copies.derived(self.project)
         for registry, version in self.exposed:
-            found += run_artifacts.version_files(registry, version, why)
+            steps += run_artifacts.version_files(registry, version, f"{self.sought.name} was erased")
         if self.is_new:
-            found += self._shared_leftovers()
-        return [*found, *self._stored_objects(), *self.ownership.stale_marks(self._remaining_versions())]
+            steps += self._shared_leftovers()
+        return [*steps, *self._stored_objects(), *self.ownership.stale_marks(self._remaining_versions())]
 
     def held_by_others(self) -> list[str]:
-        """The copies that stay because they are not this workspace's alone. While there are any, it is unfinished."""
+        """Describes the copies that other projects need too. While there are any, the erasure is unfinished."""
         lines = []
-        for store in self.holdings.stores:
-            held = self._held(store)
-            if shared := self.objects & held.keys() & store.objects.keys():
-                lines.append(
-                    f"{counted(len(shared), 'file')} in {store.title}, which others need too: "
-                    f"{some(sorted({held[md5] for md5 in shared}), 3)}. Erase it there as well, and repeat this "
-                    f"command. If those are nobody's, add {UNSHARED}."
-                )
-        strangers = (version for found in self.ownership.strangers.values() for version in found if not version.deleted)
-        if titles := [v.title for v in strangers if v.lineage and self.sought.matches(v.lineage.seen)]:
+        remedy = f"Erase it there as well, and repeat this command. If no other project uses them, add {UNSHARED}."
+        for store in self.stores.all:
+            if line := spared_for_others(store, self.objects, self._needed_by_others[store.title]):
+                lines.append(f"{line} {remedy}")
+        foreign = (version for version in self.ownership.foreign_versions if not version.deleted)
+        if titles := [v.title for v in foreign if v.lineage and self.sought.matches(v.lineage.seen)]:
             lines.append(f"The versions {some(titles)} saw it, and are not provably this workspace's.")
         return lines
 
     def not_reached(self) -> list[str]:
-        heads = self.holdings.at_heads("data.dvc")
+        heads = self.stores.at_heads("data.dvc")
         branch = git.git(self.workspace.root, "branch", "--show-current")
-        stale = {name for name, own in heads.items() if own & self.data.items.keys()} - {branch, f"origin/{branch}"}
+        stale = {name for name, hashes in heads.items() if hashes & self.data.items.keys()} - {
+            branch,
+            f"origin/{branch}",
+        }
         lines = self.held_by_others()
         lines += [f"The run {run} on Kubeflow is unfinished. Repeat this command after it." for run in self.running]
         if stale:
@@ -182,23 +170,17 @@ class Erasure:
                 "or put in the hash that `replaced` in the receipt gives."
             )
         if unknown := self._unrecorded():
-            lines.append(
-                f"{len(unknown):,} objects in DVC's remote that no commit, version or run of this workspace names."
-            )
-        shared = [f"{path}, which another collection has too" for path in self._shared_files()]
-        return [
-            *lines,
-            *([f"Left in place: {some(shared, 5)}."] if shared else []),
-            *self.data.unreadable,
-            *OUT_OF_REACH,
-        ]
+            lines.append(f"{len(unknown):,} objects in DVC's remote that no commit, version or run here names.")
+        if shared := [f"{path}, which another collection has too" for path in self._shared_files()]:
+            lines.append(f"Left in place: {some(shared, 5)}.")
+        return [*lines, *self.data.unreadable, *OUT_OF_REACH]
 
     def run(self) -> tuple[Receipt, list[str]]:
         """Returns the receipt, and the steps that failed."""
         self._withdraw()
         if versioning.data_hash(self.workspace) != self.data.now:  # excluding the class made one more state of data/
-            self.holdings.forget_contents()
-            return Erasure(self.project, self.holdings, self.sought.name, unshared=self.ownership.unshared).run()
+            self.stores.refresh()
+            return Erasure(self.project, self.stores, self.sought.name, unshared=self.ownership.unshared).run()
         workspace, deletions, not_reached = self.workspace, self.deletions(), self.not_reached()
         is_shared, receipt = bool(self.held_by_others()), self._begin()
         failures = []
@@ -231,13 +213,13 @@ class Erasure:
         self.require_out_of_service()  # a withdrawn version cannot be promoted, so this holds from now on
 
     def _begin(self) -> Receipt:
-        """Gives the team the data without the files. Nothing is deleted yet."""
-        workspace, data, name, objects = self.workspace, self.data, self.sought.name, self.holdings.objects
+        """Commits and pushes the receipt, and the data without the files. Nothing is deleted yet."""
+        workspace, data, name, objects = self.workspace, self.data, self.sought.name, self.stores.objects
         blank = Receipt(name=name, who=git.user(workspace.root), started=_now())
         receipt = (self.receipt or blank).model_copy(deep=True)
         receipt.replaced = data.rewrite(receipt.replaced)
         pairs = sorted(receipt.replaced.items(), key=lambda pair: pair[0].endswith(".dir"))
-        for remote in self.holdings.remotes:
+        for remote in self.stores.remotes:
             stand_ins = [new for old, new in pairs if old in remote.objects]
             for md5 in [EMPTY, *stand_ins] if stand_ins else ():
                 if md5 not in remote.objects and objects.cached(md5).exists():
@@ -250,7 +232,7 @@ class Erasure:
         receipt.runs = sorted({*receipt.runs, *(version.run_id for _, version in self.exposed)})
         receipt.write(workspace)
         if data.now in data.items:
-            versioning.set_data(workspace, data.todays_state(receipt.replaced))
+            versioning.set_data(workspace, data.current_state(receipt.replaced))
         self._publish(receipt, f"Erase {name}")
         working_copy.catch_up(workspace)
         return receipt
@@ -263,43 +245,40 @@ class Erasure:
             sharing.push(self.workspace)
 
     def _forget_results(self) -> None:
-        """Else `dvc pull` would ask for them."""
-        if (path := self.workspace.root / "dvc.lock").exists():
-            stages = read_locks([path])
-            whole = {
-                n: e for n, e in stages.items() if all(out["md5"] not in self.objects for out in e.get("outs", ()))
-            }
-            if whole != stages:
-                write_lock(path, whole)
+        """Drops the stages with deleted outputs from dvc.lock, or else `dvc pull` would ask for those."""
+        if (path := self.workspace.dvc_lock).exists():
+            lock = read_locks(path)
+            kept = {stage: entry for stage, entry in lock.items() if self.objects.isdisjoint(hashes_of(entry).values())}
+            if kept != lock:
+                write_lock(path, kept)
 
     def _shared_leftovers(self) -> Iterator[Deletion]:
-        for place, store, is_shared in checkpoint_stores(self.project, self.holdings):
+        for place, store, is_shared in checkpoint_stores(self.project, self.stores):
             yield from in_store(place, "checkpoints", store, store.files("checkpoints") if is_shared else ())
-        if beside := self.holdings.beside_data:
+        if beside := self.stores.beside_data:
             decoded = sorted(beside.files("decoded"), key=lambda file: not file.name.endswith(".json"))
-            yield from in_store(self.holdings.remotes[0].title, "decoded collections", beside, decoded)
-        for registry, versions in self.versions.items():
-            if not self.ownership.strangers[registry]:  # else a run with no version may be theirs
-                yield from run_artifacts.unregistered_runs(registry, versions, time.time())
+            yield from in_store(self.stores.remotes[0].title, "decoded collections", beside, decoded)
+        yield from self.ownership.unregistered_runs(time.time())
 
     def _stored_objects(self) -> Iterator[Deletion]:
         what = "the files, and results that no remaining version needs"
-        for store in self.holdings.stores:
-            yield from store.deletions(what, self.objects - self._held(store).keys())
+        for store in self.stores.all:
+            yield from store.deletions(what, self.objects - self._needed_by_others[store.title].keys())
 
     def _still_stored(self) -> list[str]:
         """Lists the stores and the versions' files again, because a store may accept a deletion and keep the file."""
-        self.holdings.forget_contents()
-        found = list(self._stored_objects())
+        self.stores.refresh()
+        steps = list(self._stored_objects())
         for registry, version in self.exposed:
-            found += run_artifacts.version_files(registry, registry.version(version.number), "")
-        return [f"{step.place} still has {counted(len(step.sizes), 'file')} that it should not." for step in found]
+            steps += run_artifacts.version_files(registry, registry.version(version.number), "")
+        return [f"{step.place} still has {counted(len(step.sizes), 'file')} that it should not." for step in steps]
 
-    def _held(self, store: ObjectStore) -> dict[str, str]:
-        recorded = (
-            {*self.receipt.objects, *self.receipt.results, *self.receipt.replaced.values()} if self.receipt else ()
-        )
-        return self.ownership.held_by_others(store, set(recorded))
+    @cached_property
+    def _needed_by_others(self) -> dict[str, dict[str, str]]:
+        """By the store's title. It is read once, before the erasure adds listings of its own to the stores."""
+        receipt = self.receipt
+        recorded = {*receipt.objects, *receipt.results, *receipt.replaced.values()} if receipt else set()
+        return {store.title: self.ownership.needed_by_others(store, recorded) for store in self.stores.all}
 
     def _is_on_receipt(self, version: Version) -> bool:
         """A receipt of release 0.2 has only the versions' numbers."""
@@ -309,29 +288,24 @@ class Erasure:
 
     def _remaining_versions(self) -> list[Version]:
         gone = {version.run_id for _, version in self.exposed}
-        listed = (*self.versions.values(), *self.ownership.strangers.values())
-        return [version for versions in listed for version in versions if version.run_id not in gone]
-
-    @property
-    def _unmarked(self) -> list[Version]:
-        return [version for _, version in self.exposed if not version.deleted]
+        return [version for versions in self.versions.values() for version in versions if version.run_id not in gone]
 
     @property
     def _marker(self) -> Path:
-        """Says that this clone's own caches have been deleted since the erasure."""
+        """A file whose presence shows that this clone has deleted its caches since the erasure."""
         return self.workspace.scratch / "erased" / Receipt.path(self.workspace, self.sought.name).stem
 
     def _shared_files(self) -> list[str]:
         if not self.collection:
             return []
-        files = self.holdings.objects.listing(self.data.now)
-        own = (item.path for item in self.data.items.get(self.data.now, ()))
-        return sorted(path for path in own if (files[path], "") in self.data.spared and files[path] != EMPTY)
+        files = self.stores.objects.listing(self.data.now)
+        paths = (item.path for item in self.data.items.get(self.data.now, ()))
+        return sorted(path for path in paths if (files[path], "") in self.data.spared and files[path] != EMPTY)
 
     def _unrecorded(self) -> set[str]:
-        holdings = self.holdings
-        known = self.ownership.known | holdings.expanded(holdings.of_other_files()) | self.objects | {EMPTY}
-        return {md5 for remote in holdings.remotes for md5 in remote.objects} - known
+        stores = self.stores
+        known = self.ownership.known | stores.expanded(stores.of_other_files()) | self.objects | {EMPTY}
+        return {md5 for remote in stores.remotes for md5 in remote.objects} - known
 
 
 def _now() -> str:

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from txst.cleanup import run_artifacts
 from txst.cleanup.deletions import Deletion, in_store
-from txst.cleanup.dvc_stores import DvcHoldings, ObjectStore
-from txst.cleanup.ownership import Ownership
-from txst.cleanup.run_artifacts import results_of
+from txst.cleanup.dvc_stores import DvcStores
+from txst.cleanup.ownership import Ownership, spared_for_others
 from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import MissingObject
 from txst.ops.dvc.snapshots import Snapshot
@@ -27,10 +26,10 @@ from txst.ops.workspace import git
 from txst.project import Project
 from txst.runs import planning
 from txst.support.console import counted, progress_bar, some
-from txst.support.files import replacing
-from txst.versions.verdicts import Verdict
+from txst.support.files import write_atomically
+from txst.versions.verdicts import awaits_approval
 
-# A folder's listing is deleted before its files. If the command is killed between the two, only this names them.
+# The objects that gc is deleting. A folder's listing goes before its files, so after a kill only this file names them.
 PENDING = Path(JOURNAL).with_name("gc.json")
 
 
@@ -43,17 +42,17 @@ class Plan:
     left: list[str]  # what is not provably this workspace's alone
 
 
-def plan(project: Project, holdings: DvcHoldings, keep: int, *, unshared: bool = False) -> Plan:
+def plan(project: Project, stores: DvcStores, keep: int, *, unshared: bool = False) -> Plan:
     workspace, cluster = project.workspace, project.params.cluster
     git.git(workspace.root, "fetch", "-q", "--all", "--prune")
-    ownership, heads = Ownership(project, holdings, unshared=unshared), holdings.at_heads("data.dvc", "dvc.lock")
+    ownership, heads = Ownership(project, stores, unshared=unshared), stores.at_heads("data.dvc", "dvc.lock")
     branches = {name.rpartition("origin/")[2] for name in heads} - {project.params.registry.branch}
     kept = _kept(ownership.versions, keep, branches)
 
-    needed, remaining = holdings.of_other_files(), []
+    needed, remaining = stores.of_other_files(), []
     before, why = time.time() - claims.lifetime(cluster), f"freed by txst gc on {datetime.now(UTC):%Y-%m-%d}"
     deletions: list[Deletion] = []
-    listed = [(registry, version) for registry, own in ownership.versions.items() for version in own]
+    listed = [(registry, version) for registry, versions in ownership.versions.items() for version in versions]
     with progress_bar("Reading the versions") as progress:
         for done, (registry, version) in enumerate(listed):
             progress(done, len(listed))
@@ -62,58 +61,44 @@ def plan(project: Project, holdings: DvcHoldings, keep: int, *, unshared: bool =
                 remaining.append(version)
             elif version.lineage:  # one that txst did not register is never touched
                 deletions += run_artifacts.version_files(registry, version, why)
-    for registry, strangers in ownership.strangers.items():
-        remaining += strangers
-        needed |= {md5 for v in strangers if v.lineage for md5 in (v.lineage.data["data"], *results_of(registry, v))}
-        if not strangers:  # else a run with no version may be theirs
-            deletions += run_artifacts.unregistered_runs(registry, ownership.versions[registry], before)
+    needed |= ownership.foreign_results | {v.lineage.data["data"] for v in ownership.foreign_versions if v.lineage}
+    deletions += ownership.unregistered_runs(before)
 
     data, pending = ownership.data, _pending(project)
-    running = claims.read(holdings.beside_data, cluster) if holdings.beside_data else {}
-    needed = needed.union(*heads.values(), *running.values(), *map(holdings.in_file, ("data.dvc", "dvc.lock")))
+    running = claims.read(stores.beside_data, cluster) if stores.beside_data else {}
+    needed = needed.union(*heads.values(), *running.values(), *map(stores.in_file, ("data.dvc", "dvc.lock")))
     needed |= {ownership.replaced.get(md5, md5) for md5 in needed}
-    garbage = (ownership.known | pending) - holdings.expanded(needed)
+    garbage = (ownership.known | pending) - stores.expanded(needed)
     # An old listing of data/ is small, and lets a clone that is behind catch up.
-    garbage -= {md5 for md5 in data if holdings.expanded([md5]) & garbage == {md5}}
-    left = _strangers_left(ownership)
-    for store in holdings.stores:
-        held = ownership.held_by_others(store, pending)
-        deletions += store.deletions("old data and results", garbage - held.keys())
-        left += _objects_left(store, garbage, held, ownership.known | pending)
+    garbage -= {md5 for md5 in data if stores.expanded([md5]) & garbage == {md5}}
+    foreign = [version.title for version in ownership.foreign_versions]
+    left = [f"The versions {some(foreign)}, which are not provably this workspace's."] if foreign else []
+    for store in stores.all:
+        theirs = ownership.needed_by_others(store, pending)
+        deletions += store.deletions("old data and results", garbage - theirs.keys())
+        if line := spared_for_others(store, garbage, theirs):
+            left.append(line)
+        if not store.is_private and (unknown := store.objects.keys() - ownership.known - pending):
+            left.append(f"{counted(len(unknown), 'file')} in {store.title} that no commit, version or run here names.")
     deletions += ownership.stale_marks(remaining)
-    deletions += _checkpoints(project, holdings, before)
-    if holdings.beside_data:
-        deletions += _task_files(holdings, holdings.beside_data, needed & data, before, running.keys())
+    deletions += _checkpoints(project, stores, before)
+    deletions += _task_files(stores, needed & data, before, running.keys())
     return Plan(kept, list(running), deletions, garbage, left)
 
 
-def collect(project: Project, found: Plan) -> None:
+def collect(project: Project, plan: Plan) -> None:
     journal = project.workspace.root / PENDING
-    with replacing(journal) as partial:
-        partial.write_text(json.dumps(sorted(found.objects)))
+    write_atomically(journal, json.dumps(sorted(plan.objects)))
     (journal.parent / ".gitignore").write_text("*\n")
-    for deletion in found.deletions:
+    for deletion in plan.deletions:
         deletion.run()
     journal.unlink()
 
 
-def _strangers_left(ownership: Ownership) -> list[str]:
-    titles = [version.title for strangers in ownership.strangers.values() for version in strangers]
-    return [f"The versions {some(titles)}, which are not provably this workspace's."] if titles else []
-
-
-def _objects_left(store: ObjectStore, garbage: Set[str], held: Mapping[str, str], known: Set[str]) -> Iterator[str]:
-    if shared := garbage & held.keys() & store.objects.keys():
-        holders = some(sorted({held[md5] for md5 in shared}), 3)
-        yield f"{counted(len(shared), 'old file')} in {store.title}, needed by {holders}."
-    if not store.is_private and (unknown := store.objects.keys() - known):
-        yield f"{counted(len(unknown), 'file')} in {store.title} that no commit, version or run here names."
-
-
 def _kept(versions: Mapping[Registry, list[Version]], keep: int, branches: Set[str]) -> dict[str, list[str]]:
     kept: dict[str, list[str]] = defaultdict(list)
-    for registry, own in versions.items():
-        for version, why in _worth_keeping(registry, own, keep, branches):
+    for registry, listed in versions.items():
+        for version, why in _worth_keeping(registry, listed, keep, branches):
             kept[version.title].append(why)
             if version.lineage and version.lineage.copied_from:
                 kept[str(version.lineage.copied_from.version)].append(f"copied as version {version.title}")
@@ -134,12 +119,11 @@ def _worth_keeping(
     baseline = registry.ancestors(registry.version(champion))[-1:] if champion else []
     newest = {version.lineage.git.branch: version for version in present if version.lineage}
     for version in present:
-        waits = version.verdict and Verdict.model_validate_json(version.verdict).outcome == "awaiting approval"
         reasons = {
             **dict.fromkeys(version.aliases, True),
             "the rollback target": version.number == previous and not version.withdrawn,
             f"one of the last {keep}": version in present[-keep:],
-            "awaiting approval": waits and version.number > champion,
+            "awaiting approval": awaits_approval(version) and version.number > champion,
             "the gate's from-scratch baseline": version.number in baseline and not version.withdrawn,
             **{f"copied as version {copy.version} of {copy.name}": True for copy in registry.copies(version.run_id)},
             "not registered by txst": version.lineage is None,
@@ -154,48 +138,40 @@ def _pending(project: Project) -> set[str]:
     return set()
 
 
-def _checkpoints(project: Project, holdings: DvcHoldings, before: float) -> Iterator[Deletion]:
-    """That of the next run stays. So does a recent one in a shared place, where another machine may be training."""
+def _checkpoints(project: Project, stores: DvcStores, before: float) -> Iterator[Deletion]:
+    """The next run's checkpoint stays. So do recent ones in a shared store, where another machine may be training."""
     upcoming = planning.plan_run(project).checkpoint_name(versioning.data_hash(project.workspace))
-    for place, store, is_shared in checkpoint_stores(project, holdings):
-        files = (
-            f for f in store.files("checkpoints") if upcoming not in f.name and (f.modified < before or not is_shared)
-        )
-        yield from in_store(place, "checkpoints", store, files)
+    for place, store, is_shared in checkpoint_stores(project, stores):
+        old = [file for file in store.files("checkpoints") if file.modified < before or not is_shared]
+        yield from in_store(place, "checkpoints", store, [file for file in old if upcoming not in file.name])
 
 
-def checkpoint_stores(project: Project, holdings: DvcHoldings) -> Iterator[tuple[str, Store, bool]]:
-    """Each with its title, and whether other machines use it."""
+def checkpoint_stores(project: Project, stores: DvcStores) -> Iterator[tuple[str, Store, bool]]:
+    """Each store that may hold checkpoints, with its title and whether other machines use it."""
     yield "this workspace", Store.at(str(project.workspace.scratch)), False
-    if holdings.beside_data:
-        yield holdings.remotes[0].title, holdings.beside_data, True
+    if stores.beside_data:
+        yield stores.remotes[0].title, stores.beside_data, True
     if url := project.params.checkpoints.url:
         yield url, Store.at(url), True
 
 
-def _task_files(
-    holdings: DvcHoldings, store: Store, data: Set[str], before: float, running: Set[str]
-) -> Iterator[Deletion]:
-    """Of the decoded collections, the newest of each that is still needed stays."""
+def _task_files(stores: DvcStores, data: Set[str], before: float, running: Set[str]) -> Iterator[Deletion]:
+    """Expired claims, and caches of decoded collections other than the newest for each collection still needed."""
+    if not (store := stores.beside_data):
+        return
     collections = set()
     for md5 in data:
         with suppress(MissingObject):
-            snapshot = Snapshot(holdings.objects, md5)
+            snapshot = Snapshot(stores.objects, md5)
             collections |= {snapshot.hash_of(path).removesuffix(".dir") for path in snapshot.collections}
     decoded = sorted(store.files("decoded"), key=lambda file: file.modified)
     newest = {Path(file.name).stem: Path(file.name).parent for file in decoded}
     wanted = {folder / stem for stem, folder in newest.items() if stem in collections}
-    stale = [
-        file
-        for file in decoded
-        if Path(file.name).with_suffix("") not in wanted and not (running and file.modified > before)
-    ]
-    lapsed = [
-        file for file in store.files(claims.FOLDER) if file.name.split("/")[1] not in running and file.modified < before
-    ]
+    idle = [file for file in decoded if not (running and file.modified > before)]
+    stale = [file for file in idle if Path(file.name).with_suffix("") not in wanted]
+    expired = [f for f in store.files(claims.FOLDER) if f.name.split("/")[1] not in running and f.modified < before]
     # A listing says that its database is there, so the listings go first.
-    for what, files in {
-        "lists of decoded collections": [file for file in stale if file.name.endswith(".json")],
-        "decoded collections, and failed runs' claims": [*(f for f in stale if not f.name.endswith(".json")), *lapsed],
-    }.items():
-        yield from in_store(holdings.remotes[0].title, what, store, files)
+    listings, place = [file for file in stale if file.name.endswith(".json")], stores.remotes[0].title
+    databases = [file for file in stale if not file.name.endswith(".json")]
+    yield from in_store(place, "lists of decoded collections", store, listings)
+    yield from in_store(place, "decoded collections, and failed runs' claims", store, databases + expired)

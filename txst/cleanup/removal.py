@@ -17,7 +17,7 @@ from txst.versions.withdrawal import withdraw_versions
 
 @dataclass(frozen=True)
 class Removal:
-    """Of a collection, or of one class from all collections."""
+    """What was removed: a collection, or one class from all collections."""
 
     collection: str | None = None
     held: tuple[str, ...] = ()  # the classes that the collection held
@@ -28,17 +28,13 @@ class Removal:
 def remove(project: Project, name: str) -> Removal:
     """`name` is a collection, as NAME or KIND/NAME, or else a class. Hold the workspace's lock."""
     workspace, known = project.workspace, check_out_indexes(project)
-    found = [
-        (kind, entry)
-        for kind, index in known.items()
-        for entry in index.collections
-        if name in (entry.name, f"{kind}/{entry.name}")
-    ]
-    if len(found) > 1:
-        raise UserError(f'"{name}" is ambiguous. Say {" or ".join(f"{kind}/{name}" for kind, _ in found)}.')
-    if not found:
+    entries = [(kind, entry) for kind, index in known.items() for entry in index.collections]
+    matches = [(kind, entry) for kind, entry in entries if name in (entry.name, f"{kind}/{entry.name}")]
+    if len(matches) > 1:
+        raise UserError(f'"{name}" is ambiguous. Say {" or ".join(f"{kind}/{name}" for kind, _ in matches)}.')
+    if not matches:
         return remove_class(project, name)
-    kind, entry = found[0]
+    kind, entry = matches[0]
     index, folder = known[kind], workspace.data / kind
     if "/" not in name and any(fold(held) == fold(name) for other in index.collections for held in other.classes):
         # The name is a class's too. Removing only the files would leave models that learnt it in service.
@@ -49,9 +45,8 @@ def remove(project: Project, name: str) -> Removal:
             f"that saw it: txst data remove {shlex.quote(meant)}\n"
             f"To take away only these files: txst data remove {shlex.quote(f'{kind}/{name}')}"
         )
-    with transaction.changing_data(
-        workspace, f"Remove {kind}: {entry.name}", [folder / entry.name, folder / INDEX_FILE]
-    ):
+    paths = [folder / entry.name, folder / INDEX_FILE]
+    with transaction.changing_data(workspace, f"Remove {kind}: {entry.name}", paths):
         remaining = tuple(other for other in index.collections if other.name != entry.name)
         index.model_copy(update={"collections": remaining}).write(folder)
     return Removal(collection=f"{kind}/{entry.name}", held=tuple(entry.classes))

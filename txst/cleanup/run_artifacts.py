@@ -25,7 +25,7 @@ def results_of(registry: Registry, version: Version) -> set[str]:
 
 
 def version_files(registry: Registry, version: Version, why: str) -> Iterator[Deletion]:
-    """It is marked first, so that nothing takes a half-deleted version for a damaged one and repairs it."""
+    """The version is tagged as deleted first, so that nothing mistakes it for a damaged one and repairs it."""
 
     def delete() -> None:
         if not version.deleted:
@@ -88,8 +88,8 @@ def _delete(registry: Registry, run_id: str) -> None:
             try:
                 repository.delete_artifacts(entry.path)
             except Exception as error:  # the storage libraries share no base class
-                place, cause = (without_credentials(str(own))[:300] for own in (repository.artifact_uri, error))
-                raise UserError(f"Cannot delete from {place}: {cause}\nGet the right to, and repeat this.") from error
+                place, cause = (without_credentials(str(part))[:300] for part in (repository.artifact_uri, error))
+                raise UserError(f"Cannot delete from {place}: {cause}\nGet permission, and try again.") from error
 
 
 def _title(registry: Registry) -> str:

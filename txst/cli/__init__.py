@@ -1,4 +1,4 @@
-"""The `txst` command. It parses and prints; heavy imports wait inside the command that needs them."""
+"""The `txst` command. It parses and prints; what imports MLflow is imported inside the command that needs it."""
 
 import signal
 import sys

@@ -2,17 +2,18 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from txst.cleanup.deletions import Deletion
+from txst.cleanup.dvc_stores import DvcStores
+from txst.data import sharing
 from txst.data.readers.sources import ARCHIVE_SUFFIX
 from txst.errors import UserError
+from txst.ops.dvc.versioning import dvc
 from txst.products import open_project
 from txst.support.console import JsonFlag, console, counted, print_json, print_table, size, some
-
-if TYPE_CHECKING:
-    from txst.cleanup.deletions import Deletion
 
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only list what would be deleted.")]
 UnsharedFlag = Annotated[
@@ -28,12 +29,10 @@ def gc(
 ) -> None:
     """Free old versions' files, and the data, results and checkpoints that nothing needs."""
     from txst.cleanup import garbage
-    from txst.cleanup.dvc_stores import DvcHoldings
-    from txst.ops.dvc.versioning import dvc
 
     project = open_project()
     with project.workspace.locked(), dvc(project.workspace) as repo:
-        plan = garbage.plan(project, DvcHoldings(project.workspace, repo), keep, unshared=unshared)
+        plan = garbage.plan(project, DvcStores(project.workspace, repo), keep, unshared=unshared)
         if not dry_run:
             garbage.collect(project, plan)
     total = sum(deletion.total for deletion in plan.deletions)
@@ -60,28 +59,25 @@ def erase(
     as_json: Annotated[bool, typer.Option("--json", help="With --dry-run, print every file's name as JSON.")] = False,
 ) -> None:
     """Delete every copy of a style's files, and the weights that saw them. It cannot be undone."""
-    from txst.cleanup.dvc_stores import DvcHoldings
     from txst.cleanup.erased_copies import INBOX
     from txst.cleanup.erasure import Erasure
-    from txst.data import sharing
-    from txst.ops.dvc.versioning import dvc
 
     if as_json and not dry_run:
         raise UserError("--json is for --dry-run. The erasure itself writes its receipt as JSON.")
     project = open_project()
     workspace = project.workspace
     with workspace.locked(), dvc(workspace) as repo:
-        erasure = Erasure(project, DvcHoldings(workspace, repo, all_remotes=True), name, unshared=unshared)
+        erasure = Erasure(project, DvcStores(workspace, repo, all_remotes=True), name, unshared=unshared)
         deletions, name = erasure.deletions(), erasure.sought.name
         versions = [version.title for _, version in erasure.exposed]
         if as_json:
-            found = {"name": name, "files": erasure.data.files, "versions": versions, "deletions": _listed(deletions)}
-            print_json(found | {"not_reached": erasure.not_reached()})
+            erased = {"name": name, "files": erasure.data.files, "versions": versions}
+            print_json(erased | {"deletions": _listed(deletions), "not_reached": erasure.not_reached()})
         else:
             for file in erasure.data.files:
                 other = erasure.data.elsewhere.get(file)
                 console.print(f"data/{file}" + (f"  (the same file, filed under {other})" if other else ""))
-            for file in (file for own in deletions if own.place == INBOX for file in own.sizes):
+            for file in (file for step in deletions if step.place == INBOX for file in step.sizes):
                 whole = "  (the whole archive; its other files stay in data/)" if ARCHIVE_SUFFIX.search(file) else ""
                 console.print(f"inbox/{file}{whole}")
             _print_deletions(deletions) if deletions else console.print(f"No copy of {name} is left within reach.")
@@ -98,7 +94,7 @@ def erase(
     console.print(f"{outcome} The receipt is {receipt.path(workspace, name)}. Not reached:")
     console.print("\n".join(f"  {line}" for line in receipt.not_reached))
     if failures:
-        raise UserError(f"{counted(len(failures), 'deletion')} failed, as listed above. Mend the access, and repeat.")
+        raise UserError(f"{counted(len(failures), 'deletion')} failed, as listed above. Fix the access, and retry.")
     if not receipt.finished:
         raise UserError("Copies remain, as listed above.")
 
@@ -113,10 +109,10 @@ def _confirm(question: str) -> None:
         raise UserError("Nothing was erased. To go on without a question, add --yes.")
 
 
-def _print_deletions(deletions: Sequence["Deletion"]) -> None:
-    rows = ((own.place, own.what, f"{len(own.sizes):,}", size(own.total)) for own in deletions)
+def _print_deletions(deletions: Sequence[Deletion]) -> None:
+    rows = ((step.place, step.what, f"{len(step.sizes):,}", size(step.total)) for step in deletions)
     print_table(("where", "what", "files", "size"), rows)
 
 
-def _listed(deletions: Sequence["Deletion"]) -> list[dict[str, Any]]:
-    return [{"where": own.place, "what": own.what, "bytes": own.total, "files": list(own.sizes)} for own in deletions]
+def _listed(deletions: Sequence[Deletion]) -> list[dict[str, Any]]:
+    return [{"where": d.place, "what": d.what, "bytes": d.total, "files": list(d.sizes)} for d in deletions]

@@ -4,19 +4,22 @@ import shutil
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from txst.errors import UserError
-from txst.ops.workspace import Workspace
+from txst.ops.dvc.storage import Store
+from txst.ops.kubeflow import checkout, client
+from txst.ops.kubeflow.compiling import compiled, write_components
+from txst.ops.kubeflow.outcome import RunOutcome
+from txst.ops.workspace import Workspace, git
+from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.request import RunRequest
 from txst.products import open_project
 from txst.project import Project
+from txst.runs.doctor import run_checks
 from txst.support.console import JsonFlag, console, print_json, print_table
-
-if TYPE_CHECKING:
-    from txst.ops.workspace.config import PipelineParams
-    from txst.ops.workspace.request import RunRequest
 
 schedule_app = typer.Typer(help="Recurring runs on Kubeflow.", no_args_is_help=True)
 
@@ -28,9 +31,6 @@ def compile_pipeline(
     components: Annotated[Path | None, typer.Option(help="A folder for each component as a file of its own.")] = None,
 ) -> None:
     """Write the pipeline as Kubeflow's YAML. It holds the `cluster` settings; all else is read from git at each run."""
-    from txst.ops.kubeflow.compiling import compiled
-    from txst.ops.kubeflow.component_files import write_components
-
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with compiled(*_open()) as pipeline:
@@ -40,13 +40,7 @@ def compile_pipeline(
         console.print(f"Wrote {len(write_components(out, components))} components to {components}")
 
 
-def run_on_kubeflow(project: Project, request: "RunRequest", *, wait: bool) -> None:
-    from txst.ops.dvc.storage import Store
-    from txst.ops.kubeflow import checkout, client
-    from txst.ops.kubeflow.compiling import compiled
-    from txst.ops.kubeflow.outcome import RunOutcome
-    from txst.ops.workspace import git
-
+def run_on_kubeflow(project: Project, request: RunRequest, *, wait: bool) -> None:
     workspace, params = project.workspace, project.params
     commit = checkout.require_pushed(workspace).commit or ""
     arguments = {"revision": commit, "overrides": list(request.overrides), "from_scratch": request.from_scratch}
@@ -80,9 +74,6 @@ def add(
     cron: Annotated[str, typer.Option(help='When, in UTC: "0 3 * * 1" is 03:00 on Mondays.')] = "0 3 * * *",
 ) -> None:
     """Run the head of registry.branch on a schedule. A run never starts while the last is still running."""
-    from txst.ops.kubeflow import checkout, client
-    from txst.ops.kubeflow.compiling import compiled
-
     (workspace, params), line = _open(), client.with_seconds(cron)
     checkout.require_pushed(workspace)
     with client.connected(params) as kubeflow, compiled(workspace, kubeflow.with_retry_policy(params)) as pipeline:
@@ -93,31 +84,21 @@ def add(
 @schedule_app.command("list")
 def list_schedules(as_json: JsonFlag = False) -> None:
     """Each schedule, with how its last run ended."""
-    from txst.ops.dvc.storage import Store
-    from txst.ops.kubeflow import client
-    from txst.ops.kubeflow.outcome import RunOutcome
-
     (workspace, params), rows, lines = _open(), [], []
     with client.connected(params) as kubeflow:
         for schedule in kubeflow.schedules():
             run = kubeflow.last_run(schedule)
             state = (run.state or "pending").lower() if run else None
-            found = RunOutcome.read(Store.beside_data(workspace), run.run_id) if state == "succeeded" else None
+            outcome = RunOutcome.read(Store.beside_data(workspace), run.run_id) if state == "succeeded" else None
             last = {
                 "last_run": run.created_at.isoformat(timespec="minutes") if run and run.created_at else None,
-                "last_outcome": found.outcome if found else state,
-                "version": found.version if found else None,
+                "last_outcome": outcome.outcome if outcome else state,
+                "version": outcome.version if outcome else None,
             }
             due = schedule.next_run(datetime.now(UTC))
-            rows.append(asdict(schedule) | {"next_run": due and due.isoformat(timespec="minutes")} | last)
-            lines.append(
-                (
-                    schedule.name,
-                    schedule.as_typed,
-                    "paused" if schedule.paused else rows[-1]["next_run"],
-                    *last.values(),
-                )
-            )
+            next_run = due.isoformat(timespec="minutes") if due else None
+            rows.append(asdict(schedule) | {"next_run": next_run} | last)
+            lines.append((schedule.name, schedule.as_typed, "paused" if schedule.paused else next_run, *last.values()))
     if as_json:
         print_json(rows)
     elif rows:
@@ -153,8 +134,6 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the set-up and name each remedy. `txst doctor pod` makes the same checks from a pod on Kubeflow."""
-    from txst.runs.doctor import run_checks
-
     findings = []
     for finding in run_checks(open_project(), checks or ()):
         findings.append(finding)
@@ -174,13 +153,11 @@ def node(job: str) -> None:
 
 
 def _change(name: str, action: str, done: str) -> None:
-    from txst.ops.kubeflow import client
-
     with client.connected(_open()[1]) as kubeflow:
         getattr(kubeflow.client, f"{action}_recurring_run")(kubeflow.schedule(name).id)
     console.print(f'{done} "{name}".')
 
 
-def _open() -> tuple[Workspace, "PipelineParams"]:
+def _open() -> tuple[Workspace, PipelineParams]:
     project = open_project()
     return project.workspace, project.params

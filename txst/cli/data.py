@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+from txst.data import collections, sharing
+from txst.data import inbox as deliveries
+from txst.data.readers.transfer import ImportRequest
 from txst.errors import UserError
 from txst.products import PRODUCTS, open_project
 from txst.support.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
@@ -35,15 +38,8 @@ def add(
     encoding: EncodingOption = None,
 ) -> None:
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
-    from txst.data import collections, sharing
-    from txst.data.readers.transfer import ImportRequest
-    from txst.ops.dvc import versioning
-
     project, kind = open_project(), kind.lower()
-    workspace = project.workspace
-    with workspace.locked():
-        if push:
-            versioning.require_remotes(workspace)
+    with sharing.changing(project.workspace, then_push=push):
         with console.status("Copying and versioning"):
             columns = file_column, style_column, style_level, encoding
             entry, remarks = collections.add(project, ImportRequest(kind, path, style, labels, license, *columns), name)
@@ -54,9 +50,6 @@ def add(
             console.print(f"{counted(len(styles), 'style')}: {some(styles, 25)}")
         for remark in remarks:
             console.print(remark)
-        if push:
-            sharing.push(workspace)
-            console.print("Pushed.")
 
 
 @app.command()
@@ -65,8 +58,6 @@ def inbox(
     push: PushFlag = False,
 ) -> None:
     """Take in the complete deliveries at inbox.url now, as a scheduled run does."""
-    from txst.data import inbox as deliveries
-
     project = open_project()
     if not project.params.inbox.url:
         raise UserError("There is no inbox. Set inbox.url in params.yaml to a folder or a bucket.")
@@ -81,26 +72,18 @@ def inbox(
 @app.command("list")
 def list_collections(as_json: JsonFlag = False) -> None:
     """The collections, oldest first, the removed styles, and how many files curators have corrected."""
-    from txst.data import collections
-
     indexes = collections.indexes(project := open_project())
-    rows = [
-        {
-            "kind": kind,
-            **entry.model_dump(),
-            "removed": [s.name for s in index.excluded if s.name in entry.classes],
-        }
-        for kind, index in indexes.items()
-        for entry in index.collections
-    ]
+    rows = []
+    for kind, index in indexes.items():
+        for entry in index.collections:
+            removed = [exclusion.name for exclusion in index.excluded if exclusion.name in entry.classes]
+            rows.append({"kind": kind, **entry.model_dump(), "removed": removed})
     if as_json:
         print_json(rows)
         return
     if rows:
-        print_table(
-            ("kind", "name", "files", "holds"),
-            ((r["kind"], r["name"], r["files"], some(list(r["styles"])) or r["layout"]) for r in rows),
-        )
+        lines = ((row["kind"], row["name"], row["files"], some(list(row["styles"])) or row["layout"]) for row in rows)
+        print_table(("kind", "name", "files", "holds"), lines)
     else:
         console.print("No collections yet. Add one with: txst data add KIND PATH")
     if removed := sorted({style.name for index in indexes.values() for style in index.excluded}):
@@ -121,14 +104,9 @@ def remove(
 ) -> None:
     """Take a collection away, or exclude a style for good. Versions that saw the style are withdrawn."""
     from txst.cleanup import removal as removing
-    from txst.data import sharing
-    from txst.ops.dvc import versioning
 
     project = open_project()
-    workspace = project.workspace
-    with workspace.locked():
-        if push:
-            versioning.require_remotes(workspace)
+    with sharing.changing(project.workspace, then_push=push):
         removal = removing.remove(project, name)
         if removal.excluded is None:
             console.print(f"Removed the collection {removal.collection}. The next run trains from scratch without it.")
@@ -146,6 +124,3 @@ def remove(
             console.print(
                 f"The champion{where} is one of them, so nothing is served until {way} or a rollback replaces it."
             )
-        if push:
-            sharing.push(workspace)
-            console.print("Pushed.")

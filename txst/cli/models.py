@@ -1,19 +1,20 @@
 """The commands of `txst models` that act on a version."""
 
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from txst.errors import UserError
+from txst.ops import checksums
+from txst.ops.mlflow.lineage import Version
 from txst.products import open_project
+from txst.project import Project
 from txst.support.console import JsonFlag, console, print_json, print_table, some
 from txst.versions.verdicts import Verdict
-
-if TYPE_CHECKING:
-    from txst.ops.mlflow.lineage import Version
 
 app = typer.Typer(help="Inspect, promote and roll back the registered versions.", no_args_is_help=True)
 
@@ -43,33 +44,32 @@ def promote(
     if to and label:
         raise UserError("--to copies from the workspace's own registry. Leave out --registry.")
     source = open_project().in_registry(label)
-    project, found = source.in_registry(to), source.registry.version(version)
+    project, chosen = source.in_registry(to), source.registry.version(version)
     registry = project.registry
-    moves.refuse_withdrawn(found)
+    moves.refuse_withdrawn(chosen)
     if to:
         if not force:
-            copying.require_passed(source.registry, found)
+            copying.require_passed(source.registry, chosen)
         with console.status("Copying"):
-            original, found = found, copying.copy_version(source, found, registry)
-        console.print(f"Version {original.number} is version {found.title}.")
-    if "champion" in found.aliases and moves.was_champion(registry, found):
-        gate.require_working(project, found)
-        console.print(f"Version {found.title} is the champion already.")
+            original, chosen = chosen, copying.copy_version(source, chosen, registry)
+        console.print(f"Version {original.number} is version {chosen.title}.")
+    if "champion" in chosen.aliases and moves.was_champion(registry, chosen):
+        gate.require_working(project, chosen)
+        console.print(f"Version {chosen.title} is the champion already.")
     elif force:
-        moves.force(registry, found, reason, partial(gate.require_working, project))
-        descriptions.describe(registry, found.number)
-        console.print(f"Version {found.title} is the champion.")
+        moves.force(registry, chosen, reason, partial(gate.require_working, project))
+        descriptions.describe(registry, chosen.number)
+        console.print(f"Version {chosen.title} is the champion.")
     else:
         with console.status("Checking and scoring"):
-            verdict = gate.run_gate(project, found, remark=reason)
+            verdict = gate.run_gate(project, chosen, remark=reason)
         print_verdict(verdict)
         if not verdict.promoted:
-            way = "rollback {}" if moves.was_champion(registry, found) else "promote {} --force"
-            way += registry.flag
-            raise UserError(
-                "The gate refused it. To make it the champion anyway: "
-                f'txst models {way.format(found.number)} --reason "TEXT"'
-            )
+            way = f"promote {chosen.number} --force"
+            if moves.was_champion(registry, chosen):
+                way = f"rollback {chosen.number}"
+            command = f'txst models {way}{registry.flag} --reason "TEXT"'
+            raise UserError(f"The gate refused it. To make it the champion anyway: {command}")
     on_change.announce(registry)
 
 
@@ -99,16 +99,13 @@ def rollback(
 @app.command()
 def repair(version: VersionArgument = "champion", label: RegistryOption = None) -> None:
     """Check a version's files against their hashes. Damaged ones are restored from build/ or from DVC."""
-    from txst.ops import checksums
     from txst.versions import integrity
 
-    project = open_project().in_registry(label)
-    found = project.registry.version(version)
-    _warn_if_withdrawn(found)
-    if names := integrity.repair(project, found):
-        console.print(f"Version {found.number} was damaged ({checksums.describe(names)}), and is repaired.")
+    project, chosen = _open_version(version, label)
+    if names := integrity.repair(project, chosen):
+        console.print(f"Version {chosen.number} was damaged ({checksums.describe(names)}), and is repaired.")
     else:
-        console.print(f"The model of version {found.number} is intact.")
+        console.print(f"The model of version {chosen.number} is intact.")
 
 
 @app.command()
@@ -132,21 +129,17 @@ def reproduce(
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Keep the rebuilt model in this new folder.")] = None,
 ) -> None:
     """Train a version again and compare the weights. Uses its recorded data, settings and parent."""
-    import tempfile
-
     from txst.runs import reproduction
 
-    project = open_project()
-    found = project.registry.version(version)
-    _warn_if_withdrawn(found)
+    project, chosen = _open_version(version)
     with tempfile.TemporaryDirectory() as folder:
-        same = reproduction.reproduce(project, found, out or Path(folder) / "model", console.print)
+        same = reproduction.reproduce(project, chosen, out or Path(folder) / "model", console.print)
     if not same:
         raise UserError(
-            f"The rebuilt weights differ from version {found.number}'s. "
+            f"The rebuilt weights differ from version {chosen.number}'s. "
             "They match only with the same code, libraries, kind of processor and number of threads."
         )
-    console.print(f"The rebuilt weights are identical to version {found.number}'s.")
+    console.print(f"The rebuilt weights are identical to version {chosen.number}'s.")
 
 
 @app.command()
@@ -154,23 +147,22 @@ def fetch(version: VersionArgument = "challenger") -> None:
     """Get the dvc.lock of a version trained elsewhere, and with it that run's held-out data and scores."""
     from txst.promotion import gate
 
-    project = open_project()
-    found = project.registry.version(version)
-    _warn_if_withdrawn(found)
-    gate.fetch_results(project, found)
-    console.print(f"Wrote version {found.number}'s dvc.lock. `dvc pull` gets all of its results.")
+    project, chosen = _open_version(version)
+    gate.fetch_results(project, chosen)
+    console.print(f"Wrote version {chosen.number}'s dvc.lock. `dvc pull` gets all of its results.")
 
 
 def print_verdict(verdict: Verdict) -> None:
-    console.print(
-        f"Version {verdict.version}{f' in {verdict.registry}' if verdict.registry else ''}: {verdict.outcome}"
-    )
+    where = f" in {verdict.registry}" if verdict.registry else ""
+    console.print(f"Version {verdict.version}{where}: {verdict.outcome}")
     for reason in verdict.reasons:
         console.print(f"  {reason}")
     if verdict.unjudged:
         console.print(f"  Unjudged, because the judge does not recognise their real works: {some(verdict.unjudged)}")
 
 
-def _warn_if_withdrawn(version: "Version") -> None:
-    if version.withdrawn:
+def _open_version(reference: str, label: str | None = None) -> tuple[Project, Version]:
+    project = open_project().in_registry(label)
+    if (version := project.registry.version(reference)).withdrawn:
         print(f"Warning: Version {version.number} is withdrawn ({version.withdrawn}).", file=sys.stderr)
+    return project, version

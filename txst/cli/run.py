@@ -9,9 +9,15 @@ import typer
 
 from txst.cli.cluster import run_on_kubeflow
 from txst.cli.models import print_verdict
+from txst.cli.run_progress import show_progress
+from txst.data import collections, inbox, sharing
 from txst.errors import UserError, without_credentials
+from txst.ops.dvc.versioning import require_remotes
+from txst.ops.kubeflow.local_run import new_log, run_locally
+from txst.ops.workspace.request import RunRequest
 from txst.products import open_project
 from txst.project import Project
+from txst.runs import planning, unfinished
 from txst.support.console import console, duration, print_table
 from txst.versions.verdicts import Verdict
 
@@ -30,13 +36,6 @@ def run(
     """Run what is stale of the pipeline. It curates, validates, trains, evaluates, registers and promotes."""
     if sys.platform == "win32":
         raise UserError("Training needs Linux or macOS. On Windows, install txst in WSL.")
-    from txst.cli.run_progress import show_progress
-    from txst.data import collections, inbox, sharing
-    from txst.ops.dvc.versioning import require_remotes
-    from txst.ops.kubeflow.local_run import new_log, run_locally
-    from txst.ops.workspace.request import RunRequest
-    from txst.runs import planning, unfinished
-
     request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
     project = open_project(overrides=request.overrides)
     workspace, _ = project.workspace, project.params  # the params are checked now, before Kubeflow starts
@@ -65,8 +64,8 @@ def run(
         _mention_inbox(project)
     log = new_log(workspace)
     try:
-        with closing(run_locally(workspace, request, log)) as happenings:
-            finished = show_progress(happenings)
+        with closing(run_locally(workspace, request, log)) as events:
+            finished = show_progress(events)
     except (KeyboardInterrupt, SystemExit):
         print("Stopped. The next `txst run` goes on from the last finished stage or checkpoint.", file=sys.stderr)
         unfinished.end_tracked_run(project, "KILLED")
@@ -93,8 +92,6 @@ def _first_reasons(reasons: list[str]) -> str:
 
 
 def _mention_inbox(project: Project) -> None:
-    from txst.data import inbox
-
     try:
         if project.params.inbox.url and (lines := inbox.waiting(project)):
             console.print("\n  ".join(["Waiting in the inbox, for a scheduled run or `txst data inbox`:", *lines]))

@@ -23,7 +23,7 @@ class Stage:
 
     def status(self, report: dict[str, Any]) -> str:
         first = self.first_report = self.first_report or report
-        line = f"{self.name:<18} {report['done']:,} of {report['total']:,}"
+        line = f"{self.name:<18} {report['done']:,} of {report['total']:,} {report['unit']}".rstrip()
         if report["done"] > first["done"]:
             seconds_each = (report["time"] - first["time"]) / (report["done"] - first["done"])
             line += f", {duration(seconds_each * (report['total'] - report['done']))} left"
@@ -38,10 +38,8 @@ def show_progress(events: Iterable[dict[str, Any]]) -> list[str]:
         for event in events:
             match event["event"]:
                 case "start":
-                    stage, last_line = (
-                        Stage(event["stage"], event["time"], event["stage"] in NEVER_CACHED),
-                        event["time"],
-                    )
+                    stage = Stage(event["stage"], event["time"], event["stage"] in NEVER_CACHED)
+                    last_line = stage.started
                     live.update(Text(f"{stage.name:<18} ..."))
                 case "working":
                     stage.worked = True

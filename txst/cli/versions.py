@@ -1,17 +1,17 @@
 """The commands of `txst models` that only show."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from txst.cli.models import RegistryOption, VersionArgument
+from txst.ops.mlflow.lineage import Version
+from txst.ops.workspace.yaml_files import flatten
 from txst.products import open_project
 from txst.support.console import JsonFlag, console, duration, print_json, print_table, size, some
-
-if TYPE_CHECKING:
-    from txst.ops.mlflow.lineage import Version
 
 
 def list_versions(
@@ -29,27 +29,12 @@ def list_versions(
         classes, seen = project.product.classes, {name for v in versions if v.lineage for name in v.lineage.seen}
         meant = classes.match(trained_on, seen) if classes else set()
         versions = [version for version in versions if version.lineage and meant.intersection(version.lineage.seen)]
-    rows: list[dict[str, Any]] = [
-        _brief(version) | {"scores": project.registry.scores(version, names)} for version in versions
-    ]
+    rows = [_brief(version) | {"scores": project.registry.scores(version, names)} for version in versions]
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(
-            ("version", "aliases", "created (UTC)", "verdict", *names, "parent", "styles"),
-            (
-                (
-                    r["version"],
-                    ", ".join(r["aliases"]),
-                    r["created"][:16],
-                    _status(r),
-                    *(f"{r['scores'][name]:.2f}" if name in r["scores"] else None for name in names),
-                    r["parent"],
-                    some(r["styles"], 4),
-                )
-                for r in rows
-            ),
-        )
+        headers = "version", "aliases", "created (UTC)", "verdict", *names, "parent", "styles"
+        print_table(headers, (_table_row(row, names) for row in rows))
     elif trained_on is not None and project.registry.model():
         console.print(f"No version was trained on {trained_on}.")
     elif label:
@@ -65,43 +50,37 @@ def list_versions(
 
 def show(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
     """Trace a version to its commit, settings, data and ancestors."""
-    from txst.ops.workspace.yaml_files import flatten
     from txst.versions import cards, verdicts
 
     project = open_project().in_registry(label)
     registry, params = project.registry, project.params
-    found = registry.version(version)
-    ancestors = registry.ancestors(found)
-    scores = {
-        name: value for name, value in registry.client.get_run(found.run_id).data.metrics.items() if "/" not in name
-    }
-    record, stored = verdicts.on_record(found), cards.read(registry, found)
+    chosen = registry.version(version)
+    ancestors = registry.ancestors(chosen)
+    metrics = registry.client.get_run(chosen.run_id).data.metrics
+    scores = {name: value for name, value in metrics.items() if "/" not in name}
+    record, stored = verdicts.on_record(chosen), cards.read(registry, chosen)
     stages = stored.stages if stored else {}
     if as_json:
-        lineage = found.lineage.model_dump(mode="json") if found.lineage else {}
-        traced: dict[str, Any] = {"ancestors": ancestors, "metrics": scores, "run_id": found.run_id}
+        lineage = chosen.lineage.model_dump(mode="json") if chosen.lineage else {}
+        traced: dict[str, Any] = {"ancestors": ancestors, "metrics": scores, "run_id": chosen.run_id}
         traced["stages"] = {name: used.model_dump() for name, used in stages.items()}
-        given = [verdict.model_dump(exclude=verdicts.PER_CLASS_FIELDS) for verdict in record]
-        print_json({**lineage, **_brief(found), **traced, "verdicts": given})
+        history = [verdict.model_dump(exclude=verdicts.PER_CLASS_FIELDS) for verdict in record]
+        print_json({**lineage, **_brief(chosen), **traced, "verdicts": history})
         return
-    brief = _brief(found)
-    facts = {"aliases": ", ".join(found.aliases), "created": found.created, "verdict": _status(brief)}
-    facts |= {"why": found.withdrawn or " ".join(brief["reasons"]), "files deleted": found.deleted or ""}
+    brief = _brief(chosen)
+    facts = {"aliases": ", ".join(chosen.aliases), "created": chosen.created, "verdict": _status(brief)}
+    facts |= {"why": chosen.withdrawn or " ".join(brief["reasons"]), "files deleted": chosen.deleted or ""}
     for place, verdict in enumerate(record if len(record) > 1 else (), start=1):
         given_by = f" (asked by {verdict.who}, {verdict.when[:19]})" if verdict.when else ""
         where = f" in {verdict.registry or 'its first registry'}" if label else ""
-        facts[f"verdict {place}"] = (
-            f"{verdict.outcome}{where}{given_by}: {verdict.reasons[0] if verdict.reasons else ''}"
-        )
-    facts["checks passed"] = "; ".join(sorted(set(found.passed_checks.values())))
-    facts["scores"] = ", ".join(
-        f"{name} {scores[name]:.2f}" for name in project.product.model.headline_metrics if name in scores
-    )
-    if origin := found.lineage:
-        current = flatten(params.pinned_values())
-        differing = [
-            f"{key}={value}" for key, value in flatten(origin.settings).items() if current.get(key, value) != value
-        ]
+        reason = verdict.reasons[0] if verdict.reasons else ""
+        facts[f"verdict {place}"] = f"{verdict.outcome}{where}{given_by}: {reason}"
+    facts["checks passed"] = "; ".join(sorted(set(chosen.passed_checks.values())))
+    headline = project.product.model.headline_metrics
+    facts["scores"] = ", ".join(f"{name} {scores[name]:.2f}" for name in headline if name in scores)
+    if origin := chosen.lineage:
+        current, trained = flatten(params.pinned_values()), flatten(origin.settings)
+        differing = ", ".join(f"{key}={value}" for key, value in trained.items() if current.get(key, value) != value)
         facts |= {
             "styles": some(origin.classes, 30),
             "copied from": f"version {copy.version} of {copy.model}" if (copy := origin.copied_from) else "",
@@ -110,18 +89,14 @@ def show(version: VersionArgument = "champion", label: RegistryOption = None, as
             "commit": f"{origin.git.commit} on {origin.git.branch or 'no branch'}",
             "uncommitted": some(origin.git.uncommitted),
             "--set": " ".join(origin.overrides),
-            "settings": "as in params.yaml"
-            + (f", except {', '.join(differing)}" if differing else "")
-            + " (--json has all)",
+            "settings": f"as in params.yaml{f', except {differing}' if differing else ''} (--json has all)",
             **{f"DVC hash of {path}": md5 for path, md5 in origin.data.items()},
         }
     for name, used in stages.items():
         earlier = ", in an earlier run" if stored and used.started < stored.started else ""
         facts[f"stage {name}"] = f"{duration(used.seconds)}, {size(used.peak_bytes)} at its peak{earlier}"
-    print_table(
-        (f"version {found.title}", ""),
-        ((name, value) for name, value in {**facts, "MLflow run": registry.link(found)}.items() if value),
-    )
+    facts["MLflow run"] = registry.link(chosen)
+    print_table((f"version {chosen.title}", ""), ((name, value) for name, value in facts.items() if value))
 
 
 def card(version: VersionArgument = "champion", label: RegistryOption = None, as_json: JsonFlag = False) -> None:
@@ -129,12 +104,12 @@ def card(version: VersionArgument = "champion", label: RegistryOption = None, as
     from txst.versions import cards
 
     project = open_project().in_registry(label)
-    found = project.registry.version(version)
-    content = cards.card_of(project, found)
+    chosen = project.registry.version(version)
+    content = cards.card_of(project, chosen)
     if as_json:
-        print_json({**content.model_dump(mode="json"), **_brief(found)})
+        print_json({**content.model_dump(mode="json"), **_brief(chosen)})
     else:
-        print(cards.as_markdown(content, project.registry.name, found))
+        print(cards.as_markdown(content, project.registry.name, chosen))
 
 
 def compare(
@@ -149,20 +124,20 @@ def compare(
 
     project = open_project().in_registry(label)
     versions = project.registry.version(first), project.registry.version(second)
-    found = differences.between(project, *versions)
+    sections = differences.between(project, *versions)
     if as_json:
-        print_json({section: [row._asdict() for row in rows] for section, rows in found.items()})
+        print_json({section: [row._asdict() for row in rows] for section, rows in sections.items()})
     else:
-        rows = [(section, *row) for section, own in found.items() for row in differences.abridged(own)]
+        rows = [(section, *row) for section, changes in sections.items() for row in differences.abridged(changes)]
         print_table(("", "", *(f"version {version.title}" for version in versions)), rows)
     if out or not as_json:
         out = out or project.workspace.reports / differences.FOLDER / f"{versions[0].number}-{versions[1].number}.html"
-        differences.write_page(project, versions, found, out)
+        differences.write_page(project, versions, sections, out)
     if not as_json:
         console.print(f"With their outputs side by side: {out}")
 
 
-def _brief(version: "Version") -> dict[str, Any]:
+def _brief(version: Version) -> dict[str, Any]:
     verdict = json.loads(version.verdict or "{}")
     return {
         "version": version.number,
@@ -176,6 +151,12 @@ def _brief(version: "Version") -> dict[str, Any]:
         "deleted": version.deleted,
         "first_verdict": json.loads(version.verdicts[0])["outcome"] if version.verdicts else None,
     }
+
+
+def _table_row(row: dict[str, Any], metrics: Sequence[str]) -> list[object]:
+    scores = (f"{row['scores'][name]:.2f}" if name in row["scores"] else None for name in metrics)
+    aliases, styles = ", ".join(row["aliases"]), some(row["styles"], 4)
+    return [row["version"], aliases, row["created"][:16], _status(row), *scores, row["parent"], styles]
 
 
 def _status(brief: dict[str, Any]) -> str:

@@ -8,9 +8,13 @@ from typing import Annotated, Literal
 import typer
 
 from txst.errors import UserError
+from txst.ops.workspace import Workspace, git
+from txst.ops.workspace.settings import settings_of
 from txst.products import DEFAULT, PRODUCTS, open_project, product_named
 from txst.support.console import JsonFlag, console, print_json, print_table
 from txst.version import VERSION
+from txst.workspace import scaffold, workflow
+from txst.workspace.upgrade import CONFLICT_SUFFIX, apply_upgrade, plan_upgrade
 
 _CONFLICT = re.compile(r"(?:^.*\n){0,4}^<{7} (?s:.*?)^>{7} .*\n(?:.*\n){0,4}", re.MULTILINE)  # with 4 lines around it
 
@@ -39,9 +43,6 @@ def init(
     ] = False,
 ) -> None:
     """Make a workspace, with git and DVC set up. Inside a git repository, it becomes a folder of that."""
-    from txst.ops.workspace import Workspace, git
-    from txst.workspace import scaffold, workflow
-
     if ci and (existing := Workspace.around(folder.resolve())) == Workspace(folder.resolve()):
         console.print(workflow.ADDED.format(workflow.add(existing)))
         return
@@ -52,9 +53,8 @@ def init(
     if ci:
         console.print(workflow.ADDED.format(workflow.add(workspace)))
     steps = [] if sample else [f"txst data add {kind} PATH" for kind in product.data.required_kinds]
-    console.print(
-        "\n  ".join([f"Made the workspace {folder}. Next:", f"cd {shlex.quote(str(folder))}", *steps, "txst run"])
-    )
+    commands = [f"cd {shlex.quote(str(folder))}", *steps, "txst run"]
+    console.print("\n  ".join([f"Made the workspace {folder}. Next:", *commands]))
 
 
 def params(
@@ -62,25 +62,19 @@ def params(
     as_json: JsonFlag = False,
 ) -> None:
     """Print every setting's effective value and description. Put a key into params.yaml to change it."""
-    from txst.ops.workspace.settings import settings_of
-
     current = open_project().params
-    if not (found := [setting for setting in settings_of(current) if setting.key.startswith(prefix)]):
+    if not (matching := [setting for setting in settings_of(current) if setting.key.startswith(prefix)]):
         raise UserError(f'No setting starts with "{prefix}". `txst params` lists them all.')
-    rows = [(setting, current.is_unused(setting.key)) for setting in found]
+    rows = [(setting, current.is_unused(setting.key)) for setting in matching]
     if as_json:
         print_json({s.key: {"value": s.value, "description": s.description, "unused": unused} for s, unused in rows})
     else:
-        lines = (
-            (s.key, s.as_yaml, f"(unused here) {s.description}" if unused else s.description) for s, unused in rows
-        )
+        lines = ((s.key, s.as_yaml, ("(unused here) " if unused else "") + s.description) for s, unused in rows)
         print_table(("setting", "value", "description"), lines)
 
 
 def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False) -> None:
     """Refresh the files that `txst init` copied into the workspace. Your edits and settings are kept."""
-    from txst.workspace.upgrade import CONFLICT_SUFFIX, apply_upgrade, plan_upgrade
-
     project = open_project()
     with project.workspace.locked():
         plan = plan_upgrade(project)
@@ -90,9 +84,9 @@ def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say wh
     if plan.changes:
         print_table(("file", "action", ""), ((change.path, change.action, change.detail) for change in plan.changes))
     for change in conflicts:
-        for found in _CONFLICT.finditer(change.text):
-            line = change.text.count("\n", 0, found.start()) + 1
-            console.print(f"\n{change.target}, from line {line}:\n{found[0]}")
+        for conflict in _CONFLICT.finditer(change.text):
+            line = change.text.count("\n", 0, conflict.start()) + 1
+            console.print(f"\n{change.target}, from line {line}:\n{conflict[0]}")
     if unresolved := sorted({*plan.unresolved, *(() if dry_run else (change.path for change in conflicts))}):
         moves = [f"mv {shlex.quote(path + CONFLICT_SUFFIX)} {shlex.quote(path)}" for path in unresolved]
         raise UserError(

@@ -16,7 +16,7 @@ from txst.project import Project
 
 
 class BadCollection(UserError):
-    """The files are at fault, and not the workspace."""
+    """The fault is in the delivered files, and not in the workspace."""
 
 
 def indexes(project: Project) -> dict[str, Index]:
@@ -25,20 +25,18 @@ def indexes(project: Project) -> dict[str, Index]:
     try:
         outdated = working_copy.outdated_files(workspace)
         files = {kind: workspace.data / kind / INDEX_FILE for kind in project.product.data.kinds}
-        at_hand = {
+        on_disk = {
             kind: Index.read(file.parent) for kind, file in files.items() if file.exists() and file not in outdated
         }
-        found = (
-            at_hand
-            if len(at_hand) == len(files)
-            else stored_indexes(project, versioning.data_hash(workspace)) | at_hand
-        )
+        current = on_disk
+        if len(on_disk) < len(files):
+            current = stored_indexes(project, versioning.data_hash(workspace)) | on_disk
     except (UserError, FileNotFoundError):  # a change may have been writing these files
         if not transaction.is_unfinished(workspace):
             raise
-        found = {}
-    is_settled = found and not transaction.is_unfinished(workspace)
-    return found if is_settled else stored_indexes(project, versioning.data_hash(workspace, "HEAD"))
+        current = {}
+    is_settled = current and not transaction.is_unfinished(workspace)
+    return current if is_settled else stored_indexes(project, versioning.data_hash(workspace, "HEAD"))
 
 
 def corrections(project: Project) -> dict[str, Corrections]:
@@ -57,9 +55,8 @@ def check_out_indexes(project: Project) -> dict[str, Index]:
     with workspace.locked():
         working_copy.catch_up(workspace)
         _cache_listing(project)
-        if missing := [
-            path for kind in project.product.data.kinds if not (path := workspace.data / kind / INDEX_FILE).exists()
-        ]:
+        files = [workspace.data / kind / INDEX_FILE for kind in project.product.data.kinds]
+        if missing := [file for file in files if not file.exists()]:
             versioning.pull(workspace, *missing)
         return {kind: Index.read(workspace.data / kind) for kind in project.product.data.kinds}
 
@@ -78,11 +75,8 @@ def add(project: Project, request: ImportRequest, name: str | None) -> tuple[Ind
 
 def _add(project: Project, request: ImportRequest, name: str | None) -> tuple[IndexEntry, list[str]]:
     workspace, name = project.workspace, default_name(request.source) if name is None else name
-    if (
-        not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name)
-        or name in (INDEX_FILE, CORRECTIONS_FILE)
-        or len(os.fsencode(name)) > 200
-    ):
+    is_plain = re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name) and len(os.fsencode(name)) <= 200
+    if not is_plain or name in (INDEX_FILE, CORRECTIONS_FILE):
         raise BadCollection(f'"{name}" cannot name a collection. Give a plain folder name with --name.')
     if request.kind not in (known := check_out_indexes(project)):
         raise UserError(
@@ -116,7 +110,7 @@ def _add(project: Project, request: ImportRequest, name: str | None) -> tuple[In
 
 
 def _blank_listing(project: Project) -> tuple[str, bytes]:
-    """A workspace with no collections yet can be cloned before it has a DVC remote."""
+    """The listing of data/ with no collections. It is computed, so that a new workspace's clone needs no DVC remote."""
     return listing_of({f"{kind}/{INDEX_FILE}": md5_of(Index().as_bytes()) for kind in project.product.data.kinds})
 
 
@@ -138,14 +132,8 @@ def stored_indexes(project: Project, data_hash: str) -> dict[str, Index]:
     if data_hash == _blank_listing(project)[0]:
         return {kind: Index() for kind in project.product.data.kinds}
     with versioning.dvc(project.workspace) as repo:
-        objects = Objects(repo)
         try:
-            listing = objects.listing(data_hash)
-            return {
-                kind: Index.parse(objects.read(md5, INDEX_FILE))
-                if (md5 := listing.get(f"{kind}/{INDEX_FILE}"))
-                else Index()
-                for kind in project.product.data.kinds
-            }
+            snapshot, kinds = Snapshot(Objects(repo), data_hash), project.product.data.kinds
+            return {kind: Index.parse(snapshot.read(f"{kind}/{INDEX_FILE}")) for kind in kinds}
         except MissingObject as error:
             raise UserError(f"{error} Where the data was added, run: dvc push data.dvc") from error

@@ -29,9 +29,9 @@ class Corrections(Section):
         return cls.parse(path.read_bytes()) if (path := kind_folder / CORRECTIONS_FILE).exists() else cls()
 
     @classmethod
-    def parse(cls, content: bytes) -> Self:
+    def parse(cls, content: bytes | None) -> Self:
         with naming_damage(Path(CORRECTIONS_FILE), "Restore it with: dvc checkout --force data.dvc"):
-            return cls.model_validate_json(content)
+            return cls() if content is None else cls.model_validate_json(content)
 
     def as_bytes(self) -> bytes:
         return self.model_dump_json(indent=1).encode()

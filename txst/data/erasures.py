@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from txst.data.names import fold
 from txst.errors import naming_damage
 from txst.ops.workspace import Workspace
-from txst.support.files import replacing
+from txst.support.files import write_atomically
 from txst.support.records import digest
 
 FOLDER = "erasures"
@@ -41,8 +41,7 @@ class Receipt(BaseModel):
             return cls.model_validate_json(path.read_bytes())
 
     def write(self, workspace: Workspace) -> Path:
-        with replacing(path := self.path(workspace, self.name)) as partial:
-            partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        write_atomically(path := self.path(workspace, self.name), self.model_dump_json(indent=1) + "\n")
         return path
 
 
@@ -59,5 +58,5 @@ def replacements(workspace: Workspace) -> dict[str, str]:
 
 
 def surviving_data(workspace: Workspace, data_hash: str) -> str:
-    """That state of data/, without the files that have been erased since."""
+    """The hash of the same data without the files that have been erased since."""
     return replacements(workspace).get(data_hash, data_hash)

@@ -45,7 +45,7 @@ class Delivery:
     path: str  # in the inbox
     kind: str
     files: tuple[StoredFile, ...]
-    is_ready: bool  # by its marker
+    is_ready: bool  # it has a READY or _SUCCESS file
 
     @property
     def name(self) -> str:
@@ -83,7 +83,7 @@ def store_of(project: Project) -> Store:
 
 
 def obstacle(project: Project, *, push: bool) -> str | None:
-    """A delivery is taken only once, so it must reach the branch that the team trains on."""
+    """Why no delivery may be taken in now, if so. Each is taken only once, so it must reach the release branch."""
     workspace, branch = project.workspace, project.params.registry.branch
     if not git.git(workspace.root, "remote"):
         return None
@@ -139,9 +139,8 @@ def note_erasure(project: Project, files: list[StoredFile]) -> None:
     """Tells the curators, on their receipts, why files are gone."""
     store, today = store_of(project), datetime.now(UTC).date()
     for delivery in _deliveries(project, files):
-        note = (
-            f"{counted(len(delivery.files), 'file')} of it had to be erased on {today}. The rest was taken in before.\n"
-        )
+        erased = counted(len(delivery.files), "file")
+        note = f"{erased} of it had to be erased on {today}. The rest was taken in before.\n"
         store.write(delivery.path + RECEIPT, (store.read(delivery.path + RECEIPT) or b"") + note.encode())
 
 
@@ -189,7 +188,7 @@ def _receipt(project: Project, kind: str, entry: IndexEntry) -> list[str]:
 
 
 def _new(project: Project, store: Store) -> Iterator[tuple[Delivery, Record]]:
-    """One that has only lost files since it was taken is not new."""
+    """The deliveries to take in. One that has only lost files since it was taken does not count."""
     for delivery in _deliveries(project, store.files()):
         record = Record()
         with suppress(ValueError):  # there is none, or it is damaged; the index still knows the delivery
@@ -207,10 +206,10 @@ def _deliveries(project: Project, files: list[StoredFile]) -> Iterator[Delivery]
         path = f"{top}/{rest[0]}" if named else top
         if not (is_clutter(path) or RECEIPT in path):
             groups[path, top.lower() if named else project.product.data.required_kinds[0]].append(file)
-    for (path, kind), own in groups.items():
-        content = tuple(file for file in own if not READY.fullmatch(file.name.removeprefix(f"{path}/")))
+    for (path, kind), members in groups.items():
+        content = tuple(file for file in members if not READY.fullmatch(file.name.removeprefix(f"{path}/")))
         if content:
-            yield Delivery(path, kind, content, len(content) < len(own))
+            yield Delivery(path, kind, content, len(content) < len(members))
 
 
 def _record_name(delivery: Delivery) -> str:

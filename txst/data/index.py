@@ -26,8 +26,8 @@ class IndexEntry(Section, Record):
     layout: str
     files: int
     classes: dict[str, int] = {}  # the number of files of each
-    # An index that has none of these keeps its bytes, and so its hash.
-    license: str | None = Field(default=None, exclude_if=_is_absent)  # of a product with none for each file
+    # These are omitted when unset, so that an index written without them keeps its bytes and its DVC hash.
+    license: str | None = Field(default=None, exclude_if=_is_absent)  # if there is none for each file
     encoding: str | None = Field(default=None, exclude_if=_is_absent)  # of its text files that are not Unicode
     delivery: str | None = Field(default=None, exclude_if=_is_absent)  # the hash of what the inbox held
 
@@ -54,8 +54,9 @@ class Index(Section):
         return check(cls, read_yaml(path), str(path)) if path.exists() else cls()
 
     @classmethod
-    def parse(cls, content: bytes) -> Self:
-        return check(cls, YAML(typ="safe").load(content), INDEX_FILE)
+    def parse(cls, content: bytes | None) -> Self:
+        """None stands for a file that does not exist."""
+        return check(cls, YAML(typ="safe").load(content), INDEX_FILE) if content else cls()
 
     def as_bytes(self) -> bytes:
         YAML().dump(self.model_dump(mode="json"), buffer := io.BytesIO())

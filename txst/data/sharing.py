@@ -4,7 +4,8 @@ import glob
 import json
 import shlex
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from txst.ops.dvc import versioning
 from txst.ops.dvc.objects import Objects, listing_of, md5_of
 from txst.ops.dvc.working_copy import catch_up
 from txst.ops.workspace import Workspace, git
+from txst.support.console import console
 
 ATTEMPTS = 4
 UPSTREAM = "@{upstream}"
@@ -27,6 +29,18 @@ Value = TypeVar("Value")
 def is_shared(workspace: Workspace) -> bool:
     """Whether it has both a git remote and a DVC remote."""
     return bool(git.git(workspace.root, "remote")) and versioning.has_remote(workspace)
+
+
+@contextmanager
+def changing(workspace: Workspace, *, then_push: bool) -> Iterator[None]:
+    """Wraps a command that changes the data: it holds the workspace's lock, and implements --push."""
+    with workspace.locked():
+        if then_push:
+            versioning.require_remotes(workspace)
+        yield
+        if then_push:
+            push(workspace)
+            console.print("Pushed.")
 
 
 def push(workspace: Workspace) -> None:
@@ -56,7 +70,7 @@ def push_run(workspace: Workspace) -> None:
     """The results go first, so that no pushed dvc.lock names files that others cannot get."""
     with workspace.locked():
         with versioning.dvc(workspace) as repo:
-            repo.push([stage.addressing for stage in repo.index.stages if not stage.is_data_source])
+            repo.push(list(versioning.stages_of(repo)))
         git.commit(workspace.root, "Record a run", "dvc.lock")
         try:
             push(workspace)
@@ -89,13 +103,14 @@ def _merge_upstream(workspace: Workspace) -> None:
     with versioning.dvc(workspace) as repo:
         objects = Objects(repo)
         listings = [versioning.data_listing(objects, versioning.data_hash(workspace, commit)) for commit in commits]
-        names = {name for listing in listings for name in listing if name.split("/")[1:] == [INDEX_FILE]}
-        indexes = {name: _merge_indexes(objects, [listing.pop(name, None) for listing in listings]) for name in names}
-        names = {name for listing in listings for name in listing if name.split("/")[1:] == [CORRECTIONS_FILE]}
-        indexes |= {name: _merge_corrections(objects, [side.pop(name, None) for side in listings]) for name in names}
+        indexes = {}
+        for name in {name for listing in listings for name in listing}:
+            if merge := _MERGERS.get(name.partition("/")[2]):
+                hashes = [listing.pop(name, None) for listing in listings]
+                content = merge([objects.read(md5, name) if md5 else None for md5 in hashes])
+                indexes[name] = objects.store(md5_of(content), content)
         files = three_way(*listings) | indexes
-        md5, listing = listing_of(files)
-        objects.store(md5, listing)
+        md5 = objects.store(*listing_of(files))
     with tempfile.TemporaryDirectory() as name:
         # git cannot merge two hashes, so a merge driver hands it the result. One git command then makes the commit.
         merged, attributes = Path(name) / "merged", Path(name) / "attributes"
@@ -109,18 +124,15 @@ def _merge_upstream(workspace: Workspace) -> None:
         versioning.pull(workspace, *missing)
 
 
-def _merge_indexes(objects: Objects, hashes: list[str | None]) -> str:
-    """Stores the merged index in DVC's cache, and returns its hash."""
-    sides = [Index.parse(objects.read(md5, INDEX_FILE)) if md5 else Index() for md5 in hashes]
+def _merge_indexes(contents: list[bytes | None]) -> bytes:
+    sides = list(map(Index.parse, contents))
     collections = three_way(*({entry.name: entry for entry in side.collections} for side in sides))
     excluded = three_way(*({entry.name: entry for entry in side.excluded} for side in sides))
-    content = Index(collections=tuple(collections.values()), excluded=tuple(excluded.values())).as_bytes()
-    objects.store(md5 := md5_of(content), content)
-    return md5
+    return Index(collections=tuple(collections.values()), excluded=tuple(excluded.values())).as_bytes()
 
 
-def _merge_corrections(objects: Objects, hashes: list[str | None]) -> str:
-    sides = [Corrections.parse(objects.read(md5, CORRECTIONS_FILE)) if md5 else Corrections() for md5 in hashes]
-    content = Corrections(files=three_way(*(side.files for side in sides))).as_bytes()
-    objects.store(md5 := md5_of(content), content)
-    return md5
+def _merge_corrections(contents: list[bytes | None]) -> bytes:
+    return Corrections(files=three_way(*(Corrections.parse(content).files for content in contents))).as_bytes()
+
+
+_MERGERS = {INDEX_FILE: _merge_indexes, CORRECTIONS_FILE: _merge_corrections}  # each takes base, ours and theirs

@@ -40,4 +40,5 @@ def damaged(folder: Path, expected: str | None = None) -> list[str]:
 
 
 def describe(names: list[str]) -> str:
-    return f"{names[0]} {f'and {len(names) - 1} more files are' if names[1:] else 'is'} missing or altered"
+    subject = f"{names[0]} and {len(names) - 1} more files are" if names[1:] else f"{names[0]} is"
+    return f"{subject} missing or altered"

@@ -96,7 +96,7 @@ def _write_data_docs(context: Any, out: Path) -> None:
 
 
 def _write_index(site: Path) -> None:
-    """Great Expectations' own is drawn by a script."""
+    """Replaces Great Expectations' index page, which needs JavaScript."""
     paths = sorted(page.relative_to(site) for page in site.glob("validations/**/*.html"))
     links = "".join(f'<li><a href="{quote(path.as_posix())}">{html.escape(path.parts[1])}</a>' for path in paths)
     head = '<!doctype html><head><meta charset="utf-8"><title>Validation</title></head>'

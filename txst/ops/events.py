@@ -20,14 +20,15 @@ def emit(event: str, **fields: Any) -> None:
             file.write(json.dumps({"event": event, "time": time.time(), **fields}) + "\n")
 
 
-def progress_reporter() -> Progress:
+def progress_reporter(unit: str = "") -> Progress:
+    """`unit` is a plural noun, such as "steps", which `txst run` prints after the counts."""
     last = 0.0
 
     def report(done: int, total: int) -> None:
         nonlocal last
         if time.monotonic() - last > SECONDS_BETWEEN_REPORTS:
             last = time.monotonic()
-            emit("progress", done=done, total=total)
+            emit("progress", done=done, total=total, unit=unit)
 
     return report
 

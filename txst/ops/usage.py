@@ -1,6 +1,5 @@
 """A stage's time and memory. They differ at each run, so they are no output of the stage."""
 
-import resource
 import sys
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from txst.ops.workspace import Workspace
-from txst.support.files import replacing
+from txst.support.files import write_atomically
 from txst.support.records import digest
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -24,13 +23,14 @@ class Usage(BaseModel):
 
 @contextmanager
 def measuring(workspace: Workspace, stage: str) -> Iterator[None]:
-    """In the stage's process, which leaves a file for its task."""
+    """Runs in the stage's process, and leaves the figures in a file for its task to `take`."""
+    import resource  # Windows lacks it, and the commands that show a version import this module
+
     started = time.time()
     yield
     peak = max(resource.getrusage(whose).ru_maxrss for whose in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     used = Usage(started=started, seconds=round(time.time() - started, 1), peak_bytes=peak * _RSS_UNIT)
-    with replacing(_path(workspace, stage)) as partial:
-        partial.write_text(used.model_dump_json())
+    write_atomically(_path(workspace, stage), used.model_dump_json())
 
 
 def take(workspace: Workspace, stage: str) -> Usage | None:

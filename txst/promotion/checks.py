@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
-from txst.ops.dvc.graph import locked_outputs
+from txst.ops.dvc.locks import output_hashes_in
 from txst.ops.dvc.objects import overlaps
 from txst.ops.dvc.pinned import PinnedRun
 from txst.ops.dvc.team_stages import TeamStage, read_metrics, read_team_stages
@@ -30,7 +30,7 @@ Pass = dict[str, Any]  # `checks`, the hash of the checks' definitions, and the 
 
 
 class Checks:
-    """Every task makes one, so MLflow is imported only in the methods that need it."""
+    """Every task constructs this, so MLflow is imported only in the methods that need it."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -59,13 +59,13 @@ class Checks:
             self._log(version, self._run_on(version))
 
     def record(self, version: Version, passes: Mapping[str, Pass]) -> bool:
-        """Only if every check passed in the current run, and on the results that the version was made from."""
+        """Records the pass on the version, if every check passed in this run and on the version's own results."""
         from txst.versions.outputs import output_hashes
 
         if not passes or any(passes.get(stage.name, {}).get("checks") != self.key for stage in self.stages):
             return False
         # A run elsewhere may have registered the version, with other weights from the same data and settings.
-        ours, theirs = locked_outputs(self.project.workspace), output_hashes(self.project.registry, version)
+        ours, theirs = output_hashes_in(self.project.workspace.dvc_lock), output_hashes(self.project.registry, version)
         inputs = [Path(path) for path in self._inputs() - {RUN_PARAMS}]
         read = [out for out in ours if overlaps(Path(out), inputs)]
         if any(ours[output] != theirs.get(output) for output in read):
@@ -78,17 +78,17 @@ class Checks:
 
         if self.key not in version.passed_checks:
             registry = self.project.registry
-            metrics = {name: value for own in passes.values() for name, value in own["metrics"].items()}
+            metrics = {name: value for passed in passes.values() for name, value in passed["metrics"].items()}
             log_scores(registry.client, version.run_id, metrics)
             registry.record_checks(version, self.key, [stage.name for stage in self.stages])
 
     def _inputs(self) -> set[str]:
         """What the checks read of the data and of txst's own stages."""
-        own = [Path(path) for stage in self.stages for path in stage.outputs]
-        return {p for stage in self.stages for p in stage.inputs if not any(map(Path(p).is_relative_to, own))}
+        outputs = [Path(path) for stage in self.stages for path in stage.outputs]
+        return {p for stage in self.stages for p in stage.inputs if not any(map(Path(p).is_relative_to, outputs))}
 
     def _run_on(self, version: Version) -> dict[str, Pass]:
-        """In a folder of its own, on the version's own results, because build/ may hold another run's."""
+        """Runs the checks in a temporary copy with the version's results, because build/ may hold another run's."""
         with tempfile.TemporaryDirectory(dir=self.project.workspace.scratch) as name:
             copy = Workspace(Path(name))
             self._fill(copy, version)

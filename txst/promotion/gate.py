@@ -18,12 +18,13 @@ from txst.project import Project
 from txst.promotion import moves, on_change
 from txst.promotion.checks import Checks, Pass
 from txst.promotion.decision import Decision
-from txst.support.files import replacing
+from txst.support.files import write_atomically
+from txst.support.pages import slot, with_verdict
 from txst.versions import descriptions, integrity, verdicts
 from txst.versions.verdicts import Verdict
 
 
-def promote(project: Project, number: int, passes: Mapping[str, Pass] | None = None) -> Verdict:
+def promote(project: Project, number: int, passes: Mapping[str, Pass]) -> Verdict:
     """The pipeline's last task. A version is gated only once, so a rerun never undoes a rollback.
 
     `passes` has the team's own stages that have passed in this run.
@@ -34,7 +35,7 @@ def promote(project: Project, number: int, passes: Mapping[str, Pass] | None = N
         state = request.git or git.state(workspace.root)
         experiment = git.experiment_reason(request.overrides, state, params.registry.branch)
     if verdict := moves.standing_verdict(registry, version):
-        Checks(project).record(version, passes or {})  # for a later `txst models promote`
+        Checks(project).record(version, passes)  # for a later `txst models promote`
     else:
         Checks(project).require(version, passes)
     if not experiment and number > registry.aliases().get("challenger", 0):
@@ -45,37 +46,26 @@ def promote(project: Project, number: int, passes: Mapping[str, Pass] | None = N
     if verdict:
         _restore_reports(workspace, registry, version, verdict)
     else:
-        verdict = _decide(project, version, params.gate.require_approval, experiment, "")
+        verdict = _decide(project, version, waits=params.gate.require_approval, experiment=experiment)
         registry.client.set_terminated(version.run_id)  # so that the run's duration includes the gate
     if not experiment:
         on_change.announce(registry)
     return verdict
 
 
-def run_gate(
-    project: Project,
-    version: Version,
-    *,
-    wait_for_approval: bool = False,
-    experiment: str | None = None,
-    remark: str = "",
-) -> Verdict:
-    """Has `version` pass the team's own stages, compares it with the champion, and publishes the verdict."""
+def run_gate(project: Project, version: Version, remark: str) -> Verdict:
+    """`txst models promote`: runs the team's checks, compares with the champion, and publishes the verdict."""
     checks = Checks(project)
-    if project.registry.is_shared and not experiment:
+    if project.registry.is_shared:
         _require_committed_rules(project, checks)
     integrity.refuse_deleted(version)
     checks.require(version)
-    return _decide(project, version, wait_for_approval, experiment, remark)
-
-
-def is_decided(project: Project, number: int) -> bool:
-    return moves.standing_verdict(project.registry, project.registry.version(number)) is not None
+    return _decide(project, version, remark=remark)
 
 
 def require_working(project: Project, version: Version) -> None:
     """Its files must match their hashes, and it must load and give an output. No version serves without this."""
-    with integrity.version_files(project.registry, project.product.model.packaged_outputs) as files:
+    with integrity.version_files(project) as files:
         files.download(version)
         project.product.gate.comparison(files.folder, project.params, files.download).smoke_test(version)
 
@@ -83,14 +73,14 @@ def require_working(project: Project, version: Version) -> None:
 def fetch_lock(registry: Registry, version: Version) -> None:
     """Put the dvc.lock of the run that made `version` into the workspace."""
     with registry.workspace.locked(), tempfile.TemporaryDirectory() as folder:
-        shutil.copyfile(registry.download(version, Path(folder), "dvc.lock"), registry.workspace.root / "dvc.lock")
+        shutil.copyfile(registry.download(version, Path(folder), "dvc.lock"), registry.workspace.dvc_lock)
 
 
 def fetch_results(project: Project, version: Version) -> None:
     """Its dvc.lock, its held-out data and its scores. A failure leaves dvc.lock as it was."""
     workspace, paths = project.workspace, {*project.product.gate.inputs, "build/evaluation", "reports/metrics.json"}
     with workspace.locked():
-        before = lock.read_bytes() if (lock := workspace.root / "dvc.lock").exists() else None
+        before = lock.read_bytes() if (lock := workspace.dvc_lock).exists() else None
         try:
             fetch_lock(project.registry, version)
             versioning.pull(workspace, *(workspace.root / path for path in paths))
@@ -103,7 +93,9 @@ def fetch_results(project: Project, version: Version) -> None:
             ) from error
 
 
-def _decide(project: Project, version: Version, waits: bool, experiment: str | None, remark: str) -> Verdict:
+def _decide(
+    project: Project, version: Version, *, waits: bool = False, experiment: str | None = None, remark: str = ""
+) -> Verdict:
     registry = project.registry
     with integrity.test_set_of(project, version) as (test_set, download):
         comparison = project.product.gate.comparison(test_set, project.params, download)
@@ -114,13 +106,7 @@ def _decide(project: Project, version: Version, waits: bool, experiment: str | N
             return replace(decision, last_checked=checked | dict.fromkeys(decision.per_class, challenger.number))
 
         verdict = moves.put_to_gate(
-            registry,
-            version,
-            compare,
-            wait_for_approval=waits,
-            experiment=experiment,
-            remark=remark,
-            smoke_test=comparison.smoke_test,
+            registry, version, compare, comparison.smoke_test, waits=waits, experiment=experiment, remark=remark
         )
         page = comparison.added_to(_evaluation_page(registry, version), verdict)
     if verdict.when:  # it has none if the version had become the champion meanwhile
@@ -136,9 +122,8 @@ def _require_committed_rules(project: Project, checks: Checks) -> None:
     names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", "HEAD")
     revision = next(name for name in names if git.git(root, "rev-parse", "--verify", name, check=False))
     scripts = [path for stage in checks.stages for path in stage.sources if not path.startswith("..")]
-    if changed := git.git(
-        root, "diff", "--name-only", "--relative", revision, "--", "params.yaml", "dvc.yaml", *scripts
-    ):
+    rules = "params.yaml", "dvc.yaml", *scripts
+    if changed := git.git(root, "diff", "--name-only", "--relative", revision, "--", *rules):
         raise UserError(
             f"{changed.splitlines()[0]} differs from what is committed on {branch}, whose rules decide for a shared "
             "registry. Commit it there, or undo the change."
@@ -148,8 +133,8 @@ def _require_committed_rules(project: Project, checks: Checks) -> None:
 def _baseline(registry: Registry, challenger: Version, champion: Version | None) -> Version | None:
     """A warm start is also compared with its from-scratch ancestor, so that small losses cannot add up."""
     first = registry.ancestors(challenger)[-1:]
-    found = (version for version in registry.versions() if version.number in first and version.is_usable)
-    return next((version for version in found if not champion or version.number != champion.number), None)
+    usable = (version for version in registry.versions() if version.number in first and version.is_usable)
+    return next((version for version in usable if not champion or version.number != champion.number), None)
 
 
 def _champion_in_good_standing(registry: Registry) -> list[Version]:
@@ -159,21 +144,17 @@ def _champion_in_good_standing(registry: Registry) -> list[Version]:
 
 
 def _repair(project: Project, versions: list[Version]) -> list[str]:
-    found = {version.number: integrity.repair(project, version) for version in versions}
-    return [f"repaired version {number}: {checksums.describe(names)}" for number, names in found.items() if names]
+    repairs = {version.number: integrity.repair(project, version) for version in versions}
+    return [f"repaired version {number}: {checksums.describe(names)}" for number, names in repairs.items() if names]
 
 
 def _evaluation_page(registry: Registry, version: Version) -> str:
-    from txst.support.pages import slot
-
     page = registry.read_text(version, "evaluation.html")
     return str(slot("verdict")) if page is None else page
 
 
 def _restore_reports(workspace: Workspace, registry: Registry, version: Version, verdict: Verdict) -> None:
     """The published report if its outcome still holds, and else this run's evaluation with the verdict added."""
-    from txst.support.pages import with_verdict
-
     page = with_verdict((workspace.build / "evaluation" / "report.html").read_text(encoding="utf-8"), verdict)
     with suppress(ValueError):  # the stored verdict is missing or damaged
         published = Verdict.model_validate_json(verdicts.read_file(registry, version, verdict, verdicts.VERDICT) or "")
@@ -184,5 +165,4 @@ def _restore_reports(workspace: Workspace, registry: Registry, version: Version,
 
 def _write_reports(workspace: Workspace, verdict: Verdict, page: str) -> None:
     for name, text in ((verdicts.VERDICT, verdict.model_dump_json(indent=1)), (verdicts.REPORT, page)):
-        with replacing(workspace.reports / name) as partial:
-            partial.write_text(text, encoding="utf-8")
+        write_atomically(workspace.reports / name, text)

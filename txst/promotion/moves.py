@@ -9,7 +9,7 @@ from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.workspace.git import state, user
 from txst.promotion.decision import Decision
-from txst.versions import integrity, verdicts
+from txst.versions import verdicts
 from txst.versions.verdicts import Outcome, Verdict
 
 Compare = Callable[[Version, Version | None], Decision]  # scores a challenger against the champion, if there is one
@@ -17,18 +17,12 @@ SmokeTest = Callable[[Version], None]  # raises UserError unless the version is 
 
 
 class Admission:
-    """The one way to the champion alias. It exists only for a version that has passed the smoke test.
+    """The only way to move the champion alias. Constructing it runs the version's smoke test."""
 
-    With no `smoke_test`, as in a program that has only a registry, only the hashes of its files are checked.
-    """
-
-    def __init__(self, registry: Registry, version: Version, smoke_test: SmokeTest | None) -> None:
+    def __init__(self, registry: Registry, version: Version, smoke_test: SmokeTest) -> None:
         self.registry, self.number = registry, version.number
         refuse_withdrawn(version)
-        if smoke_test:
-            smoke_test(version)
-        else:
-            integrity.require_intact(registry, version)
+        smoke_test(version)
 
     def move(self, after: list[ChampionChange], action: Action, reason: str) -> bool:
         """False if someone has moved the champion since `after` was read."""
@@ -43,14 +37,12 @@ def was_champion(registry: Registry, version: Version) -> bool:
 def standing_verdict(registry: Registry, version: Version) -> Verdict | None:
     """The earlier verdict on `version`, if any. A rerun keeps it."""
     has_served = was_champion(registry, version)
-    verdict = Verdict.model_validate_json(version.verdict) if version.verdict else None
+    verdict = verdicts.in_force(version)
     if not has_served and (verdict is None or verdict.promoted):  # never gated, or killed before the move
         return None
     champion = registry.aliases().get("champion")
     if verdict is None or (has_served and not verdict.promoted):
-        verdict = Verdict(
-            version=version.number, champion=None, outcome="promoted", reasons=["It was promoted by hand."]
-        )
+        verdict = _promoted(version, "It was promoted by hand.")
     if has_served and champion != version.number:
         reason = f"Version {version.number} was the champion before, and version {champion} has replaced it."
         return verdict.model_copy(update={"outcome": "unchanged", "reasons": [reason]})
@@ -61,13 +53,16 @@ def put_to_gate(
     registry: Registry,
     version: Version,
     compare: Compare,
+    smoke_test: SmokeTest,
     *,
-    wait_for_approval: bool = False,
+    waits: bool = False,
     experiment: str | None = None,
     remark: str = "",
-    smoke_test: SmokeTest | None = None,
 ) -> Verdict:
-    """`experiment` is why no alias may move. Such a verdict does not stand, so a later clean run is gated again."""
+    """Compares the version with the champion, and promotes it if it passes, unless it `waits` for approval.
+
+    `experiment` is why no alias may move. Such a verdict is not put in force, so a later clean run is gated again.
+    """
     history, admission = ChampionHistory(registry), Admission(registry, version, smoke_test)
     root = registry.workspace.root
     while True:
@@ -75,22 +70,16 @@ def put_to_gate(
         entries = history.entries()
         champion = _rightful_champion(registry, entries)
         if champion and champion.number == version.number == entries[-1].version:
-            return Verdict(
-                version=version.number, champion=None, outcome="promoted", reasons=["It is the champion already."]
-            )
+            return _promoted(version, "It is the champion already.")
         rival = None if champion is None or champion.withdrawn else champion
         decision = compare(version, rival)
-        outcome: Outcome = (
-            "rejected" if not decision.passed else "awaiting approval" if wait_for_approval else "promoted"
-        )
+        outcome: Outcome = "rejected" if not decision.passed else "awaiting approval" if waits else "promoted"
         reasons = list(decision.reasons)
         if champion and not rival:
             reasons.append(f"The champion, version {champion.number}, is withdrawn, so only the floors apply.")
         if experiment:
-            outcome = "experiment"
-            reasons.insert(
-                0, f"No alias moves, because {experiment}. The gate would {'pass' if decision.passed else 'refuse'} it:"
-            )
+            outcome, would = "experiment", "pass" if decision.passed else "refuse"
+            reasons.insert(0, f"No alias moves, because {experiment}. The gate would {would} it:")
         elif outcome == "awaiting approval":
             reasons.append(f"gate.require_approval is set. Approve it with: txst models promote {version.number}")
         verdict = Verdict(
@@ -116,7 +105,7 @@ def put_to_gate(
             return verdict
 
 
-def force(registry: Registry, version: Version, reason: str, smoke_test: SmokeTest | None = None) -> None:
+def force(registry: Registry, version: Version, reason: str, smoke_test: SmokeTest) -> None:
     history, admission = ChampionHistory(registry), Admission(registry, version, smoke_test)
     while True:
         entries = history.entries()
@@ -125,7 +114,7 @@ def force(registry: Registry, version: Version, reason: str, smoke_test: SmokeTe
             return
 
 
-def roll_back(registry: Registry, target: Version | None, reason: str, smoke_test: SmokeTest | None = None) -> Version:
+def roll_back(registry: Registry, target: Version | None, reason: str, smoke_test: SmokeTest) -> Version:
     """To `target`, which must have been the champion, or else to the champion before this one."""
     entries = ChampionHistory(registry).entries()
     if not (number := target.number if target else rollback_target(entries)):
@@ -138,6 +127,10 @@ def roll_back(registry: Registry, target: Version | None, reason: str, smoke_tes
     if not Admission(registry, target, smoke_test).move(entries, "rollback", reason):
         raise UserError("Someone moved the champion just now. See `txst models history`, then try again.")
     return target
+
+
+def _promoted(version: Version, reason: str) -> Verdict:
+    return Verdict(version=version.number, champion=None, outcome="promoted", reasons=[reason])
 
 
 def _rightful_champion(registry: Registry, entries: list[ChampionChange]) -> Version | None:

@@ -18,9 +18,8 @@ def announce(registry: Registry) -> None:
     number, entry = pending
     if command := registry.settings.on_change:
         facts = {"MODEL": registry.name, "VERSION": entry.version, "PREVIOUS": entry.previous, "ACTION": entry.action}
-        environment = credentials.users_environment() | {
-            f"TXST_{name}": str(value or "") for name, value in facts.items()
-        }
+        environment = credentials.users_environment()
+        environment |= {f"TXST_{name}": str(value or "") for name, value in facts.items()}
         environment |= {"MLFLOW_TRACKING_URI": registry.uri} if registry.label else {}
         if fault := _run(command, environment, registry):
             raise UserError(

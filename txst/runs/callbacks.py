@@ -20,9 +20,9 @@ def training_callbacks(
     if not is_main:
         return Callbacks(checkpoint=checkpoint)
     if round_number > 1:
-        return Callbacks(progress_reporter(), checkpoint=checkpoint)
+        return Callbacks(progress_reporter("steps"), checkpoint=checkpoint)
     from txst.ops.mlflow.registry import Registry
     from txst.ops.mlflow.tracking import TrackedRun
 
     run = TrackedRun(Registry(workspace, params.registry), pinned_identity(workspace).fingerprint)
-    return Callbacks(progress_reporter(), partial(run.log_point, stage.rpartition("@")[2]), checkpoint)
+    return Callbacks(progress_reporter("steps"), partial(run.log_point, stage.rpartition("@")[2]), checkpoint)

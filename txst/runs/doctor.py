@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from txst.errors import UserError, without_credentials
 from txst.ops.dvc import versioning
 from txst.ops.dvc.storage import Store
 from txst.ops.kubeflow import checkout, client
+from txst.ops.kubeflow.compiling import Target
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
 from txst.project import Project
@@ -56,7 +57,6 @@ def report_from_a_pod(project: Project, run_id: str) -> None:
 
 
 def _in_a_pod(project: Project) -> list[Finding]:
-    from txst.ops.kubeflow.compiling import Target
     from txst.ops.kubeflow.probe import write_probe
 
     workspace, params = project.workspace, project.params
@@ -72,7 +72,7 @@ def _in_a_pod(project: Project) -> list[Finding]:
             f"DVC's remote. The cause is in its log: {kubeflow.link(run_id)}"
         )
     store.delete(name)
-    return [Finding(**{**found, "check": f"pod {found['check']}"}) for found in json.loads(report)]
+    return [Finding(**{**finding, "check": f"pod {finding['check']}"}) for finding in json.loads(report)]
 
 
 def _git(project: Project) -> str:
@@ -158,10 +158,9 @@ def _require_allowed_host(uri: str, pods_host: str) -> None:
 
     if urlsplit(uri).hostname not in ("localhost", "127.0.0.1", "::1"):
         return  # an ingress would route by the name, so only `txst doctor pod` can tell
+    url = f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/get"
     try:
-        reply = requests.get(
-            f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/get", headers={"Host": pods_host}, timeout=30
-        )
+        reply = requests.get(url, headers={"Host": pods_host}, timeout=30)
     except requests.RequestException as error:
         raise UserError(f"Cannot ask MLflow whether it allows the name {pods_host}: {error}") from error
     if reply.status_code == 403 and "Host header" in reply.text:
@@ -176,9 +175,8 @@ def _kubeflow(project: Project) -> str:
         release, is_too_old = kubeflow.release(), kubeflow.is_older_than(OLDEST_KFP)
         kubeflow.client.list_recurring_runs(page_size=1, namespace=params.cluster.namespace)
     if is_too_old:
-        raise UserError(
-            f"Kubeflow Pipelines is at {release}, and txst needs {'.'.join(map(str, OLDEST_KFP))} or newer."
-        )
+        oldest = ".".join(map(str, OLDEST_KFP))
+        raise UserError(f"Kubeflow Pipelines is at {release}, and txst needs {oldest} or newer.")
     return f"{params.cluster.host} lets you into {params.cluster.namespace}. To try a pod there: txst doctor pod"
 
 
@@ -186,10 +184,4 @@ def _weights(project: Project) -> str:
     return f"{', '.join(project.product.load_pretrained(project.params))} load"
 
 
-CHECKS: dict[str, Callable[[Project], str]] = {
-    "git": _git,
-    "remote": _remote,
-    "mlflow": _mlflow,
-    "kubeflow": _kubeflow,
-    "weights": _weights,
-}
+CHECKS = {"git": _git, "remote": _remote, "mlflow": _mlflow, "kubeflow": _kubeflow, "weights": _weights}

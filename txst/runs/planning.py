@@ -8,13 +8,13 @@ from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import write_yaml
 from txst.project import Project
 from txst.runs.code_hashes import function_hash
-from txst.runs.warm_start import parent_for, recipe_of
+from txst.runs.warm_start import parent_for, training_config_hash
 from txst.support.records import digest
 
 
 def plan_run(project: Project) -> PinnedRun:
     stages, values = project.product.stages, project.params.pinned_values()
-    recipe = recipe_of(project.params, stages.weights_format)
+    recipe = training_config_hash(project.params, stages.weights_format)
     return PinnedRun(
         params=values,
         code={stage.__name__: function_hash(stage, stages.advisory_modules) for stage in stages.functions},
@@ -34,14 +34,16 @@ def dry_run(project: Project, request: RunRequest) -> dict[str, list[str]]:
     stages = graph.read_graph(workspace)
     data = "edited by hand" if unversioned_files(workspace) else data_hash(workspace)
     parent, why = parent_for(project, run, data, request.from_scratch) if "parent" in stages else (None, "")
-    stages = stages if request.releases else graph.until(stages, request.until or "")
+    stages = graph.until(stages, request.until)
     reasons = graph.staleness(workspace, stages, run.content, ["parent"] if parent != pinned_parent(workspace) else [])
     if why and (last := project.product.stages.training[-1]) in reasons:
         reasons[last].append(f"it continues from version {parent}, as {why}" if parent else f"from scratch, as {why}")
+    if request.until not in graph.AFTER_ALL_STAGES:
+        return reasons
     same = run.identity(data).registered_among(project.registry.versions())
     registered = [version for version in same if version.lineage and version.lineage.parent == parent]
-    if request.releases and not registered:
+    if not registered:
         reasons["register"] = ["no version has this data, these settings and this code"]
-    if request.releases and not (registered and registered[0].verdict):
+    if not (registered and registered[0].verdict):
         reasons["promote"] = ["the gate has not decided on this version"]
     return reasons

@@ -48,7 +48,7 @@ def reproduce(project: Project, version: Version, out: Path, announce: Callable[
         if lineage.parent and project.registry.version(lineage.parent).deleted:  # its run has a copy
             restore_outputs(project.registry, version, ["build/parent"], copy.root)
         else:
-            warm_start.write_parent(copy, project.registry, lineage.parent)
+            warm_start.write_parent(project, copy, lineage.parent)
         environment = stage_environment(RunRequest())
         environment.pop("MLFLOW_TRACKING_URI", None)
         for stage in graph.until(graph.read_graph(copy), training[-1]):
@@ -62,7 +62,7 @@ def reproduce(project: Project, version: Version, out: Path, announce: Callable[
 
 
 def _check_out_data(workspace: Workspace, copy: Workspace, data_hash: str) -> None:
-    """From the workspace's own DVC cache and remotes."""
+    """Fills the copy's data/ from the workspace's DVC cache and remotes."""
     with versioning.dvc(workspace) as repo:
         cache = os.path.abspath(repo.cache.local_cache_dir)
         remotes, default = dict(repo.config["remote"]), repo.config["core"].get("remote")

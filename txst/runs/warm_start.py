@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from txst.data.corrections import CORRECTIONS_FILE, Corrections
 from txst.data.erasures import surviving_data
@@ -25,15 +24,12 @@ from txst.ops.workspace.yaml_files import check, flatten
 from txst.project import Project
 from txst.support.records import digest
 
-if TYPE_CHECKING:
-    from txst.ops.mlflow.registry import Registry
-
 # The batch is global, so these change only where the arithmetic is done.
 _PLACEMENT_KEYS = (".processes", ".nodes", "runtime.device", "runtime.compile")
 
 
-def recipe_of(params: PipelineParams, weights_format: int) -> str:
-    """A training may continue from a version with the same recipe. The code is no part of it."""
+def training_config_hash(params: PipelineParams, weights_format: int) -> str:
+    """A training may continue from a version with the same hash. The code is not part of it."""
     shaping = {
         key: value
         for key, value in flatten(params.pinned_values()).items()
@@ -82,7 +78,7 @@ def parent_for(project: Project, run: PinnedRun, data: str, from_scratch: bool) 
     if from_scratch:
         return None, "--from-scratch was given"
     code = {stage: run.code[stage] for stage in project.product.stages.training}
-    versions = [_with_todays_recipe(project, version) for version in project.registry.versions()]
+    versions = [_with_current_config_hash(project, version) for version in project.registry.versions()]
     return choose_parent(run.identity(data), code, versions, partial(_unfit, project))
 
 
@@ -94,26 +90,26 @@ def pin_parent(project: Project) -> None:
 
         if repaired := integrity.repair(project, project.registry.version(number)):
             why += f"; repaired version {number}: {checksums.describe(repaired)}"
-    write_parent(workspace, project.registry, number)
+    write_parent(project, workspace, number)
     events.emit("note", text=f"continues from version {number}: {why}" if number else f"from scratch: {why}")
 
 
-def write_parent(workspace: Workspace, registry: "Registry", number: int | None) -> None:
+def write_parent(project: Project, workspace: Workspace, number: int | None) -> None:
     shutil.rmtree(workspace.parent, ignore_errors=True)
     workspace.parent.mkdir(parents=True)
     if number is not None:
         from txst.versions.integrity import version_files
 
-        with version_files(registry) as files:
-            shutil.copytree(files.download(registry.version(number)), workspace.parent / "model")
+        with version_files(project) as files:
+            shutil.copytree(files.download(project.registry.version(number)), workspace.parent / "model")
     (workspace.parent / "parent.json").write_text(json.dumps({"version": number}))
 
 
-def _with_todays_recipe(project: Project, version: Version) -> Version:
-    """The stored hash is of the settings that its own release had, so it is worked out again."""
-    with suppress(UserError):  # settings that this release cannot take are not the same recipe
+def _with_current_config_hash(project: Project, version: Version) -> Version:
+    """Recomputes the training config hash, because the stored one covers only the settings of its own release."""
+    with suppress(UserError):  # settings that this release rejects are a different config
         if lineage := version.lineage:
-            recipe = recipe_of(params_of(project, lineage), lineage.weights_format)
+            recipe = training_config_hash(params_of(project, lineage), lineage.weights_format)
             return replace(version, lineage=lineage.model_copy(update={"recipe": recipe}))
     return version
 
@@ -127,16 +123,14 @@ def _unfit(project: Project, champion: Version) -> str | None:
 
 
 def lost_since(project: Project, lineage: Lineage) -> str | None:
-    """The first loss between the version's data and today's, or None if data has only been added."""
+    """Describes the first thing removed from the data since the version's training. None if data was only added."""
     workspace = project.workspace
     with versioning.dvc(workspace) as repo:
         hashes = surviving_data(workspace, lineage.data["data"]), versioning.data_hash(workspace)
         try:
             before, now = (Snapshot(Objects(repo), md5) for md5 in hashes)
-            losses = [
-                *_lost_files(before, now),
-                *(loss for kind in project.product.data.kinds for loss in _taken_out(before, now, kind)),
-            ]
+            losses = _lost_files(before, now)
+            losses += (loss for kind in project.product.data.kinds for loss in _taken_out(before, now, kind))
         except MissingObject:
             return "DVC has lost the list of its data"
     return next(iter(losses), None)
@@ -152,17 +146,14 @@ def _lost_files(before: Snapshot, now: Snapshot) -> list[str]:
 
 
 def _taken_out(before: Snapshot, now: Snapshot, kind: str) -> list[str]:
-    old_index, new_index = (Index.parse(side.read(f"{kind}/{INDEX_FILE}") or b"{}") for side in (before, now))
-    old, new = (Corrections.parse(side.read(f"{kind}/{CORRECTIONS_FILE}") or b"{}").files for side in (before, now))
-    old_labels, new_labels = ({path: own.label for path, own in side.items()} for side in (old, new))
+    old_index, new_index = (Index.parse(side.read(f"{kind}/{INDEX_FILE}")) for side in (before, now))
+    old, new = (Corrections.parse(side.read(f"{kind}/{CORRECTIONS_FILE}")).files for side in (before, now))
+    old_labels, new_labels = ({path: correction.label for path, correction in side.items()} for side in (old, new))
     # A file that was excluded then was never learnt. A correction holds for every copy of a file.
     changed = {path for path, _ in old_labels.items() ^ new_labels.items() if old_labels.get(path, "") is not None}
     contents = set(before.files.values())
-    return [
-        *(f"{gone.name} was removed" for gone in new_index.excluded if gone not in old_index.excluded),
-        *(
-            f"data/{path} was excluded or relabelled"
-            for path in sorted(changed)
-            if "/".join(path.split("/")[:2]) in before.collections or now.files.get(path) in contents
-        ),
-    ]
+    losses = [f"{gone.name} was removed" for gone in new_index.excluded if gone not in old_index.excluded]
+    for path in sorted(changed):
+        if "/".join(path.split("/")[:2]) in before.collections or now.files.get(path) in contents:
+            losses.append(f"data/{path} was excluded or relabelled")
+    return losses

@@ -1,4 +1,4 @@
-"""Stopping long work between its steps, once nobody waits for it."""
+"""Cooperative cancellation: long work checks between its steps whether its caller still wants the result."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

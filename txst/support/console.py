@@ -29,7 +29,7 @@ def print_json(content: Any) -> None:
 
 def printable(text: str) -> str:
     """On one line, with no control character that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: " " if found[0].isspace() else repr(found[0])[1:-1], text)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: " " if match[0].isspace() else repr(match[0])[1:-1], text)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -47,7 +47,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    """On stderr, and only in a terminal."""
+    """Draws on stderr, and only if that is a terminal."""
     from rich import progress
 
     errors = Console(stderr=True)
@@ -70,10 +70,6 @@ def size(count: float) -> str:
 
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60} h {minutes % 60} min"
-        if minutes >= 60
-        else f"{minutes} min {seconds} s"
-        if minutes
-        else f"{seconds} s"
-    )
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"

@@ -23,7 +23,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def markdown_text(text: object) -> str:
-    """Users' text, for a place in Markdown where it must stay text."""
+    """Escapes a user's text, so that Markdown shows it literally."""
     return re.sub(r"[\\`*_\[\]<>|#!&~$]", r"\\\g<0>", " ".join(str(text).split()))
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,13 +13,6 @@ class Record(BaseModel):
     model_config = ConfigDict(
         alias_generator=lambda name: STORED_KEYS.get(name, name), serialize_by_alias=True, validate_by_name=True
     )
-
-    if not TYPE_CHECKING:  # so that mypy still reports a misspelt field
-
-        def __getattr__(self, name: str) -> object:
-            """A field can also be read under its stored key."""
-            field = next((field for field, key in STORED_KEYS.items() if key == name), None)
-            return getattr(self, field) if field else super().__getattr__(name)
 
 
 def digest(content: object) -> str:

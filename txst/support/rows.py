@@ -27,13 +27,13 @@ def checked_rows(schema: type[Checked], rows: Sequence[Row], most: int) -> list[
 
 
 def faults_of(errors: Sequence[Any]) -> str:
-    """pydantic's, each with its field and a short value."""
+    """Describes pydantic's validation errors, each with its field and a shortened value."""
 
     def described(error: Any) -> str:
         field = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "the request")
         value = error.get("input")
-        given = f", not {value!r:.40}" if isinstance(value, str | int | float | list) and error["loc"] else ""
-        return f"{field}: {error['msg'].removeprefix('Value error, ')}{given}."
+        received = f", not {value!r:.40}" if isinstance(value, str | int | float | list) and error["loc"] else ""
+        return f"{field}: {error['msg'].removeprefix('Value error, ')}{received}."
 
     return " ".join(map(described, errors[:5]))
 

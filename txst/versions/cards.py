@@ -17,9 +17,9 @@ from txst.ops.workspace import Workspace
 from txst.ops.workspace.request import RunRequest
 from txst.project import Project
 from txst.support.pages import markdown_text
+from txst.versions import verdicts
 from txst.versions.card_contents import CardContents, CollectionFacts
 from txst.versions.outputs import restore_outputs
-from txst.versions.verdicts import Verdict
 
 JSON, MARKDOWN = "card.json", "card.md"
 
@@ -33,10 +33,9 @@ class ModelCard(CardContents):
 
 def card_of_build(project: Project, used: Mapping[str, Usage]) -> ModelCard:
     card = _from_results(project, collections.indexes(project))
-    started = RunRequest.current().started or min((own.started for own in used.values()), default=time.time())
-    return card.model_copy(
-        update={"started": started, "stages": dict(sorted(used.items(), key=lambda u: u[1].started))}
-    )
+    stages = dict(sorted(used.items(), key=lambda pair: pair[1].started))
+    started = RunRequest.current().started or min((usage.started for usage in used.values()), default=time.time())
+    return card.model_copy(update={"started": started, "stages": stages})
 
 
 def read(registry: Registry, version: Version) -> ModelCard | None:
@@ -47,7 +46,7 @@ def read(registry: Registry, version: Version) -> ModelCard | None:
 
 
 def card_of(project: Project, version: Version) -> ModelCard:
-    """One that was registered without a card gets it from its run's results."""
+    """The stored card. For a version that was registered without one, it is built from its run's results."""
     if stored := read(project.registry, version):
         return stored
     with tempfile.TemporaryDirectory() as folder:
@@ -56,14 +55,13 @@ def card_of(project: Project, version: Version) -> ModelCard:
             restore_outputs(project.registry, version, paths, Path(folder))
         except UserError:
             missing = "It was registered without a card, and its run's results are not in DVC's cache or remote."
-            return ModelCard(
-                scores=project.registry.scores(version, project.product.model.headline_metrics), limits=[missing]
-            )
+            scores = project.registry.scores(version, project.product.model.headline_metrics)
+            return ModelCard(scores=scores, limits=[missing])
         return _from_results(Project(project.product, Workspace(Path(folder)), pinned=True), {})
 
 
 def as_markdown(card: ModelCard, model: str, version: Version) -> str:
-    parts = [f"# {markdown_text(model)}, version {version.number}", *map(markdown_text, standing(version))]
+    parts = [f"# {markdown_text(model)}, version {version.number}", *map(markdown_text, status_lines(version))]
     if card.collections:
         rows = ((f"{c.kind}/{c.name}", f"{c.trained_on:,}", f"{c.held_out:,}", _licences(c)) for c in card.collections)
         parts += ["## Data", _table(("Collection", "Trained on", "Held out", "Licences"), rows)]
@@ -73,14 +71,14 @@ def as_markdown(card: ModelCard, model: str, version: Version) -> str:
     parts += ["## Scores", _table(("Score", "On held-out data"), ((k, _score(v)) for k, v in card.scores.items()))]
     if card.per_class:
         names = list(dict.fromkeys(name for scores in card.per_class.values() for name in scores))
-        scored = ((label, *(_score(own.get(name)) for name in names)) for label, own in card.per_class.items())
+        scored = ((label, *(_score(figures.get(name)) for name in names)) for label, figures in card.per_class.items())
         parts.append(_table((card.class_noun.capitalize(), *names), scored))
     if limits := [*_general_limits(card, version.lineage), *card.limits]:
         parts += ["## Limits", "\n".join(f"- {markdown_text(limit)}" for limit in limits)]
     return "\n\n".join(parts) + "\n"
 
 
-def standing(version: Version) -> list[str]:
+def status_lines(version: Version) -> list[str]:
     """Its origin and its verdict, as sentences."""
     lines = []
     if lineage := version.lineage:
@@ -88,8 +86,7 @@ def standing(version: Version) -> list[str]:
         lines.append(f"Registered on {version.created[:10]} by txst {lineage.release}, from commit {commit}.")
         if copy := lineage.copied_from:
             lines.append(f"It is a copy of version {copy.version} of {copy.model}.")
-    if version.verdict:
-        verdict = Verdict.model_validate_json(version.verdict)
+    if verdict := verdicts.in_force(version):
         lines.append(" ".join([f"Verdict: {verdict.outcome}.", *verdict.reasons]))
     lines += [f"It is withdrawn: {version.withdrawn}."] if version.withdrawn else []
     return lines + ([f"Its files were deleted: {version.deleted}."] if version.deleted else [])
@@ -108,9 +105,9 @@ def _from_results(project: Project, indexes: Mapping[str, Index]) -> ModelCard:
 
 def _general_limits(card: ModelCard, lineage: Lineage | None) -> Iterable[str]:
     for kind in dict.fromkeys(facts.kind for facts in card.collections):
-        own = [facts for facts in card.collections if facts.kind == kind]
-        if unknown := sum(facts.unlicensed for facts in own):
-            total = sum(facts.trained_on + facts.held_out for facts in own)
+        of_kind = [facts for facts in card.collections if facts.kind == kind]
+        if unknown := sum(facts.unlicensed for facts in of_kind):
+            total = sum(facts.trained_on + facts.held_out for facts in of_kind)
             yield f"In {kind}, {unknown:,} of {total:,} have no known licence."
     if lineage and lineage.parent:
         first = f" of {lineage.copied_from.model}" if lineage.copied_from else ""

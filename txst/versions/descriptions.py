@@ -26,7 +26,7 @@ def describe(registry: Registry, number: int) -> None:
         return
     with suppress(UserError):  # a damaged card must not stop a verdict or a withdrawal
         card = cards.read(registry, version)
-    run, lines = client.get_run(version.run_id), cards.standing(version)
+    run, lines = client.get_run(version.run_id), cards.status_lines(version)
     forced = [
         f"{change.who} made it the champion without the gate, on {change.when[:10]}: {change.reason}"
         for change in ChampionHistory(registry).changes()
@@ -48,5 +48,5 @@ def describe(registry: Registry, number: int) -> None:
 
 
 def _keeping_notes(present: str | None, *paragraphs: str) -> str:
-    own = re.sub(rf"(?s)^.*{re.escape(END)}", "", present or "").strip()
-    return "\n\n".join([*paragraphs, END, own]).strip()
+    notes = re.sub(rf"(?s)^.*{re.escape(END)}", "", present or "").strip()
+    return "\n\n".join([*paragraphs, END, notes]).strip()

@@ -14,7 +14,7 @@ from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.workspace.yaml_files import flatten
 from txst.project import Project
-from txst.support.files import replacing
+from txst.support.files import write_atomically
 from txst.support.pages import render
 from txst.versions import cards, integrity
 
@@ -34,12 +34,11 @@ def between(project: Project, first: Version, second: Version) -> dict[str, list
         foreign = second if first.lineage else first
         raise UserError(f"txst did not register version {foreign.title}, so it has no lineage to compare.")
     lineages, (one, other) = (first.lineage, second.lineage), (cards.card_of(project, v) for v in (first, second))
-    settings = ({k: v for k, v in flatten(own.settings).items() if not k.startswith("code.")} for own in lineages)
-    headline, by_class = project.product.model.headline_metrics[0], []
-    for card in (one, other):
-        by_class.append({label: scores.get(headline) for label, scores in card.per_class.items()})
+    settings = (flatten({k: v for k, v in lineage.settings.items() if k != "code"}) for lineage in lineages)
+    headline = project.product.model.headline_metrics[0]
+    by_class = ({label: scores.get(headline) for label, scores in card.per_class.items()} for card in (one, other))
     return {
-        "data": _differing(*(_data(project, own) for own in lineages)),
+        "data": _differing(*(_data(project, lineage) for lineage in lineages)),
         "settings": _differing(*settings),
         "code": _differing(*map(_code, lineages)),
         "scores": _paired(one.scores, other.scores),
@@ -53,30 +52,29 @@ def abridged(rows: Sequence[Difference]) -> list[Difference]:
     return shown + more or [Difference("the same", "", "")]
 
 
-def write_page(project: Project, versions: Sequence[Version], found: Mapping[str, list[Difference]], out: Path) -> None:
+def write_page(project: Project, versions: Sequence[Version], rows: Mapping[str, list[Difference]], out: Path) -> None:
     outputs = ""
     if present := [version for version in versions if not version.deleted]:
         with integrity.test_set_of(project, present[-1]) as (test_set, download):
             outputs = project.product.gate.comparison(test_set, project.params, download).side_by_side(present)
     page = render(
-        "support/templates/differences.html", versions=versions, found=found, outputs=Markup(outputs), shown=_shown
+        "support/templates/differences.html", versions=versions, found=rows, outputs=Markup(outputs), shown=_shown
     )
-    with replacing(out) as partial:
-        partial.write_text(page, encoding="utf-8")
+    write_atomically(out, page)
 
 
 def _data(project: Project, lineage: Lineage) -> dict[str, str]:
-    """Each collection's and each kind's own files, by hash, and each class."""
-    found = {f"trained on {name}": "yes" for name in lineage.classes}
+    """What a version was trained on: each class, and the hash of each collection and index file."""
+    facts = {f"trained on {name}": "yes" for name in lineage.classes}
     with dvc(project.workspace) as repo:
         try:
             snapshot = Snapshot(Objects(repo), erasures.surviving_data(project.workspace, lineage.data["data"]))
         except MissingObject:
-            return {"data": f"{lineage.data['data'][:8]}, which is not in DVC's cache or remote"} | found
+            return {"data": f"{lineage.data['data'][:8]}, which is not in DVC's cache or remote"} | facts
     for path in dict.fromkeys("/".join(path.split("/")[:2]) for path in snapshot.files):
         count = "" if path in snapshot.files else f"{len(snapshot.under(path)):,} files, "
-        found[path] = f"{count}{snapshot.hash_of(path)[:8]}"
-    return dict(sorted(found.items()))
+        facts[path] = f"{count}{snapshot.hash_of(path)[:8]}"
+    return dict(sorted(facts.items()))
 
 
 def _code(lineage: Lineage) -> dict[str, object]:

@@ -16,16 +16,15 @@ def mark_versions(registry: Registry, versions: Iterable[Version]) -> None:
     present = [(version, version.lineage) for version in versions if version.lineage and not version.deleted]
     if not present:
         return
-    own = registry.history_run()
-    where = (
-        without_credentials(registry.uri) if registry.is_shared else f"{socket.gethostname()}:{registry.workspace.root}"
-    )
+    registry_id, where = registry.history_run(), f"{socket.gethostname()}:{registry.workspace.root}"
+    if registry.is_shared:
+        where = without_credentials(registry.uri)
     with versioning.dvc(registry.workspace) as repo:
         stores = list(marks.stores_of(repo))
     for store in stores:
-        marked = {PurePosixPath(file.name).stem for file in store.files(f"{marks.FOLDER}/{own}")}
+        marked = {PurePosixPath(file.name).stem for file in store.files(f"{marks.FOLDER}/{registry_id}")}
         for version, lineage in present:
             if version.run_id not in marked:
                 title = f"version {version.number} of {registry.name} at {where}"
                 hashes = sorted({lineage.data["data"], *output_hashes(registry, version).values()})
-                marks.Mark(registry=own, run_id=version.run_id, title=title, hashes=hashes).write(store)
+                marks.Mark(registry=registry_id, run_id=version.run_id, title=title, hashes=hashes).write(store)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from txst.data.erasures import surviving_data
 from txst.errors import UserError, naming_damage
+from txst.ops.dvc.locks import output_hashes_in
 from txst.ops.dvc.objects import MissingObject, Objects, overlaps
 from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Version
 from txst.ops.mlflow.registry import Registry
-from txst.ops.workspace.yaml_files import read_yaml
 
 
 def output_hashes(registry: Registry, version: Version) -> dict[str, str]:
@@ -18,11 +18,11 @@ def output_hashes(registry: Registry, version: Version) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         lock = registry.download(version, Path(folder), "dvc.lock")
         with naming_damage(Path(f"The dvc.lock of version {version.number}"), "Train a new version."):
-            outs = [out for stage in read_yaml(lock)["stages"].values() for out in stage.get("outs", ())]
-    hashes = {out["path"]: out["md5"] for out in outs if not out["path"].startswith("/") and ".." not in out["path"]}
-    return hashes | (
-        {"data": surviving_data(registry.workspace, version.lineage.data["data"])} if version.lineage else {}
-    )
+            recorded = output_hashes_in(lock)
+    hashes = {path: md5 for path, md5 in recorded.items() if not path.startswith("/") and ".." not in path}
+    if version.lineage:
+        hashes["data"] = surviving_data(registry.workspace, version.lineage.data["data"])
+    return hashes
 
 
 def restore_outputs(registry: Registry, version: Version, paths: Iterable[str], root: Path) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 from txst.errors import UserError
 from txst.ops import checksums, events
 from txst.ops.contracts import RESULTS_FOLDER
-from txst.ops.dvc import graph
+from txst.ops.dvc.locks import hashes_of, read_locks
 from txst.ops.dvc.pinned import PinnedRun, pinned_identity, pinned_parent
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import Registry, scores_tag
-from txst.ops.mlflow.tracking import TrackedRun
+from txst.ops.mlflow.tracking import TrackedRun, log_scores
 from txst.ops.usage import Usage
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
@@ -28,11 +28,11 @@ from txst.versions.integrity import TEST_SET
 from txst.workspace.template import workspace_id
 
 
-def register(project: Project, used: Mapping[str, Usage] | None = None) -> int:
+def register(project: Project, used: Mapping[str, Usage]) -> int:
     """The version for this run's data, settings, code and parent: the existing one, or else a new one."""
     registry, identity, parent = project.registry, pinned_identity(project.workspace), pinned_parent(project.workspace)
     known = [v for v in identity.registered_among(registry.versions()) if v.lineage and v.lineage.parent == parent]
-    version = known[0] if known else _new_version(project, parent, used or {})
+    version = known[0] if known else _new_version(project, parent, used)
     if version.lineage and not version.verdict:
         withdrawal.require_current(registry, version.lineage, version)
     registry.stamp(version)
@@ -51,10 +51,10 @@ def register(project: Project, used: Mapping[str, Usage] | None = None) -> int:
 def facts(registry: Registry, number: int) -> dict[str, Any]:
     """What Kubeflow's UI shows of a version."""
     version = registry.version(number)
-    found = {"model_uri": f"models:/{registry.name}/{number}", "version": number, "mlflow_run": version.run_id}
+    metadata = {"model_uri": f"models:/{registry.name}/{number}", "version": number, "mlflow_run": version.run_id}
     if lineage := version.lineage:
-        found |= {"git_commit": lineage.git.commit, "dvc_md5": lineage.data, "classes": len(lineage.classes)}
-    return found
+        metadata |= {"git_commit": lineage.git.commit, "dvc_md5": lineage.data, "classes": len(lineage.classes)}
+    return metadata
 
 
 def _new_version(project: Project, parent: int | None, used: Mapping[str, Usage]) -> Version:
@@ -64,7 +64,8 @@ def _new_version(project: Project, parent: int | None, used: Mapping[str, Usage]
     metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
     run.log_settings(lineage.settings)
     run.log_curves(read_curves(workspace.build))
-    run.log_scores({name: value for name, value in flatten(metrics).items() if isinstance(value, float)})
+    scores = {name: value for name, value in flatten(metrics).items() if isinstance(value, float)}
+    log_scores(registry.client, run.id, scores)
     registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
     card = cards.card_of_build(project, used)
     in_use = {f"data/{collection.kind}" for collection in card.collections}
@@ -80,19 +81,13 @@ def _new_version(project: Project, parent: int | None, used: Mapping[str, Usage]
         if (results := workspace.reports / RESULTS_FOLDER).is_dir():
             shutil.copytree(results, folder / RESULTS_FOLDER)
         shutil.copytree(workspace.build / "evaluation", folder, dirs_exist_ok=True, ignore=lambda *_: ["report.html"])
-        files = {
-            "evaluation.html": workspace.build / "evaluation" / "report.html",
-            "metrics.json": workspace.reports / "metrics.json",
-            "dvc.lock": workspace.root / "dvc.lock",
-        }
-        for artifact, path in files.items():
-            (folder / artifact).write_bytes(path.read_bytes())
+        shutil.copyfile(workspace.build / "evaluation" / "report.html", folder / "evaluation.html")
+        shutil.copyfile(workspace.reports / "metrics.json", folder / "metrics.json")
+        shutil.copyfile(workspace.dvc_lock, folder / "dvc.lock")
         (folder / cards.JSON).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         registry.client.log_artifacts(run.id, name)
-    scores = {
-        name: metrics[name] for name in project.product.model.headline_metrics if isinstance(metrics.get(name), float)
-    }
-    return registry.create_version(run.id, lineage.model_copy(update=hashes), scores_tag(scores))
+    headline = {name: scores[name] for name in project.product.model.headline_metrics if name in scores}
+    return registry.create_version(run.id, lineage.model_copy(update=hashes), scores_tag(headline))
 
 
 def _write_test_set(project: Project, out: Path) -> None:
@@ -112,6 +107,8 @@ def _lineage(project: Project, parent: int | None) -> Lineage:
     if ancestry and ancestry.withdrawn:
         raise UserError(f"Version {parent}, which this model continues from, was withdrawn meanwhile. Run again.")
     seen = {name for trained, aliases in classes.items() for name in (trained, *aliases)}
+    dependencies = hashes_of(*read_locks(workspace.dvc_lock).values(), section="deps")
+    data = {path: md5 for path, md5 in dependencies.items() if path.startswith("data/")}
     return Lineage(
         release=VERSION,
         workspace=workspace_id(workspace),
@@ -122,7 +119,7 @@ def _lineage(project: Project, parent: int | None) -> Lineage:
         git=request.git or git.state(workspace.root),
         overrides=request.overrides,
         settings={**PinnedRun.read(workspace).versioned, "gate": project.params.gate.model_dump(mode="json")},
-        data={"data": data_hash(workspace), **graph.locked_hashes(workspace, "data/")},
+        data={"data": data_hash(workspace), **data},
         weights=integrity.weights_hash(workspace.model),
         classes=tuple(classes),
         seen=tuple(sorted(seen.union(ancestry.lineage.seen if ancestry and ancestry.lineage else ()))),

@@ -42,6 +42,14 @@ class Verdict(Record):
         return self.outcome == "promoted"
 
 
+def in_force(version: Version) -> Verdict | None:
+    return Verdict.model_validate_json(version.verdict) if version.verdict else None
+
+
+def awaits_approval(version: Version) -> bool:
+    return (verdict := in_force(version)) is not None and verdict.outcome == "awaiting approval"
+
+
 def on_record(version: Version) -> list[Verdict]:
     """Oldest first, without the scores of each class. Release 0.1 kept only the standing verdict."""
     texts = version.verdicts or ((version.verdict,) if version.verdict else ())
@@ -49,7 +57,7 @@ def on_record(version: Version) -> list[Verdict]:
 
 
 def add(registry: "Registry", verdict: Verdict, *, stands: bool) -> None:
-    """The verdict that `stands` is the one that lists show, and that a rerun keeps."""
+    """With `stands`, it becomes the verdict in force, which lists show and a rerun keeps."""
     version, brief = registry.version(verdict.version), verdict.model_dump_json(exclude=PER_CLASS_FIELDS)
     if version.verdict and not version.verdicts:
         registry.tag(version.number, f"{VERDICT_TAG}.0", version.verdict)

@@ -41,9 +41,8 @@ def withdraw_versions(registry: Registry, removed: Exclusion, commit_message: st
 def require_current(registry: Registry, lineage: Lineage, version: Version | None = None) -> None:
     """Refuses a model of a removed class, unless its commit follows the removal, and so allows the class again."""
     for removal in registry.removals():
-        if Exclusion(name=removal.name, aliases=removal.aliases).matches(lineage.seen) and not _is_in_history(
-            registry, removal, lineage.git.commit or "HEAD"
-        ):
+        saw_it = Exclusion(name=removal.name, aliases=removal.aliases).matches(lineage.seen)
+        if saw_it and not _is_in_history(registry, removal, lineage.git.commit or "HEAD"):
             if version:
                 registry.withdraw(version, removal)
             raise UserError(
@@ -54,7 +53,7 @@ def require_current(registry: Registry, lineage: Lineage, version: Version | Non
 
 
 def _is_in_history(registry: Registry, removal: ClassRemoval, commit: str) -> bool:
-    """By its message and time, which a rebase or a squash keeps."""
+    """Looks for the removal's commit by its message and time, which survive a rebase or a squash."""
     root = registry.workspace.root
     checkout.fetch_history(root, commit)
     times = git.git(root, "log", "--format=%at", "--fixed-strings", f"--grep={removal.commit_message}", commit)

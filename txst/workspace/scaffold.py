@@ -17,12 +17,7 @@ from txst.workspace.template import FIRST_COMMIT, PLATFORM_FILES, Origin, templa
 
 
 def init(
-    root: Path,
-    product: Product,
-    profile: str | None = None,
-    *,
-    sample: bool = False,
-    own_repository: bool = False,
+    root: Path, product: Product, profile: str | None = None, *, sample: bool = False, own_repository: bool = False
 ) -> Workspace:
     """A committed workspace, in the repository around it if there is one. A failure leaves the folder as it was."""
     require_empty(root)
@@ -38,10 +33,9 @@ def init(
     try:
         project = Project(product, scaffold(root, product, settings, in_repository=bool(top)))
         collections.write_blank_indexes(project)
+        write_sample = template.write_sample if sample else None
         with tempfile.TemporaryDirectory() as folder:
-            requests = (
-                template.write_sample(project.workspace, Path(folder)) if sample and template.write_sample else {}
-            )
+            requests = write_sample(project.workspace, Path(folder)) if write_sample else {}
             git.commit(root, FIRST_COMMIT, ".")
             for name, request in requests.items():
                 collections.add(project, request, name)
@@ -64,8 +58,8 @@ def scaffold(root: Path, product: Product, settings: Mapping[str, object], *, in
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
     shutil.copyfile(PLATFORM_FILES / "README.md", root / "README.md")  # the team's from now on, so upgrades leave it
-    given = {"format": FORMAT, "pipeline": product.name, **settings}
-    workspace.params.write_text(params_file(product.params, given), encoding="utf-8")
+    values = {"format": FORMAT, "pipeline": product.name, **settings}
+    workspace.params.write_text(params_file(product.params, values), encoding="utf-8")
     Origin.of(template).write(workspace)
     if not in_repository:
         git.git(root, "init", "-q", "-b", "main")

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from txst.errors import UserError
+from txst.errors import naming_damage
 from txst.ops.workspace import Workspace, git
 from txst.product import Product
-from txst.support.files import replacing
+from txst.support.files import write_atomically
 from txst.version import VERSION
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -50,19 +50,14 @@ class Origin(BaseModel):
     def read(cls, workspace: Workspace, template: Mapping[str, str]) -> Self:
         """Release 0.1 kept no record, but its first commit holds the files as they were copied."""
         if (path := workspace.root / ORIGIN_FILE).exists():
-            try:
+            with naming_damage(path, "Restore it from git, or upgrade txst."):
                 return cls.model_validate_json(path.read_bytes())
-            except ValidationError as error:
-                raise UserError(
-                    f"{path} is damaged or from a newer txst. Restore it from git, or upgrade txst."
-                ) from error
         first = git.git(workspace.root, "log", "-1", "--format=%H", f"--grep=^{FIRST_COMMIT}$", check=False)
         files = {name: git.file_at(workspace.root, first, name) for name in template} if first else {}
         return cls(release="0.1.0", files={name: text for name, text in files.items() if text is not None})
 
     def write(self, workspace: Workspace) -> None:
-        with replacing(workspace.root / ORIGIN_FILE) as partial:
-            partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        write_atomically(workspace.root / ORIGIN_FILE, self.model_dump_json(indent=1) + "\n")
 
 
 def workspace_id(workspace: Workspace) -> str | None:

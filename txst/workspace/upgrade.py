@@ -8,7 +8,7 @@ from packaging.version import Version
 from txst.errors import UserError
 from txst.ops.workspace import git
 from txst.project import Project
-from txst.support.files import replacing
+from txst.support.files import write_atomically
 from txst.version import VERSION
 from txst.workspace.template import TOP_LEVEL, Origin, template_of
 
@@ -57,8 +57,7 @@ def apply_upgrade(project: Project, upgrade: Upgrade) -> None:
     for change in upgrade.changes:
         original = project.workspace.root / change.path
         line_end = "\r\n" if original.exists() and b"\r\n" in original.read_bytes() else "\n"
-        with replacing(project.workspace.root / change.target) as partial:
-            partial.write_text(change.text, encoding="utf-8", newline=line_end)
+        write_atomically(project.workspace.root / change.target, change.text, line_end)
     upgrade.origin.write(project.workspace)
 
 

@@ -8,26 +8,27 @@ from typing import Any
 
 from txst.errors import UserError
 from txst.ops.dvc.objects import Objects, matches
-from txst.ops.dvc.versioning import dvc, pull
+from txst.ops.dvc.versioning import dvc, pull, stages_of
 from txst.ops.workspace import Workspace
-from txst.ops.workspace.yaml_files import flatten, read_yaml
+from txst.ops.workspace.yaml_files import flatten
 
 Graph = dict[str, list[str]]  # each stage, upstream first, and the stages that it needs
+AFTER_ALL_STAGES = (None, "register", "promote")  # the values of --until with which a run goes past DVC's stages
 
 
 def read_graph(workspace: Workspace) -> Graph:
     with dvc(workspace) as repo:
-        edges = repo.index.graph
         needs = {
-            stage.addressing: [up.addressing for up in edges.successors(stage) if not up.is_data_source]
-            for stage in repo.index.stages
-            if not stage.is_data_source
+            name: [upstream.addressing for upstream in repo.index.graph[stage] if not upstream.is_data_source]
+            for name, stage in stages_of(repo).items()
         }
     return {name: needs[name] for name in TopologicalSorter(needs).static_order()}
 
 
-def until(graph: Graph, target: str) -> Graph:
+def until(graph: Graph, target: str | None) -> Graph:
     """The stages that `target` needs, and itself. `curate` stands for every `curate@KIND`."""
+    if target in AFTER_ALL_STAGES:
+        return graph
     wanted = {name for name in graph if target in (name, name.partition("@")[0])}
     if not wanted:
         names = dict.fromkeys([*(name.partition("@")[0] for name in graph), "register", "promote"])
@@ -39,13 +40,11 @@ def until(graph: Graph, target: str) -> Graph:
 
 
 def direct_needs(graph: Graph) -> Graph:
-    """Upstream first, and without the needs that another need implies."""
-    above: dict[str, set[str]] = {}
-    direct = {}
-    for name in TopologicalSorter(graph).static_order():
-        implied = {earlier for need in graph[name] for earlier in above[need]}
-        direct[name], above[name] = sorted(set(graph[name]) - implied), implied.union(graph[name])
-    return direct
+    """The transitive reduction: upstream first, and without the needs that another need implies."""
+    import networkx
+
+    reduced = networkx.transitive_reduction(networkx.DiGraph(graph))
+    return {name: sorted(reduced[name]) for name in TopologicalSorter(graph).static_order()}
 
 
 def reproduce(workspace: Workspace, stage: str) -> bool:
@@ -61,7 +60,7 @@ def reproduce(workspace: Workspace, stage: str) -> bool:
 def _pull_unchanged(workspace: Workspace, name: str) -> None:
     """Fetches the results that dvc.lock has for these same inputs. If nobody has pushed them, the stage runs."""
     with dvc(workspace) as repo, repo.lock:
-        stage = next(stage for stage in repo.index.stages if stage.addressing == name)
+        stage = stages_of(repo)[name]
         missing = [Path(out.fs_path) for out in stage.outs if out.use_cache and out.hash_info and not out.exists]
         if not (missing and repo.config["core"].get("remote")) or stage.changed_stage() or stage.changed_deps():
             return
@@ -79,40 +78,26 @@ def _has_intact_outputs(objects: Objects, stage: Any) -> bool:
     return not damaged
 
 
-def locked_outputs(workspace: Workspace) -> dict[str, str]:
-    """DVC's hash of each stage output, as the last run recorded it."""
-    stages = read_yaml(workspace.root / "dvc.lock")["stages"].values()
-    return {out["path"]: out["md5"] for stage in stages for out in stage.get("outs", ())}
-
-
-def locked_hashes(workspace: Workspace, folder: str) -> dict[str, str]:
-    """DVC's hash of each dependency under `folder`, as the last run recorded it."""
-    stages = read_yaml(workspace.root / "dvc.lock")["stages"].values()
-    return {
-        dep["path"]: dep["md5"] for stage in stages for dep in stage.get("deps", ()) if dep["path"].startswith(folder)
-    }
-
-
 def staleness(
     workspace: Workspace, graph: Graph, settings: dict[str, Any], changed: Sequence[str]
 ) -> dict[str, list[str]]:
     """Why each stage would run, given the next run's settings and the always-run stages whose output would change."""
     flat, reasons = flatten(settings), {}
     with dvc(workspace) as repo:
-        stages = {stage.addressing: stage for stage in repo.index.stages}
+        stages = stages_of(repo)
         for name, upstream in graph.items():
             stage = stages[name]
             if stage.always_changed:
                 continue
             has_run = any(path.hash_info for path in stage.outs or stage.deps)
-            why = _own_changes(stage, workspace, flat) if has_run else ["it has not run yet"]
+            why = _direct_changes(stage, workspace, flat) if has_run else ["it has not run yet"]
             why = why or [f"its input from {up} may change" for up in upstream if up in reasons or up in changed][:1]
             if why:
                 reasons[name] = why
     return reasons
 
 
-def _own_changes(stage: Any, workspace: Workspace, settings: dict[str, Any]) -> list[str]:
+def _direct_changes(stage: Any, workspace: Workspace, settings: dict[str, Any]) -> list[str]:
     why = []
     for dependency in stage.deps:
         if dependency in stage.params and dependency.params and Path(dependency.fs_path) == workspace.run_params:

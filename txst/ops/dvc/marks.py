@@ -1,4 +1,7 @@
-"""A version leaves a mark beside its data and results, so that a clone or workspace that cannot see it spares them."""
+"""Marks: files in DVC's cache and remote that list the hashes which a registered version needs.
+
+They keep `txst gc` from deleting those objects in a clone or a workspace that cannot see the version's registry.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,10 @@ def listing_of(files: Mapping[str, str]) -> tuple[str, bytes]:
     return tree.hash_info.value, tree.as_bytes()
 
 
+def parse_listing(content: bytes) -> dict[str, str]:
+    return {entry["relpath"]: entry["md5"] for entry in json.loads(content)}
+
+
 class Objects:
     def __init__(self, repo: Any) -> None:
         self._repo, self._cache = repo, repo.cache.local
@@ -83,18 +88,16 @@ class Objects:
             return path.read_bytes()
 
     def listing(self, md5: str, name: str = "data") -> dict[str, str]:
-        return {entry["relpath"]: entry["md5"] for entry in json.loads(self.read(md5, name))}
+        return parse_listing(self.read(md5, name))
 
     def files(self, outputs: Hashes, wanted: Iterable[Path]) -> Hashes:
         """The files at or under the `wanted` paths, from among the tracked files and folders in `outputs`."""
         paths = set(wanted)
-        found = (
-            pair for output, md5 in outputs.items() if overlaps(output, paths) for pair in self._expanded(output, md5)
-        )
-        return {file: md5 for file, md5 in found if file in paths or not paths.isdisjoint(file.parents)}
+        pairs = chain(*(self._expanded(output, md5) for output, md5 in outputs.items() if overlaps(output, paths)))
+        return {file: md5 for file, md5 in pairs if file in paths or not paths.isdisjoint(file.parents)}
 
     def fetch(self, hashes: Iterable[str]) -> None:
-        """Into the cache, if the remote has them. `dvc fetch` would skip a folder whose listing is cached."""
+        """Caches those that the remote has. `dvc fetch` would skip a folder whose listing is cached."""
         from dvc_data.hashfile.hash_info import HashInfo
 
         if not (wanted := set(hashes)) or not self._repo.config["core"].get("remote"):
@@ -104,13 +107,15 @@ class Objects:
         for md5 in (md5 for md5 in wanted if md5.endswith(".dir")):
             self.store(md5, self.read(md5, "a folder's listing"))
 
-    def store(self, md5: str, content: bytes) -> None:
+    def store(self, md5: str, content: bytes) -> str:
+        """Caches the content under that hash, which it returns."""
         if not matches(self.cached(md5), md5):
             self.cached(md5).unlink(missing_ok=True)
             self._cache.add_bytes(md5, content)
+        return md5
 
     def drop_damaged(self, hashes: Hashes) -> list[Path]:
-        """Deletes the cached objects that differ from their hash, and returns whose they were."""
+        """Deletes the cached objects that differ from their hash, and returns their paths in the workspace."""
         damaged = [
             path for path, md5 in hashes.items() if self.cached(md5).exists() and not matches(self.cached(md5), md5)
         ]
@@ -122,10 +127,10 @@ class Objects:
         if not md5.endswith(".dir"):
             yield output, md5
             return
-        for name, own in self.listing(md5, f"the folder {output.name}/").items():
+        for name, file_md5 in self.listing(md5, f"the folder {output.name}/").items():
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise UserError(f"DVC's listing of {output.name} ({md5}) points outside that folder.")
-            yield output / name, own
+            yield output / name, file_md5
 
     def _download(self, md5: str, target: Path) -> bool:
         if not self._repo.config["core"].get("remote"):

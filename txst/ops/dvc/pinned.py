@@ -20,7 +20,7 @@ _OPERATIONAL = ("gate", "registry", "checkpoints", "cluster", "inbox", "review")
 
 @dataclass(frozen=True)
 class Identity:
-    recipe: str  # a hash of the settings that shape the weights, and of the weights' format
+    recipe: str  # the training config hash: of the settings that shape the weights, and of the weights' format
     fingerprint: str  # a hash of the data, and of all settings and code that make a version
     data: str = ""  # DVC's hash of data/
 
@@ -37,7 +37,7 @@ class PinnedRun:
     params: dict[str, Any]  # params.yaml with --set applied
     code: dict[str, str]  # a hash of each stage's code
     recipe: str  # see `Identity`
-    checkpoint_key: str  # a hash of the recipe and the warm start's settings
+    checkpoint_key: str  # a hash of the training config and the warm start's settings
     team_sections: dict[str, Any] = field(default_factory=dict)  # of a team's own stages; no part of a version
 
     RESERVED: ClassVar = {"code", "training", "team_sections"}  # the file's own keys
@@ -54,8 +54,8 @@ class PinnedRun:
     @property
     def content(self) -> dict[str, Any]:
         training = {"recipe": self.recipe, "checkpoint_key": self.checkpoint_key}
-        own = {**self.team_sections, "team_sections": list(self.team_sections)} if self.team_sections else {}
-        return {**self.params, **own, "code": self.code, "training": training}
+        custom = {**self.team_sections, "team_sections": list(self.team_sections)} if self.team_sections else {}
+        return {**self.params, **custom, "code": self.code, "training": training}
 
     @property
     def versioned(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def pinned_parent(workspace: Workspace) -> int | None:
 
 
 def checkpoints_of(workspace: Workspace, params: PipelineParams, stage: str) -> tuple[Store, str]:
-    """A store, and the folder in it that all runs share which would train the same weights."""
+    """The store and the folder of a stage's checkpoints. Runs that would train the same weights share the folder."""
     if params.checkpoints.url:
         store = Store.at(params.checkpoints.url)
     else:

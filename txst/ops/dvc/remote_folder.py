@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO
 
 from txst.errors import UserError
-from txst.ops.dvc.graph import locked_outputs
+from txst.ops.dvc.locks import output_hashes_in
 from txst.ops.dvc.objects import matches
 from txst.ops.dvc.storage import with_retries
 from txst.ops.dvc.versioning import data_hash, dvc
@@ -20,7 +20,7 @@ class RemoteFolder:
 
         self.workspace, self.patience, self.root = workspace, patience, output or workspace.data
         name = self.root.relative_to(workspace.root).as_posix()
-        md5 = locked_outputs(workspace)[name] if output else data_hash(workspace)
+        md5 = output_hashes_in(workspace.dvc_lock)[name] if output else data_hash(workspace)
         with dvc(workspace) as repo:
             self._objects = repo.cloud.get_remote_odb()
 
@@ -36,9 +36,9 @@ class RemoteFolder:
         self._tree = tree
 
     def hash(self, folder: Path) -> str:
-        if (found := self._tree.get_obj(self._objects, self._key(folder))) is None:
+        if (listing := self._tree.get_obj(self._objects, self._key(folder))) is None:
             raise UserError(f"data.dvc holds no {folder.relative_to(self.workspace.root)}.")
-        return found.hash_info.value
+        return listing.hash_info.value
 
     def files(self, folder: Path) -> list[Path]:
         return [self.root.joinpath(*key) for key, _, _ in self._tree.filter(self._key(folder))]

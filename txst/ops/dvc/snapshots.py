@@ -1,4 +1,4 @@
-"""data/ as one hash of it stands, read from DVC's cache or remote."""
+"""data/ at a given DVC hash, read from DVC's cache or remote."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from txst.ops.dvc.objects import Objects, listing_of, matches
 class Snapshot:
     def __init__(self, objects: Objects, md5: str) -> None:
         self.objects, self.md5 = objects, md5
-        self.files = objects.listing(md5)  # each one's MD5, by its path
+        self.files = objects.listing(md5)  # each file's MD5, by its path
 
     def under(self, folder: str) -> dict[str, str]:
         """The files of KIND/NAME, by their paths in it."""
@@ -21,18 +21,18 @@ class Snapshot:
 
     @cached_property
     def collections(self) -> dict[str, dict[str, str]]:
-        found: dict[str, dict[str, str]] = defaultdict(dict)
+        by_collection: dict[str, dict[str, str]] = defaultdict(dict)
         for path, md5 in self.files.items():
             if len(parts := path.split("/", 2)) == 3:
-                found[f"{parts[0]}/{parts[1]}"][parts[2]] = md5
-        return dict(found)
+                by_collection[f"{parts[0]}/{parts[1]}"][parts[2]] = md5
+        return dict(by_collection)
 
     def hash_of(self, path: str) -> str:
-        """DVC's, of a file or of KIND/NAME."""
+        """DVC's hash of a file or of KIND/NAME."""
         return self.files.get(path) or listing_of(self.under(path))[0]
 
     def kind_hashes(self) -> list[str]:
-        """DVC's, of each data/KIND."""
+        """DVC's hash of each data/KIND."""
         kinds: dict[str, dict[str, str]] = defaultdict(dict)
         for path, md5 in self.files.items():
             kind, _, name = path.partition("/")
@@ -44,7 +44,7 @@ class Snapshot:
 
     @contextmanager
     def local_copy(self, path: str) -> Iterator[Path]:
-        """Under its own name, and only for reading."""
+        """Yields a path with the file's name. It may link into DVC's cache, so do not write to it."""
         md5 = self.files[path]
         with TemporaryDirectory() as folder:
             copy = Path(folder) / path.rpartition("/")[2]

@@ -46,9 +46,9 @@ class StoredFile:
 
 @dataclass(frozen=True)
 class Store:
-    fs: Any  # fsspec's
+    fs: Any  # an fsspec file system
     root: str
-    patience: float = 0
+    patience: float = 0  # the seconds for which a failed request is retried
 
     @classmethod
     def at(cls, url: str) -> Self:
@@ -70,7 +70,7 @@ class Store:
 
     @classmethod
     def of_remote(cls, remote: Any) -> Self:
-        """DVC's own file system for a folder lists it otherwise than fsspec's does."""
+        """A local remote is opened with fsspec, because DVC's file system lists folders differently."""
         return cls.at(remote.path) if remote.fs.protocol == "local" else cls(remote.fs.fs, remote.path)
 
     def path(self, name: str) -> str:
@@ -80,14 +80,14 @@ class Store:
         return self._unless_missing(lambda: self.fs.cat_file(self.path(name)), f"read {self.path(name)}")
 
     def files(self, folder: str = "") -> list[StoredFile]:
-        """All under `folder`, or that one file. Links are left out."""
+        """The files under `folder`, or that one file. Links are left out."""
         self.fs.invalidate_cache()
         top, prefix = self.path(folder).rstrip("/"), self.root.rstrip("/") + "/"
-        found = self._unless_missing(lambda: self.fs.find(top, detail=True), f"list {top}") or {}
-        found = {path: info or self.fs.info(path) for path, info in found.items()}  # a lone file comes without
+        infos = self._unless_missing(lambda: self.fs.find(top, detail=True), f"list {top}") or {}
+        infos = {path: info or self.fs.info(path) for path, info in infos.items()}  # a lone file comes without
         return [
             StoredFile(path.removeprefix(prefix), info["size"], _modified(info))
-            for path, info in sorted(found.items())
+            for path, info in sorted(infos.items())
             if info["type"] == "file" and not info.get("islink") and not path.endswith("/")
         ]
 

@@ -11,7 +11,7 @@ from typing import Any
 from txst.errors import naming_damage
 from txst.ops.dvc.graph import read_graph
 from txst.ops.dvc.objects import overlaps
-from txst.ops.dvc.versioning import dvc
+from txst.ops.dvc.versioning import dvc, stages_of
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import flatten, read_yaml
 
@@ -36,7 +36,7 @@ def read_team_stages(workspace: Workspace, built_in: Collection[str]) -> list[Te
     if not names:
         return []
     with dvc(workspace) as repo:
-        stages = {stage.addressing: stage for stage in repo.index.stages}
+        stages = stages_of(repo)
         made = [Path(out.fs_path) for out in repo.index.outs]
         return [_described(stages[name], made, workspace.root) for name in names if not stages[name].frozen]
 
@@ -52,7 +52,8 @@ def sections_in_use(workspace: Workspace, built_in: Collection[str]) -> set[str]
         if name not in built_in and isinstance(stage, dict):
             keys += [name, *re.findall(r"\$\{\s*([\w-]+)", str(stage))]
             for entry in stage.get("do", stage).get("params") or ():
-                keys += [key for own in entry.values() for key in own or ()] if isinstance(entry, dict) else [entry]
+                by_file = entry if isinstance(entry, dict) else {"params.yaml": [entry]}
+                keys += [key for listed in by_file.values() for key in listed or ()]
     return {str(key).partition(".")[0] for key in keys}
 
 

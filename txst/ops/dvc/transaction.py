@@ -9,11 +9,11 @@ from pathlib import Path
 from txst.errors import naming_damage
 from txst.ops.dvc.versioning import track
 from txst.ops.workspace import Workspace, git
-from txst.support.files import replacing
+from txst.support.files import write_atomically
 
 # The journal may hold the only copy of a folder, so it is not under .txst/, which users may delete.
 JOURNAL = ".dvc/txst/undo"
-FIRST_RELEASES_JOURNAL = ".txst/undo"
+RELEASE_0_1_JOURNAL = ".txst/undo"
 RECORD = "record.json"
 
 
@@ -33,8 +33,7 @@ def changing_data(workspace: Workspace, message: str, paths: Sequence[Path]) -> 
         for place, path in enumerate(touched):
             if path.is_file():
                 shutil.copy2(path, journal / str(place))
-        with replacing(journal / RECORD) as partial:
-            partial.write_text(json.dumps(record))
+        write_atomically(journal / RECORD, json.dumps(record))
         try:
             for place, path in enumerate(touched):
                 if path.is_dir():
@@ -51,13 +50,13 @@ def changing_data(workspace: Workspace, message: str, paths: Sequence[Path]) -> 
 
 def is_unfinished(workspace: Workspace) -> bool:
     """Whether a change is under way, or was killed."""
-    return any((workspace.root / journal / RECORD).exists() for journal in (JOURNAL, FIRST_RELEASES_JOURNAL))
+    return any((workspace.root / journal / RECORD).exists() for journal in (JOURNAL, RELEASE_0_1_JOURNAL))
 
 
 def recover(workspace: Workspace) -> None:
     """Undo a change that did not reach its commit, also one whose process was killed."""
     with workspace.locked():  # a change that is under way holds the lock
-        for journal in (workspace.root / JOURNAL, workspace.root / FIRST_RELEASES_JOURNAL):
+        for journal in (workspace.root / JOURNAL, workspace.root / RELEASE_0_1_JOURNAL):
             if (journal / RECORD).exists():
                 _undo(workspace.root, journal)
                 (journal / RECORD).unlink()

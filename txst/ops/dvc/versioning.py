@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError, naming_damage
-from txst.ops.dvc.objects import Hashes, MissingObject, Objects, listing_of, matches, md5_of
+from txst.ops.dvc.objects import Hashes, MissingObject, Objects, matches
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.yaml_files import read_yaml, write_yaml
 from txst.support.files import replacing
@@ -33,6 +33,11 @@ def dvc(workspace: Workspace) -> Iterator[Any]:
             yield repo
     except DvcException as error:
         raise UserError(f"DVC: {error}" + (f": {error.__cause__}" if error.__cause__ else "")) from error
+
+
+def stages_of(repo: Any) -> dict[str, Any]:
+    """DVC's objects for the stages of dvc.yaml, by name."""
+    return {stage.addressing: stage for stage in repo.index.stages if not stage.is_data_source}
 
 
 def data_hash(workspace: Workspace, commit: str | None = None) -> str:
@@ -64,11 +69,6 @@ def set_data(workspace: Workspace, md5: str) -> None:
         write_yaml(partial, data_file(md5, len(Objects(repo).listing(md5))))
 
 
-def folder_hash(files: Mapping[str, bytes | Path]) -> str:
-    """The hash that DVC would give a folder of these files, by relative path."""
-    return listing_of({path: md5_of(content) for path, content in files.items()})[0]
-
-
 def track(workspace: Workspace, *paths: Path) -> None:
     """Record `paths` in data.dvc. The rest of data/ need not be on this machine."""
     with dvc(workspace) as repo:
@@ -81,8 +81,8 @@ def pull(workspace: Workspace, *paths: Path) -> None:
     """Each file is verified before it is put in place. One that is damaged in the cache is fetched again."""
     with dvc(workspace) as repo:
         objects, targets = Objects(repo), [str(path.relative_to(workspace.root)) for path in paths]
-        found = (out for target in targets for out in repo.find_outs_by_path(target, recursive=True, strict=False))
-        outputs = {Path(out.fs_path): out.hash_info.value for out in found if out.hash_info}
+        outs = (out for target in targets for out in repo.find_outs_by_path(target, recursive=True, strict=False))
+        outputs = {Path(out.fs_path): out.hash_info.value for out in outs if out.hash_info}
         try:
             files = objects.files(outputs, paths)
         except MissingObject as error:
@@ -118,14 +118,11 @@ def require_remotes(workspace: Workspace, what: str = "--push") -> None:
         raise UserError(f"{what} needs a DVC remote. Set one with: dvc remote add -d storage URL")
     if not git.git(workspace.root, "remote"):
         raise UserError(f"{what} needs a git remote. Set one with: git remote add origin URL")
-    if _has_unshared_config(workspace) and _CREDENTIAL.search((workspace.root / CONFIG).read_text(encoding="utf-8")):
+    is_config_edited = git.git(workspace.root, "status", "--porcelain", "--", CONFIG)
+    if is_config_edited and _CREDENTIAL.search((workspace.root / CONFIG).read_text(encoding="utf-8")):
         raise UserError(
             f"{CONFIG} holds a credential, and {what} would share it. Move it with `dvc remote modify --local`."
         )
-
-
-def _has_unshared_config(workspace: Workspace) -> bool:
-    return bool(git.git(workspace.root, "status", "--porcelain", "--", CONFIG))
 
 
 def is_pushed(workspace: Workspace, hashes: Sequence[str]) -> bool:
@@ -141,7 +138,7 @@ def push(workspace: Workspace) -> None:
     try:
         with dvc(workspace) as repo:
             objects = Objects(repo)
-            _mend_unpushed(repo, objects.files({workspace.data: data_hash(workspace)}, [workspace.data]))
+            _repair_unpushed(repo, objects.files({workspace.data: data_hash(workspace)}, [workspace.data]))
             repo.push(["data.dvc"])
         git.commit(workspace.root, "Set DVC's remote", CONFIG)  # else a clone would not know where the data is
         git.git(workspace.root, "-c", "push.autoSetupRemote=true", "push", "-q")
@@ -158,14 +155,13 @@ def data_changes(workspace: Workspace) -> dict[str, list[str]]:
         if not out.changed_checksum():
             return {}
         changes = repo.data_status(targets=["data"], granular=True)["uncommitted"]
-    files = {
-        kind: [path for path in paths if not path.endswith("/")] for kind, paths in changes.items() if kind != "renamed"
-    }
+    changes.pop("renamed", None)
+    files = {kind: [path for path in paths if not path.endswith("/")] for kind, paths in changes.items()}
     files["deleted"] = files.get("deleted", []) + files.pop("unknown", [])
     return {kind: paths for kind, paths in files.items() if paths}
 
 
-def _mend_unpushed(repo: Any, files: Hashes) -> None:
+def _repair_unpushed(repo: Any, files: Hashes) -> None:
     """A damaged or missing object would reach the whole team, so it is cached again from its file first."""
     from dvc_data.hashfile.hash_info import HashInfo
 

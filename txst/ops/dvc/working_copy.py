@@ -42,7 +42,7 @@ def outdated_files(workspace: Workspace) -> set[Path]:
 
 
 def unversioned_files(workspace: Workspace) -> list[str]:
-    """Those that a user has added to data/ or edited there."""
+    """The files that a user has added to data/ or edited there."""
     edited = [path for kind, paths in data_changes(workspace).items() if kind != "deleted" for path in paths]
     outdated = outdated_files(workspace) if edited else set()
     return [path for path in edited if workspace.root / path not in outdated]
@@ -59,7 +59,7 @@ def catch_up(workspace: Workspace) -> None:
 
 
 def remove_empty_folders(workspace: Workspace) -> None:
-    """Curation would take one for a collection."""
+    """Curation would mistake an empty folder for a collection."""
     for folder, _, _ in os.walk(workspace.data, topdown=False):
         with suppress(OSError):
             os.rmdir(folder)

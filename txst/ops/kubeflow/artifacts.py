@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
-from txst.ops.dvc.versioning import dvc
-from txst.ops.kubeflow.stage import LockEntry
+from txst.ops.dvc.locks import LockEntry, hashes_of
+from txst.ops.dvc.versioning import dvc, stages_of
 from txst.ops.workspace import Workspace
 
 # Each artifact type, and the name of its output.
@@ -40,16 +40,16 @@ class StageCard:
 
 def read_cards(workspace: Workspace) -> dict[str, StageCard]:
     with dvc(workspace) as repo:
-        stages = [stage for stage in repo.index.stages if not stage.is_data_source]
+        stages = stages_of(repo)
     cards = {}
-    for stage in stages:
+    for name, stage in stages.items():
         files = stage.meta.get("artifacts", {}) if isinstance(stage.meta, dict) else {}
         if not isinstance(files, dict) or files.keys() - OUTPUTS.keys():
             raise UserError(
-                f"meta.artifacts of {stage.addressing} in dvc.yaml must map types to files, such as "
+                f"meta.artifacts of {name} in dvc.yaml must map types to files, such as "
                 f"{{Metrics: reports/scores.json}}. The types are: {', '.join(OUTPUTS)}."
             )
-        cards[stage.addressing] = StageCard(stage.desc or "", files)
+        cards[name] = StageCard(stage.desc or "", files)
     return cards
 
 
@@ -57,7 +57,7 @@ def versioned_facts(entry: LockEntry) -> dict[str, Any]:
     """The artifact's file is only a lock. The stage's results are in DVC's remote, under these hashes."""
     outs = entry.get("outs", ())
     return {
-        "dvc_md5": {out["path"]: out["md5"] for out in outs},
+        "dvc_md5": hashes_of(entry),
         "files": sum(out.get("nfiles", 1) for out in outs),
         "bytes": sum(out.get("size", 0) for out in outs),
     }

@@ -23,7 +23,8 @@ _HELPER = '!f() { test "$1" = get && printf "username=%s\\npassword=%s\\n" "${GI
 
 def resolve(repository: str, revision: str, release_branch: str) -> GitState:
     """A commit counts as on the release branch only while it is that branch's head."""
-    names = _remote_names(Path.cwd(), repository)
+    lines = _with_token(Path.cwd(), "ls-remote", "--heads", "--tags", "--", repository).splitlines()
+    names = {ref: commit for commit, ref in (line.split("\t") for line in lines)}
     refs = (f"refs/heads/{revision}", f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}")
     commit = next((names[ref] for ref in refs if ref in names), revision)
     if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit):
@@ -34,7 +35,7 @@ def resolve(repository: str, revision: str, release_branch: str) -> GitState:
 
 @contextmanager
 def cloned(request: RunRequest) -> Iterator[Workspace]:
-    """The run's commit in a new folder, which is the current one meanwhile."""
+    """Clones the run's commit into a temporary folder, which is the working directory during the block."""
     assert request.repository and request.git and request.git.commit
     if not os.access(scratch := os.environ.get(SCRATCH_VARIABLE) or Path.cwd(), os.W_OK):
         raise UserError(
@@ -57,14 +58,14 @@ def cloned(request: RunRequest) -> Iterator[Workspace]:
 
 
 def fetch_history(root: Path, commit: str) -> None:
-    """A task's copy, like many a CI job's, has only its last commit until this is called."""
+    """Unshallows the clone of a task or a CI job, which starts with only its last commit."""
     if git.git(root, "rev-parse", "--is-shallow-repository") == "true":
         repository = RunRequest.current().repository or "origin"
         _with_token(root, "fetch", "-q", "--unshallow", "--", repository, git.git(root, "rev-parse", commit))
 
 
 def follow_branch(workspace: Workspace, repository: str, branch: str) -> None:
-    """Makes a task's copy, which is at the head of `branch`, one that can pull and push."""
+    """Sets up a task's clone, which is at the head of `branch`, for pulling and pushing."""
     root = workspace.root
     git.git(root, "remote", "add", "-t", branch, "--", "origin", repository)
     git.git(root, "update-ref", f"refs/remotes/origin/{branch}", "HEAD")
@@ -80,7 +81,7 @@ def repository_of(workspace: Workspace, cluster: Cluster) -> str:
 
 
 def ssh_fault(repository: str, cluster: Cluster) -> str | None:
-    """A team that gives its tasks a key says so with GIT_SSH_COMMAND."""
+    """Why tasks cannot clone over SSH, if so. GIT_SSH_COMMAND shows that the team has given them a key."""
     is_ssh = re.match(r"(git\+)?ssh(\+git)?://|[^/:]{2,}:(?!//)", repository)
     if not is_ssh or "GIT_SSH_COMMAND" in (*cluster.environment, *cluster.secret_keys):
         return None
@@ -93,10 +94,8 @@ def ssh_fault(repository: str, cluster: Cluster) -> str | None:
 def require_pushed(workspace: Workspace) -> GitState:
     """A cluster sees only what git's and DVC's remotes hold."""
     state = git.state(workspace.root)
-    if state.uncommitted:
-        raise UserError(
-            f"{state.uncommitted[0]} has uncommitted changes, which the cluster cannot see. Commit and push."
-        )
+    if changed := state.uncommitted:
+        raise UserError(f"{changed[0]} has uncommitted changes, which the cluster cannot see. Commit and push.")
     versioning.require_remotes(workspace, "A run on Kubeflow")
     git.git(workspace.root, "fetch", "-q", "--prune", "origin")
     if not git.git(workspace.root, "branch", "--remotes", "--contains", "HEAD", "origin/*"):
@@ -109,11 +108,6 @@ def require_pushed(workspace: Workspace) -> GitState:
     if not with_retries(lambda: versioning.is_pushed(workspace, data), "reach DVC's remote", 0):
         raise UserError("The data is not pushed, so the cluster cannot see it. Run: dvc push data.dvc")
     return state
-
-
-def _remote_names(folder: Path, repository: str) -> dict[str, str]:
-    lines = _with_token(folder, "ls-remote", "--heads", "--tags", "--", repository).splitlines()
-    return {ref: commit for commit, ref in (line.split("\t") for line in lines)}
 
 
 def _with_token(folder: Path, *arguments: str) -> str:

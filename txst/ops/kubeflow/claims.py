@@ -3,9 +3,9 @@
 import json
 import time
 
+from txst.ops.dvc.locks import Lock, hashes_of
 from txst.ops.dvc.storage import Store
 from txst.ops.dvc.versioning import data_hash
-from txst.ops.kubeflow.stage import Lock
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.config import Cluster
 from txst.ops.workspace.request import RunRequest
@@ -16,11 +16,10 @@ FOLDER = "claims"
 
 def claim(workspace: Workspace, patience: float, stage: str, lock: Lock) -> None:
     """Claims the run's data, and the outputs in `lock`."""
-    hashes = [out["md5"] for entry in lock.values() for out in entry.get("outs", ())]
+    hashes = [md5 for entry in lock.values() for md5 in hashes_of(entry).values()]
     content = json.dumps({"format": 1, "data": data_hash(workspace), "outputs": hashes}).encode()
-    Store.beside_data(workspace, patience).write(
-        f"{_folder(RunRequest.current().run_id)}/{digest(stage)}.json", content
-    )
+    name = f"{_folder(RunRequest.current().run_id)}/{digest(stage)}.json"
+    Store.beside_data(workspace, patience).write(name, content)
 
 
 def release(store: Store, run_id: str) -> None:
@@ -28,7 +27,7 @@ def release(store: Store, run_id: str) -> None:
 
 
 def lifetime(cluster: Cluster) -> float:
-    """The longest that a living run can stay silent, in seconds. A failed run's claims lapse after this."""
+    """The most seconds that a live run can go without writing a claim. A failed run's claims expire after this."""
     pods = (cluster.default, *map(cluster.pod, cluster.stages))
     return max(60 * pod.timeout_minutes * (pod.retries + 1) for pod in pods)
 
@@ -40,8 +39,8 @@ def read(store: Store, cluster: Cluster) -> dict[str, set[str]]:
     for file in files:
         run = file.name.split("/")[1]
         if run in claimed and file.name.endswith(".json") and (content := store.read(file.name)):
-            found = json.loads(content)
-            claimed[run] |= {found["data"], *found["outputs"]}
+            record = json.loads(content)
+            claimed[run] |= {record["data"], *record["outputs"]}
     return claimed
 
 

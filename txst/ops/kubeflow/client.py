@@ -53,7 +53,7 @@ class Kubeflow:
             return self.client.run_pipeline(self._experiment(), name, str(pipeline), arguments).run_id
 
     def release(self) -> str:
-        """The server's own name for it, which a build from source leaves as `unknown`."""
+        """The server's version, which is `unknown` in a build from source."""
         reply = self.client._healthz_api.healthz_service_get_healthz(_preload_content=False)
         try:
             health = json.loads(reply.data)
@@ -87,19 +87,19 @@ class Kubeflow:
         return state or ""
 
     def schedules(self) -> list[Schedule]:
-        found, token, experiment = [], "", self._experiment()
+        schedules, token, experiment = [], "", self._experiment()
         while True:
             page = self.client.list_recurring_runs(token, 100, experiment_id=experiment, namespace=self.namespace)
             for run in page.recurring_runs or ():
                 cron = run.trigger.cron_schedule.cron if run.trigger and run.trigger.cron_schedule else ""
-                found.append(Schedule(run.recurring_run_id, run.display_name, cron, run.status == "DISABLED"))
+                schedules.append(Schedule(run.recurring_run_id, run.display_name, cron, run.status == "DISABLED"))
             if not (token := page.next_page_token):
-                return found
+                return schedules
 
     def schedule(self, name: str) -> Schedule:
-        if not (found := [schedule for schedule in self.schedules() if schedule.name == name]):
+        if not (matching := [schedule for schedule in self.schedules() if schedule.name == name]):
             raise UserError(f'There is no schedule "{name}". See `txst schedule list`.')
-        return found[0]
+        return matching[0]
 
     def add_schedule(self, name: str, cron: str, pipeline: Path) -> None:
         if any(schedule.name == name for schedule in self.schedules()):
@@ -121,10 +121,10 @@ class Kubeflow:
 
     def _experiment(self) -> str:
         with _quietly():
-            found = self.client.create_experiment(self.experiment_name, namespace=self.namespace).experiment_id
-        if not found:
+            experiment_id = self.client.create_experiment(self.experiment_name, namespace=self.namespace).experiment_id
+        if not experiment_id:
             raise self._not_kubeflow()
-        return found
+        return experiment_id
 
     def _not_kubeflow(self) -> UserError:
         return UserError(
@@ -180,7 +180,7 @@ def _remedy(error: Any, cluster: Cluster, *, signed_in: bool) -> str:
 
 
 def with_seconds(cron: str) -> str:
-    """Kubeflow's first field is the second, so a usual five-field line would run 60 times as often."""
+    """Kubeflow's first cron field is the seconds, so a usual five-field line would run 60 times as often."""
     fields = cron.split()
     if cron.strip() in ("@hourly", "@daily", "@weekly", "@monthly", "@yearly"):
         return cron.strip()

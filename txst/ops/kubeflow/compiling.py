@@ -1,4 +1,4 @@
-"""The workspace's pipeline as the YAML that Kubeflow takes."""
+"""Compiling the workspace's pipeline, and each of its components, to Kubeflow's YAML."""
 
 import sys
 import tempfile
@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
+from ruamel.yaml import YAML
+
 from txst.errors import UserError
 from txst.ops.dvc import graph
 from txst.ops.kubeflow import pods
@@ -17,8 +19,10 @@ from txst.ops.kubeflow.artifacts import StageCard, read_cards
 from txst.ops.kubeflow.checkout import FOLDER_VARIABLE, repository_of, ssh_fault
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.yaml_files import write_yaml
 
 OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor")
+CONTAINER_KEYS = ("image", "command", "args")
 
 
 @dataclass(frozen=True)
@@ -67,11 +71,10 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
         raise UserError(
             f'cluster.stages names "{unknown[0]}", which is no stage. They are: {", ".join(sorted(known))}.'
         )
-    if until not in (None, "register", "promote"):
-        stages = graph.until(stages, until or "")
+    stages = graph.until(stages, until)
     sys.path.insert(0, str(workspace.root))  # the pipeline and its components are the workspace's own files
     target = Target.of(workspace, params)
-    for fault in target.faults():  # no error, because the image or the cluster may make up for it
+    for fault in target.faults():  # only warnings, because a custom image or cluster may handle them
         print(f"Warning: {fault}", file=sys.stderr)
     # kfp looks up the source of the whole call stack for each setting of each task, and a new thread's is short.
     with ThreadPoolExecutor(1) as pool:
@@ -80,3 +83,32 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
     with tempfile.TemporaryDirectory() as folder:
         Compiler().compile(pipeline, f"{folder}/pipeline.yaml")
         yield Path(folder) / "pipeline.yaml"
+
+
+def write_components(pipeline: Path, folder: Path) -> list[Path]:
+    """Writes each component as a file that another pipeline can load. Pod settings belong to a task, and stay out."""
+    spec, _ = YAML(typ="safe").load_all(pipeline.read_text(encoding="utf-8"))
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    for key, component in spec["components"].items():
+        if not (label := component.get("executorLabel")):
+            continue
+        name, executor = key.removeprefix("comp-"), spec["deploymentSpec"]["executors"][label]
+        # kfp cannot compile a loaded component that has an environment.
+        executor = {"container": {key: value for key, value in executor["container"].items() if key in CONTAINER_KEYS}}
+        inputs = component.get("inputDefinitions", {})
+        passed = {
+            "parameters": {port: {"componentInputParameter": port} for port in inputs.get("parameters", ())},
+            "artifacts": {port: {"componentInputArtifact": port} for port in inputs.get("artifacts", ())},
+        }
+        task = {"componentRef": {"name": key}, "taskInfo": {"name": name}, "inputs": passed}
+        alone = {
+            "components": {key: component},
+            "deploymentSpec": {"executors": {label: executor}},
+            "pipelineInfo": {"name": name},
+            "root": {"dag": {"tasks": {name: task}}, "inputDefinitions": inputs},
+            **{version: spec[version] for version in ("schemaVersion", "sdkVersion")},
+        }
+        write_yaml(path := folder / f"{name}.yaml", alone)
+        written.append(path)
+    return written

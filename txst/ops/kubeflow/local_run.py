@@ -43,9 +43,7 @@ def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Generat
         if workspace.has_tracking_server:  # params.yaml may be edited while the run goes on
             environment["MLFLOW_TRACKING_URI"] = workspace.tracking_uri
         command = [sys.executable, "-u", "-m", __name__]
-        process = subprocess.Popen(
-            command, cwd=workspace.root, env=environment, stdout=output, stderr=subprocess.STDOUT
-        )
+        process = subprocess.Popen(command, cwd=workspace.root, env=environment, stdout=output, stderr=output)
         try:
             unread, running = b"", True
             while running:
@@ -56,20 +54,15 @@ def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Generat
                     yield event
                 time.sleep(0.1 * running)
         finally:
-            _stop(process)
+            if process.poll() is None:
+                stop_descendants(process.pid)
+                process.kill()
+                process.wait()
     if process.returncode:
-        first: dict[str, Any] = (
-            errors[0] if errors else {"message": "The run was stopped from outside.", "unexpected": True}
-        )
+        stopped: dict[str, Any] = {"message": "The run was stopped from outside.", "unexpected": True}
+        first = errors[0] if errors else stopped
         unexplained = first.get("unexpected") or first["message"].startswith("DVC:")
         raise UserError(first["message"] + (f"\nThe details are in {log}" if unexplained else ""))
-
-
-def _stop(process: subprocess.Popen) -> None:
-    if process.poll() is None:
-        stop_descendants(process.pid)
-        process.kill()
-        process.wait()
 
 
 def main() -> None:
@@ -78,8 +71,7 @@ def main() -> None:
     prepare_process()
     workspace, request = Workspace.current(), RunRequest.current()
     with events.reporting_errors(), workspace.locked():
-        stages = graph.read_graph(workspace)
-        stages = stages if request.releases else graph.until(stages, request.until or "")
+        stages = graph.until(graph.read_graph(workspace), request.until)
         settle_data(workspace)
         began = {"git": git.state(workspace.root), "started": time.time()}
         os.environ[REQUEST_VARIABLE] = request.model_copy(update=began).model_dump_json()

@@ -17,16 +17,17 @@ NO_SIDECAR = {"sidecar.istio.io/inject": "false"}  # Istio's proxy breaks torchr
 
 
 def configure(task: Any, cluster: Cluster, stage: str, *, only_watches: bool = False) -> None:
-    """`only_watches` is for a task whose TrainJob does the work, and so gets the stage's resources."""
+    """With `only_watches`, a TrainJob does the work and gets the stage's resources, so the task needs few."""
     from kfp import kubernetes
 
-    own = cluster.pod(stage)
-    pod = cluster.default.model_copy(update={"gpus": 0}) if only_watches else own
+    stage_pod = cluster.pod(stage)
+    pod = cluster.default.model_copy(update={"gpus": 0}) if only_watches else stage_pod
     task.set_container_image(cluster.image)
     policy = None if stage.partition("@")[0] == FINAL_STAGE else cluster.retry_policy
-    task.set_retry(own.retries, f"{own.backoff_seconds}s", 2, RETRY_WINDOW, policy)
-    if own.retries and not policy:
-        task.set_env_variable(PAUSES_VARIABLE, " ".join(str(own.backoff_seconds * 2**n) for n in range(own.retries)))
+    task.set_retry(stage_pod.retries, f"{stage_pod.backoff_seconds}s", 2, RETRY_WINDOW, policy)
+    if stage_pod.retries and not policy:
+        pauses = (stage_pod.backoff_seconds * 2**retry for retry in range(stage_pod.retries))
+        task.set_env_variable(PAUSES_VARIABLE, " ".join(map(str, pauses)))
     kubernetes.set_security_context(task, run_as_non_root=True)  # KFP sets the rest of the `restricted` standard
     task.set_cpu_request(pod.cpu).set_cpu_limit(pod.cpu).set_memory_request(pod.memory).set_memory_limit(pod.memory)
     if pod.gpus:
@@ -46,7 +47,7 @@ def configure(task: Any, cluster: Cluster, stage: str, *, only_watches: bool = F
         kubernetes.add_ephemeral_volume(task, "scratch", SCRATCH, ["ReadWriteOnce"], pod.scratch)
     else:
         kubernetes.empty_dir_mount(task, "scratch", SCRATCH)
-    kubernetes.set_timeout(task, 60 * own.timeout_minutes)
+    kubernetes.set_timeout(task, 60 * stage_pod.timeout_minutes)
 
 
 def train_job(name: str, cluster: Cluster, stage: str, nodes: int, processes: int, command: list[str]) -> dict:

@@ -10,14 +10,14 @@ from typing import ParamSpec, TypeVar
 
 PAUSES_VARIABLE = "TXST_RETRY_AFTER"  # the seconds before each retry, such as "30 60"
 
-FINAL_STAGE = "validate"  # data that breaks its contract breaks it at each try
+FINAL_STAGE = "validate"  # never retried, because the same data would fail its contract again
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 class Stopped(SystemExit):
-    """The pod is being stopped, or nothing in it can succeed, so there is no other try."""
+    """The pod is being stopped, or nothing in it can succeed, so the task is not retried."""
 
 
 def retried(task: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -9,39 +9,17 @@ import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
 from txst.ops import usage
 from txst.ops.dvc import versioning
+from txst.ops.dvc.locks import USAGE, Lock, LockEntry, hashes_of, read_locks, write_dvc_lock
 from txst.ops.dvc.remote_folder import RemoteFolder
 from txst.ops.dvc.storage import Store, with_retries
 from txst.ops.kubeflow.retrying import FINAL_STAGE, Stopped
 from txst.ops.workspace import Workspace
-from txst.ops.workspace.yaml_files import read_yaml, write_yaml
 from txst.support.records import digest
-
-LockEntry = dict[str, Any]
-Lock = dict[str, LockEntry]  # dvc.lock's entries, by stage
-# Between tasks an entry may have these keys too, which DVC does not know.
-PASS = "pass"  # of a team's own stage
-USAGE = "usage"
-
-
-def read_locks(paths: Iterable[Path]) -> Lock:
-    return {stage: entry for path in paths for stage, entry in read_yaml(path)["stages"].items()}
-
-
-def write_lock(path: Path, lock: Lock) -> None:
-    write_yaml(path, {"schema": "2.0", "stages": lock})
-
-
-def write_dvc_lock(workspace: Workspace, lock: Lock) -> None:
-    entries = {
-        stage: {key: value for key, value in entry.items() if key not in (PASS, USAGE)} for stage, entry in lock.items()
-    }
-    write_lock(workspace.root / "dvc.lock", {stage: entry for stage, entry in entries.items() if entry})
 
 
 def pull(workspace: Workspace, paths: Iterable[str], patience: float) -> None:
@@ -52,12 +30,12 @@ def pull(workspace: Workspace, paths: Iterable[str], patience: float) -> None:
 class RemoteStage:
     def __init__(self, workspace: Workspace, name: str, upstream: Lock, patience: float) -> None:
         self.workspace, self.name, self.upstream, self.patience = workspace, name, upstream, patience
-        self.store, self._lock_file = Store.beside_data(workspace, patience), workspace.root / "dvc.lock"
-        self._committed = read_locks([self._lock_file]).get(name) if self._lock_file.exists() else None
+        self.store = Store.beside_data(workspace, patience)
+        self._committed = read_locks(workspace.dvc_lock).get(name) if workspace.dvc_lock.exists() else None
         write_dvc_lock(workspace, upstream)  # a committed entry may be stale, and DVC would trust it
-        self._made = {out["path"]: out["md5"] for entry in upstream.values() for out in entry.get("outs", ())}
+        self._made = hashes_of(*upstream.values())
         with versioning.dvc(workspace) as repo:
-            stage = next(stage for stage in repo.index.stages if stage.addressing == name)
+            stage = versioning.stages_of(repo)[name]
             self._command, self._always_runs = stage.cmd, stage.always_changed or stage.is_callback
             self._fetches_its_data = bool((stage.meta or {}).get("fetches_its_data"))
             self._streamed = tuple((stage.meta or {}).get("streams", ()))
@@ -70,10 +48,7 @@ class RemoteStage:
 
     @cached_property
     def key(self) -> str:
-        deps = [{"path": path, "md5": self._hash(path)} for path in self._deps]
-        return _key(
-            {"cmd": self._command, "deps": deps, "params": self._params, "outs": [{"path": p} for p in self._outs]}
-        )
+        return _key(self._command, {path: self._hash(path) for path in self._deps}, self._params, self._outs)
 
     def finished(self) -> LockEntry | None:
         """Its dvc.lock entry, if it has run anywhere on these inputs and the remote still has the results."""
@@ -83,7 +58,7 @@ class RemoteStage:
         with suppress(ValueError):  # the record is missing or damaged, so the stage runs and writes it again
             entries.append(json.loads(self.store.read(f"stages/{self.key}.json") or b""))
         for entry in entries:
-            if entry and _key(entry) == self.key and self._is_pushed(entry):
+            if entry and _key_of(entry) == self.key and self._is_pushed(entry):
                 return entry
         return None
 
@@ -96,7 +71,7 @@ class RemoteStage:
             if self.name.partition("@")[0] == FINAL_STAGE:
                 raise Stopped(f"Error: {error}") from error
             raise
-        entry = read_locks([self._lock_file])[self.name]
+        entry = read_locks(self.workspace.dvc_lock)[self.name]
         for place, dep in enumerate(entry.get("deps", ())):
             if dep["md5"] != self._hash(dep["path"]):  # DVC hashed only the files that were fetched
                 entry["deps"][place] = {"path": dep["path"], "hash": "md5", "md5": self._hash(dep["path"])}
@@ -118,7 +93,7 @@ class RemoteStage:
             repo.push([self.name])
 
     def _is_pushed(self, entry: LockEntry) -> bool:
-        hashes = [out["md5"] for out in entry.get("outs", ())]
+        hashes = list(hashes_of(entry).values())
         return with_retries(lambda: versioning.is_pushed(self.workspace, hashes), "reach DVC's remote", self.patience)
 
     @cached_property
@@ -128,9 +103,9 @@ class RemoteStage:
     def _hash(self, path: str) -> str:
         if (self.workspace.root / path).is_relative_to(self.workspace.data):
             return self._data.hash(self.workspace.root / path)
-        if not (found := self._made.get(path) or self._tracked.get(path)):
+        if not (md5 := self._made.get(path) or self._tracked.get(path)):
             raise UserError(f"{self.name} depends on {path}, which is neither in git nor exactly an output of a stage.")
-        return found
+        return md5
 
     def _fetch(self) -> None:
         for path in self._streamed:  # the stage reads these from the remote, but DVC wants every dependency to exist
@@ -144,6 +119,9 @@ class RemoteStage:
                     self._data.fetch(self._data.files(folder))
 
 
-def _key(entry: LockEntry) -> str:
-    deps = {dep["path"]: dep["md5"] for dep in entry.get("deps", ())}
-    return digest([entry["cmd"], deps, entry.get("params", {}), sorted(out["path"] for out in entry.get("outs", ()))])
+def _key(command: object, deps: dict[str, str], params: dict[str, Any], outs: Iterable[str]) -> str:
+    return digest([command, deps, params, sorted(outs)])
+
+
+def _key_of(entry: LockEntry) -> str:
+    return _key(entry["cmd"], hashes_of(entry, section="deps"), entry.get("params", {}), hashes_of(entry))

@@ -43,7 +43,7 @@ def stage_component(
 ) -> Any:
     """Its inputs are `run`, and an artifact from each of `needs`."""
     inputs = input_names(needs)
-    parameters = [f"{inputs[need]}: Input[{theirs.carrier[1]}]" for need, theirs in needs.items()]
+    parameters = [f"{inputs[need]}: Input[{upstream.carrier[1]}]" for need, upstream in needs.items()]
     parameters += [f"{name}: Output[{kind}]" for name, kind in card.outputs.items()]
     source = SOURCE.format(
         name=identifier(stage),

@@ -23,23 +23,22 @@ def keep_apart(uri: str, main_uri: str, prefix: str) -> None:
     if not _prefixes:
         providers._request_auth_provider_registry.register(_Provider)
     _prefixes[_server(uri)] = prefix
-    if (own := os.environ.get(PROVIDER_VARIABLE, PROVIDER)) != PROVIDER:
-        _users_provider[PROVIDER_VARIABLE] = own
+    if (configured := os.environ.get(PROVIDER_VARIABLE, PROVIDER)) != PROVIDER:
+        _users_provider[PROVIDER_VARIABLE] = configured
     os.environ[PROVIDER_VARIABLE] = PROVIDER
 
 
 def users_environment() -> dict[str, str]:
-    """For a program of the team's, which does not know this module's provider."""
-    return {name: value for name, value in os.environ.items() if (name, value) != (PROVIDER_VARIABLE, PROVIDER)} | (
-        _users_provider
-    )
+    """The environment for a team's command, in which this module's auth provider is not registered."""
+    others = {name: value for name, value in os.environ.items() if (name, value) != (PROVIDER_VARIABLE, PROVIDER)}
+    return others | _users_provider
 
 
 class _ByServer(AuthBase):
     def __call__(self, request: PreparedRequest) -> PreparedRequest:
         if (prefix := _prefixes.get(_server(request.url or ""))) is None:
-            own = providers.fetch_auth(_users_provider[PROVIDER_VARIABLE]) if _users_provider else None
-            return own(request) if own else request
+            auth = providers.fetch_auth(_users_provider[PROVIDER_VARIABLE]) if _users_provider else None
+            return auth(request) if auth else request
         request.headers.pop("Authorization", None)
         user, password, token = (os.environ.get(f"{prefix}_{name}") for name in ("USERNAME", "PASSWORD", "TOKEN"))
         if user and password:

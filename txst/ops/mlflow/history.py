@@ -7,7 +7,7 @@ So entry N is the parameter N of one run: of two writers exactly one gets it, an
 from datetime import UTC, datetime
 from typing import Literal
 
-from mlflow import MlflowClient
+from mlflow.entities import RunData
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
@@ -27,8 +27,8 @@ class ChampionChange(BaseModel):
     format: Literal[1] = 1
     action: Action
     version: int
-    previous: int | None
-    who: str
+    previous: int | None = None
+    who: str = UNKNOWN
     when: str
     reason: str
 
@@ -36,10 +36,6 @@ class ChampionChange(BaseModel):
 class ChampionHistory:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-
-    @property
-    def client(self) -> MlflowClient:
-        return self.registry.client
 
     def entries(self) -> list[ChampionChange]:
         """Oldest first, after finishing any move that was interrupted and noting any made outside txst."""
@@ -68,25 +64,15 @@ class ChampionHistory:
         champion, last = self.registry.aliases().get("champion"), events[-1].version if events else None
         if champion and champion != last and applied == len(events) and (not events or self._read()[0] == events):
             when = datetime.fromtimestamp(model.last_updated_timestamp / 1000, UTC).isoformat()
-            events.append(
-                ChampionChange(
-                    action="outside", version=champion, previous=last, who=UNKNOWN, when=when, reason=MOVED_OUTSIDE
-                )
-            )
+            move = ChampionChange(action="outside", version=champion, previous=last, when=when, reason=MOVED_OUTSIDE)
+            events.append(move)
         for version in self.registry.versions():
-            if version.withdrawn:
+            if reason := version.withdrawn:
                 # Release 0.1 recorded neither who nor when. Such a withdrawal comes last, with the version's own time.
                 by = version.withdrawn_by
                 who, when = (by.who, by.when) if by else (UNKNOWN, version.created)
-                withdrawal = ChampionChange(
-                    action="withdraw",
-                    version=version.number,
-                    previous=None,
-                    who=who,
-                    when=when,
-                    reason=version.withdrawn,
-                )
-                events.insert(sum(not by or event.when <= when for event in events), withdrawal)
+                entry = ChampionChange(action="withdraw", version=version.number, who=who, when=when, reason=reason)
+                events.insert(sum(not by or event.when <= when for event in events), entry)
         return events
 
     def move(self, after: list[ChampionChange], action: Action, version: int, reason: str) -> bool:
@@ -99,12 +85,12 @@ class ChampionHistory:
     def unannounced(self) -> tuple[int, ChampionChange] | None:
         """The last change and its number, unless `announced` has been called for it."""
         entries = self.entries()
-        if not entries or f"announced.{len(entries)}" in self.client.get_run(self._run_id()).data.tags:
+        if not entries or f"announced.{len(entries)}" in self._run_data().tags:
             return None
         return len(entries), entries[-1]
 
     def announced(self, number: int) -> None:
-        self.client.set_tag(self._run_id(), f"announced.{number}", "yes")
+        self.registry.client.set_tag(self.registry.history_run(), f"announced.{number}", "yes")
 
     def _write(self, after: list[ChampionChange], action: Action, version: int, who: str, reason: str) -> bool:
         entry = ChampionChange(
@@ -116,7 +102,7 @@ class ChampionHistory:
             reason=reason[:MAX_REASON_CHARACTERS],
         )
         try:
-            self.client.log_param(self._run_id(), f"{len(after):06}", entry.model_dump_json())
+            self.registry.client.log_param(self.registry.history_run(), f"{len(after):06}", entry.model_dump_json())
         except MlflowException:
             if len(self._read()[0]) == len(after):  # nobody else wrote this entry, so the error is real
                 raise
@@ -128,29 +114,28 @@ class ChampionHistory:
         while len(entries := self._read()[0]) > done:
             self.registry.set_alias("champion", entries[-1].version)
             done = len(entries)
-        self.client.set_tag(self._run_id(), f"applied.{done}", "yes")
+        self.registry.client.set_tag(self.registry.history_run(), f"applied.{done}", "yes")
 
     def _read(self) -> tuple[list[ChampionChange], int]:
-        """The entries, and how many the alias is known to have followed."""
-        data = self.client.get_run(self._run_id()).data
+        """The entries, and how many of them are known to have been applied to the alias."""
+        data = self._run_data()
         applied = [int(key.removeprefix("applied.")) for key in data.tags if key.startswith("applied.")]
-        return [ChampionChange.model_validate_json(data.params[key]) for key in sorted(data.params)], max(
-            applied, default=0
-        )
+        entries = [ChampionChange.model_validate_json(data.params[key]) for key in sorted(data.params)]
+        return entries, max(applied, default=0)
 
-    def _run_id(self) -> str:
-        return self.registry.history_run()
+    def _run_data(self) -> RunData:
+        return self.registry.client.get_run(self.registry.history_run()).data
 
 
 def champions(entries: list[ChampionChange]) -> list[int]:
     """The stack of champions that rollback pops; the last is the present one."""
-    line: list[int] = []
+    stack: list[int] = []
     for entry in entries:
-        if entry.action == "rollback" and entry.version in line:
-            del line[len(line) - line[::-1].index(entry.version) :]
+        if entry.action == "rollback" and entry.version in stack:
+            del stack[len(stack) - stack[::-1].index(entry.version) :]
         else:
-            line.append(entry.version)
-    return line
+            stack.append(entry.version)
+    return stack
 
 
 def admitted(entries: list[ChampionChange]) -> set[int]:
@@ -159,5 +144,5 @@ def admitted(entries: list[ChampionChange]) -> set[int]:
 
 
 def rollback_target(entries: list[ChampionChange]) -> int | None:
-    line, allowed = champions(entries), admitted(entries)
-    return next((number for number in reversed(line) if number != line[-1] and number in allowed), None)
+    stack, allowed = champions(entries), admitted(entries)
+    return next((number for number in reversed(stack) if number != stack[-1] and number in allowed), None)

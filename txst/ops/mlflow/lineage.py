@@ -26,9 +26,9 @@ class CopiedFrom(BaseModel):
 class Lineage(Record):
     format: Literal[1] = 1
     release: str = "0.1.0"  # of the txst that registered it; the first release did not record this
-    workspace: str | None = None  # its id; workspaces have had one since release 0.3
+    workspace: str | None = None  # its id, which releases 0.1 and 0.2 did not record
     fingerprint: str  # a hash of the data, the settings and the code
-    recipe: str  # a hash of the settings that shaped the weights, and of their format
+    recipe: str  # the training config hash: of the settings that shaped the weights, and of their format
     weights_format: int = 1
     parent: int | None  # the version that training continued from
     git: GitState
@@ -45,7 +45,7 @@ class Lineage(Record):
 
 
 def lineage_in(tags: Mapping[str, str]) -> Lineage | None:
-    """A version's, which is spread over numbered tags."""
+    """Reads a version's lineage, which is split over numbered tags."""
     text = "".join(tags[key] for key in takewhile(tags.__contains__, (f"txst.lineage.{n}" for n in count())))
     return Lineage.model_validate_json(text) if text else None
 
@@ -68,7 +68,7 @@ class Version:
     created: str
     aliases: tuple[str, ...]
     lineage: Lineage | None  # None if something other than txst registered it
-    verdict: str | None  # the one that stands, as JSON
+    verdict: str | None  # the verdict in force, as JSON
     withdrawn: str | None  # why
     verdicts: tuple[str, ...] = ()  # all of them, oldest first
     withdrawn_by: ClassRemoval | None = None

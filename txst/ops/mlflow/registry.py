@@ -65,12 +65,12 @@ class Registry:
 
     @property
     def exists(self) -> bool:
-        """False for a workspace's own before its first use. Asking MLflow would create the database."""
+        """False for a local SQLite registry that has never been used. A query would create its database."""
         return self.uri != self.workspace.local_tracking_uri or (self.workspace.root / "mlflow.db").exists()
 
     @property
     def flag(self) -> str:
-        """What a command in a message needs at its end, to act on this registry."""
+        """The option that a command suggested in a message needs, to act on this registry."""
         return f" --registry {self.label}" if self.label else ""
 
     def target(self, label: str) -> "Registry":
@@ -79,18 +79,18 @@ class Registry:
             known = f"It has {', '.join(self.settings.targets)}." if self.settings.targets else "Add it there."
             raise UserError(f'registry.targets in params.yaml has no "{label}". {known}')
         model, prefix = target.model or self.name, f"TXST_REGISTRY_{label.upper().replace('-', '_')}"
-        own = {"model": model, "experiment": target.experiment or model, "on_change": target.on_change}
+        changes = {"model": model, "experiment": target.experiment or model, "on_change": target.on_change}
         uri = os.environ.get(f"{prefix}_URI") or target.uri or self.uri
         if (uri.rstrip("/"), model) == (self.uri.rstrip("/"), self.name):
             raise UserError(f'"{label}" is this same registry. Check MLFLOW_TRACKING_URI and registry.targets.')
         credentials.keep_apart(uri, self.uri, prefix)
-        return Registry(self.workspace, self.settings.model_copy(update={**own, "targets": {}}), uri, label)
+        return Registry(self.workspace, self.settings.model_copy(update={**changes, "targets": {}}), uri, label)
 
     def with_targets(self) -> list["Registry"]:
         return [self, *map(self.target, self.settings.targets)]
 
     def link(self, version: Version) -> str:
-        """To its run's page. Without a server, that is where `mlflow ui` shows it."""
+        """The URL of the version's run. Without a server, it points to where `mlflow ui` would listen."""
         server = without_credentials(self.uri).rstrip("/") if self.is_shared else "http://127.0.0.1:5000"
         return f"{server}/#/experiments/{self.client.get_run(version.run_id).info.experiment_id}/runs/{version.run_id}"
 
@@ -121,12 +121,12 @@ class Registry:
         """Oldest first."""
         if self.model() is None:
             return []
-        aliases, found, token = self.aliases(), [], None
+        aliases, versions, token = self.aliases(), [], None
         while True:
             page = self.client.search_model_versions(f"name = '{self.name}'", max_results=1000, page_token=token)
-            found += [_version(version, aliases, self.label) for version in page]
+            versions += [_version(version, aliases, self.label) for version in page]
             if not (token := page.token):
-                return sorted(found, key=lambda version: version.number)
+                return sorted(versions, key=lambda version: version.number)
 
     def version(self, reference: int | str) -> Version:
         """By number or alias."""
@@ -142,15 +142,15 @@ class Registry:
         """Its parent first. A copy's ancestors are in the registry that it came from."""
         if version.lineage and version.lineage.copied_from:
             return []
-        line = []
+        numbers = []
         # A parent is always older. A copy that MLflow made keeps its tags, whose number is of another model.
         while version.lineage and (parent := version.lineage.parent) and parent < version.number:
-            line.append(parent)
+            numbers.append(parent)
             try:
                 version = self.version(parent)
             except UserError:  # deleted since
                 break
-        return line
+        return numbers
 
     def copies(self, run_id: str) -> list[ModelVersion]:
         """Versions of other models on this server that use the run's files, as `copy_model_version` makes them."""
@@ -201,7 +201,7 @@ class Registry:
         self.tag(version.number, f"{_CHECKS_TAG}.{key}", ", ".join(names)[:TAG_CHARACTERS])
 
     def scores(self, version: Version, names: Sequence[str]) -> dict[str, float]:
-        """From its tag if it has one, which spares a list of versions a request for each."""
+        """Read from the version's tag if it has one, so that listing versions needs no request for each."""
         known = self.client.get_run(version.run_id).data.metrics if version.scores is None else version.scores
         return {name: known[name] for name in names if name in known}
 
@@ -215,7 +215,7 @@ class Registry:
         self.client.set_registered_model_alias(self.name, alias, str(number))
 
     def history_run(self) -> str:
-        """A model that something other than txst created gets one now."""
+        """The id of the run that holds the champion's history. It is created if the model has none."""
         if HISTORY_TAG not in (tags := self.client.get_registered_model(self.name).tags):
             self._create_model()
             tags = self.client.get_registered_model(self.name).tags
@@ -226,9 +226,8 @@ class Registry:
         model = self.model()
         if model and HISTORY_TAG in model.tags:
             return
-        run_id = self.client.create_run(
-            self.experiment_id(), run_name=f"history of {self.name} (do not delete)"
-        ).info.run_id
+        name = f"history of {self.name} (do not delete)"
+        run_id = self.client.create_run(self.experiment_id(), run_name=name).info.run_id
         self.client.set_terminated(run_id)
         if model:
             self.client.set_registered_model_tag(self.name, HISTORY_TAG, run_id)

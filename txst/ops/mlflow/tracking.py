@@ -5,7 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,7 +57,7 @@ class TrackedRun:
 
     @staticmethod
     def end_running(registry: Registry, fingerprint: str, status: str) -> None:
-        """Unlike `close`, this leaves them for a later try to find."""
+        """Ends the runs with this fingerprint. Unlike `close`, it leaves them open for a retry to resume."""
         if registry.client.get_experiment_by_name(registry.settings.experiment):
             for run in _open_runs(registry, fingerprint):
                 if run.status == "RUNNING":
@@ -80,9 +79,6 @@ class TrackedRun:
             logged = {metric.step for metric in self.client.get_metric_history(self.id, name)}
             self._log([(name, step, value) for step, value in points if step not in logged])
 
-    def log_scores(self, scores: dict[str, float]) -> None:
-        log_scores(self.client, self.id, scores)
-
     def log_data(self, hashes: Mapping[str, str]) -> None:
         """DVC's hashes by path, as the run's data sets."""
         datasets = (
@@ -93,12 +89,11 @@ class TrackedRun:
     def log_settings(self, settings: dict[str, Any]) -> None:
         # A parameter cannot change, and the gate's rules may have since an earlier try.
         logged = self.client.get_run(self.id).data.params
-        params = (Param(key, str(value)) for key, value in flatten(settings).items() if key not in logged)
-        while batch := list(islice(params, 100)):
-            self.client.log_batch(self.id, params=batch)
+        params = [Param(key, str(value)) for key, value in flatten(settings).items() if key not in logged]
+        self.client.log_batch(self.id, params=params)
 
     def _new_run(self) -> str:
-        """It starts when the pipeline's run did, which is before the first stage that logs."""
+        """Its start time is that of the pipeline run, which began before the first stage that logs."""
         request, name = RunRequest.current(), f"run {self._fingerprint[:8]}"
         tags = _tags(self._registry, self._fingerprint) | _origin(self._registry.workspace.root, request)
         start = int(request.started * 1000) if request.started else None

@@ -54,12 +54,11 @@ class Workspace:
 
     @classmethod
     def around(cls, folder: Path) -> Self | None:
-        roots = (
-            path
-            for path in (folder, *folder.parents)
-            if (path / "dvc.yaml").is_file() and (path / "params.yaml").is_file()
-        )
-        return next(map(cls, roots), None)
+        """The workspace that contains `folder`, if any."""
+        for path in (folder, *folder.parents):
+            if (path / "dvc.yaml").is_file() and (path / "params.yaml").is_file():
+                return cls(path)
+        return None
 
     @classmethod
     def current(cls) -> Self:
@@ -90,6 +89,10 @@ class Workspace:
     @property
     def params(self) -> Path:
         return self.root / "params.yaml"
+
+    @property
+    def dvc_lock(self) -> Path:
+        return self.root / "dvc.lock"
 
     @property
     def run_params(self) -> Path:

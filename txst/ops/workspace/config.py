@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, Po
 from txst.ops.workspace.settings import setting, settings_of
 from txst.ops.workspace.yaml_files import Section, assign, with_defaults
 
-# Of params.yaml. It fixes what an absent setting means, so raise it to change a default, and keep the earlier value in
-# txst/migrations/.
+# The format of params.yaml, which fixes what an absent setting means. To change a default, raise this number and keep
+# the earlier value in txst/migrations/.
 FORMAT = 2
 
 
@@ -138,8 +138,8 @@ class Cluster(Section):
 
     def pod(self, stage: str) -> Pod:
         """`curate` in `stages` stands for every `curate@KIND`."""
-        own = self.stages.get(stage.partition("@")[0], {}) | self.stages.get(stage, {})
-        return Pod.model_validate(self.default.model_dump() | own)
+        overrides = self.stages.get(stage.partition("@")[0], {}) | self.stages.get(stage, {})
+        return Pod.model_validate(self.default.model_dump() | overrides)
 
     @model_validator(mode="after")
     def _has_no_credentials_and_valid_pods(self) -> Self:
@@ -191,9 +191,9 @@ class PipelineParams(Section):
     def pinned_values(self) -> dict[str, Any]:
         """Every setting, for a run. Unused ones are at their defaults, so that changing one makes nothing stale."""
         values = self.model_dump(mode="json", by_alias=True)
-        for own in settings_of(self):
-            if self.is_unused(own.key):
-                assign(values, own.key, own.default)
+        for entry in settings_of(self):
+            if self.is_unused(entry.key):
+                assign(values, entry.key, entry.default)
         return values
 
     @property

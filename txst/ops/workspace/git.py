@@ -18,11 +18,10 @@ class GitState(BaseModel):
 
 
 def git(root: Path, *arguments: str, check: bool = True) -> str:
+    # Without the option, `git status` locks the index, and another command's commit can fail.
+    command = ["git", "--no-optional-locks", *arguments]
     try:
-        # Without the option, `git status` locks the index, and another command's commit can fail.
-        done = subprocess.run(
-            ["git", "--no-optional-locks", *arguments], cwd=root, capture_output=True, text=True, errors="replace"
-        )
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
     except FileNotFoundError as error:
         raise UserError("git is not installed, and a workspace needs it.") from error
     if done.returncode and check:
@@ -101,7 +100,7 @@ def enclosing_repository(folder: Path) -> Path | None:
 
 
 def default_branch(root: Path) -> str:
-    """That of origin. Without one, main or master, or else the current branch."""
+    """The default branch of origin. With no origin, main or master, or else the current branch."""
     head = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD", check=False).removeprefix("origin/")
     usual = git(root, "branch", "--list", "--format=%(refname:short)", "main", "master").split()
     return head or next(iter(usual), None) or git(root, "branch", "--show-current") or "main"

@@ -16,16 +16,11 @@ class RunRequest(BaseModel):
     overrides: tuple[str, ...] = ()
     from_scratch: bool = False
     until: str | None = None
-    git: GitState | None = None  # as the run began
+    git: GitState | None = None  # the repository's state when the run began
     repository: str | None = None  # which each task clones, on a cluster
     folder: str = ""  # of the workspace in that repository
     run_id: str = ""  # Kubeflow's
     started: float | None = None  # in seconds since 1970
-
-    @property
-    def releases(self) -> bool:
-        """Whether the run goes on past DVC's stages."""
-        return self.until in (None, "register", "promote")
 
     @classmethod
     def current(cls) -> Self:

@@ -51,15 +51,15 @@ def settings_of(section: BaseModel, prefix: str = "") -> Iterator[Setting]:
             yield Setting(key, value, default, field.description or "", is_common)
 
 
-def params_file(schema: type[BaseModel], given: Mapping[str, object]) -> str:
-    """The text of a params.yaml with the common settings and the `given` ones, which are by dotted key."""
+def params_file(schema: type[BaseModel], values: Mapping[str, object]) -> str:
+    """The text of a params.yaml with the common settings and those in `values`, which is by dotted key."""
     lines, opened = [], list[str]()
-    for own in settings_of(check(schema, with_defaults({}, given), "the new workspace's settings")):
-        if own.is_common or own.key in given:
-            *sections, name = own.key.split(".")
+    for entry in settings_of(check(schema, with_defaults({}, values), "the new workspace's settings")):
+        if entry.is_common or entry.key in values:
+            *sections, name = entry.key.split(".")
             lines += [""] if sections[:1] != opened[:1] else []
             for depth, section in enumerate(sections):
                 lines += [f"{'  ' * depth}{section}:"] if sections[: depth + 1] != opened[: depth + 1] else []
-            lines.append(f"{'  ' * len(sections)}{name}: {own.as_yaml} # {own.description}")
+            lines.append(f"{'  ' * len(sections)}{name}: {entry.as_yaml} # {entry.description}")
             opened = sections
     return HEADER + "\n".join(lines) + "\n"

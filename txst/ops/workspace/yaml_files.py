@@ -77,18 +77,15 @@ def check(schema: type[Checked], content: dict[str, Any], origin: str) -> Checke
     try:
         return schema.model_validate(content)
     except ValidationError as error:
-        faults = [
-            f"  {'.'.join(map(str, fault['loc'])) or 'settings'}: "
-            + (
-                _unknown(schema, fault["loc"])
-                if fault["type"] == "extra_forbidden"
-                else fault["msg"].removeprefix("Value error, ")
-            )
-            for fault in error.errors()
-        ]
-        if any(fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1 for fault in error.errors()):
-            faults += ["A section of your own must be named by a stage of dvc.yaml."] * origin.startswith("params.yaml")
-        raise UserError("\n".join([f"Correct these in {origin}:", *faults])) from error
+        lines, has_unknown_section = [f"Correct these in {origin}:"], False
+        for fault in error.errors():
+            place, is_unknown = fault["loc"], fault["type"] == "extra_forbidden"
+            cause = _unknown(schema, place) if is_unknown else fault["msg"].removeprefix("Value error, ")
+            lines.append(f"  {'.'.join(map(str, place)) or 'settings'}: {cause}")
+            has_unknown_section |= is_unknown and len(place) == 1
+        if has_unknown_section and origin.startswith("params.yaml"):
+            lines.append("A section of your own must be named by a stage of dvc.yaml.")
+        raise UserError("\n".join(lines)) from error
 
 
 def _unknown(schema: Any, place: Sequence[str | int]) -> str:
@@ -97,7 +94,7 @@ def _unknown(schema: Any, place: Sequence[str | int]) -> str:
         field = getattr(schema, "model_fields", {}).get(section)
         schema = field and field.annotation
     near = get_close_matches(name, getattr(schema, "model_fields", ()), n=1)
-    return "unknown key" + "".join(f". Did you mean {'.'.join([*sections, own])}?" for own in near)
+    return f"unknown key. Did you mean {'.'.join([*sections, near[0]])}?" if near else "unknown key"
 
 
 def load(schema: type[Checked], path: Path, overrides: Sequence[str] = ()) -> Checked:
