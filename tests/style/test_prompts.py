@@ -8,6 +8,7 @@ from txst.data.names import display, fold
 from txst.errors import UserError
 from txst.style.names import Style
 from txst.style.prompts.names import NameReader, StyleFinder
+from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS, weighted_parts
 
 NAMES = [
     "Vincent van Gogh",
@@ -143,3 +144,14 @@ def test_an_open_model_takes_a_prompt_of_names_for_those_styles(expected, prompt
 )
 def test_an_open_model_takes_anything_else_for_free_text(prompt):
     assert named(prompt) == []
+
+
+def test_weights_are_read_in_the_longest_prompt_and_its_free_text_is_checked_once():
+    text, asked = "sky: 1, " * (MAX_PROMPT_CHARACTERS // 8 - 3) + "rain", []
+    parts = weighted_parts(f"{text}:2, Monet:3", lambda part: asked.append(part) or part != "Monet")
+    assert (parts, asked) == ([(text, 2.0), ("Monet", 3.0)], ["sky"])
+
+
+@pytest.mark.parametrize(("prompt", "meant"), [("Mnoet", ["Claude Monet"]), ("Mnote", [])])
+def test_two_swapped_letters_are_one_typo(prompt, meant):
+    assert [style.name for style in NameReader(OPEN_STYLES).near_misses(prompt, lambda word: False)] == meant

@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import combinations, pairwise
+
+from rapidfuzz.distance import OSA
 
 from txst.data.names import PARTICLES, fold
 from txst.errors import UserError
@@ -16,11 +18,11 @@ _EVERYDAY_WORDS = PARTICLES | set(
     "a an and art artist as at by from i ii iii image in is it like look make me mix my of oil on or paint painted "
     "painting pattern photo picture please plus style surface texture this to with".split()
 )
-_FULL_NAME, _SURNAME, _OTHER_PART = range(3)
+_FULL_NAME, _SURNAME, _OTHER_PART = range(3)  # ranks: a phrase means the styles for which it has the lowest
 
 _SEPARATOR = re.compile(r"([,&+/;]|\b(?:and|plus)\b)", re.IGNORECASE)
-_MOST_PARTS_IN_A_NAME = 3  # separators may stand inside one, as in "Gilbert and George"
-_MOST_PARTS_SPELLCHECKED = 8
+_MAX_PARTS_IN_A_NAME = 3  # separators may stand inside one, as in "Gilbert and George"
+_MAX_PARTS_SPELLCHECKED = 8
 _EPITHET = re.compile(r" (the elder|the younger|jr|sr|i{1,3})$")
 # Words around a name that add nothing to it, in folded text. Each pattern goes with the kind of style that it suits.
 _REQUEST = r"(?:please )?(?:(?:paint|draw|render|make)(?: it| this)?(?: look)? )?(?:an? (?:mix|blend) of )?"
@@ -51,21 +53,8 @@ class StyleFinder:
 
     def __init__(self, styles: Sequence[Style]) -> None:
         self.styles = styles
-        claims: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for index, style in enumerate(styles):
-            for name in (style.name, *style.aliases):
-                claims[fold(name)][_FULL_NAME].add(index)
-            words = style.key.split()
-            if qualifier := qualifier_words(style.name):  # "Rembrandt" never means his workshop
-                for phrase in _qualified_phrases(words, qualifier):
-                    claims[phrase][_SURNAME].add(index)
-                continue
-            for start in range(len(words)):
-                for end in range(start + 1, len(words) + 1):
-                    if not _EVERYDAY_WORDS.issuperset(words[start:end]):
-                        claims[" ".join(words[start:end])][_SURNAME if end == len(words) else _OTHER_PART].add(index)
-        self._claims = {phrase: (min(ranks), sorted(ranks[min(ranks)])) for phrase, ranks in claims.items()}
-        self._longest = max((len(phrase.split()) for phrase in claims), default=1)
+        self._phrases = _phrase_index(styles, _parts_of_name)
+        self._longest = max((len(phrase.split()) for phrase in self._phrases), default=1)
 
     def find(self, prompt: str) -> list[int]:
         """The index of each style that the prompt names, by full name, alias, surname or another part of the name."""
@@ -83,7 +72,7 @@ class StyleFinder:
                 names = ", ".join(self.styles[index].name for index in candidates[:10])
                 raise UserError(f'"{" ".join(words[start:end])}" is ambiguous: {names}. Give more of the name.')
         if len(words) > sum(end - start for start, end, *_ in matches):
-            self._refuse_unknown_partner(prompt)
+            self._refuse_unknown_name_in_blend(prompt)
         return list(dict.fromkeys(candidates[0] for *_, candidates in matches))
 
     def _matches(self, words: list[str]) -> list[tuple[int, int, int, list[int]]]:
@@ -91,15 +80,15 @@ class StyleFinder:
         matches, start = [], 0
         while start < len(words):
             ends = range(min(len(words), start + self._longest), start, -1)
-            end = next((end for end in ends if " ".join(words[start:end]) in self._claims), None)
+            end = next((end for end in ends if " ".join(words[start:end]) in self._phrases), None)
             if end:
-                matches.append((start, end, *self._claims[" ".join(words[start:end])]))
+                matches.append((start, end, *self._phrases[" ".join(words[start:end])]))
             start = end or start + 1
         return matches
 
-    def _refuse_unknown_partner(self, prompt: str) -> None:
+    def _refuse_unknown_name_in_blend(self, prompt: str) -> None:
         """A blend must not quietly lose a name, as "Monet and Picasso" would if it painted Monet alone."""
-        parts = [part.split() for part in re.split(r"[,&+/;]|\b(?:and|plus)\b", prompt, flags=re.IGNORECASE)]
+        parts = [part.split() for part in _SEPARATOR.split(prompt)[::2]]
         for before, part in pairwise(parts):
             for known, other in ((before, part), (part, before)):
                 words = fold(" ".join(other)).split()
@@ -122,52 +111,49 @@ class StyleFinder:
 
 
 class NameReader:
-    """An open model's rules: a prompt gives trained styles only if it says nothing but their names."""
+    """For a model that takes free text: a prompt selects trained styles only if it has nothing but their names."""
 
     def __init__(self, styles: Sequence[Style]) -> None:
         self.styles = styles
-        claims: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for index, style in enumerate(styles):
-            for phrase, rank in _ways_to_name(style):
-                claims[phrase][rank].add(index)
-        self._claims = {phrase: sorted(ranks[min(ranks)]) for phrase, ranks in claims.items()}
+        ranked = _phrase_index(styles, _ways_to_name)
+        self._phrases = {phrase: candidates for phrase, (_, candidates) in ranked.items()}
         self._names = {
-            phrase: self._claims[phrase][0]
-            for phrase, ranks in claims.items()
-            if min(ranks) != _OTHER_PART and len(self._claims[phrase]) == 1
+            phrase: candidates[0]
+            for phrase, (rank, candidates) in ranked.items()
+            if rank != _OTHER_PART and len(candidates) == 1
         }
         for index, style in enumerate(styles):
             # Leonardo da Vinci and Rembrandt van Rijn go by the word before the particle.
             first, second, *_ = (*style.key.split(), "", "")
-            if second in PARTICLES - {"the"} and self._claims.get(first) == [index]:
+            if second in PARTICLES - {"the"} and self._phrases.get(first) == [index]:
                 self._names[first] = index
 
     def named(self, prompt: str) -> list[int]:
         """The index of each style that the prompt names; none if it says anything else."""
         parts = list(self._parts(prompt))
-        found = [index for _, index in parts if index is not None]
-        return list(dict.fromkeys(found)) if len(found) == len(parts) else []
+        indexes = [index for _, index in parts if index is not None]
+        return list(dict.fromkeys(indexes)) if len(indexes) == len(parts) else []
 
     def near_misses(self, prompt: str, is_word: Callable[[str], bool]) -> list[Style]:
         """The styles whose names a prompt misspells or gives too little of. `is_word` is a spelling dictionary."""
         parts = [part for part, index in self._parts(prompt) if index is None]
-        if len(parts) > _MOST_PARTS_SPELLCHECKED:
+        if len(parts) > _MAX_PARTS_SPELLCHECKED:
             return []
-        found = [
+        indexes = [
             index
             for part in parts
             for phrase, kind in _unwrapped(part)
-            for index in self._claims.get(phrase) or self._misspelt(phrase, is_word)
+            for index in self._phrases.get(phrase) or self._misspelt(phrase, is_word)
             # A first name in a list of other words, such as "gold, rose and teal", is only a word.
-            if kind in (None, self.styles[index].kind) and not (phrase in self._claims and len(parts) > 1)
+            if kind in (None, self.styles[index].kind) and not (phrase in self._phrases and len(parts) > 1)
         ]
-        return [self.styles[index] for index in dict.fromkeys(found)]
+        return [self.styles[index] for index in dict.fromkeys(indexes)]
 
     def _parts(self, prompt: str) -> Iterator[tuple[str, int | None]]:
         """Each item of a list, with the style that it names."""
         pieces, start = _SEPARATOR.split(prompt), 0  # items at even places, and separators between them
         while start < len(pieces):
-            for end in range(min(len(pieces), start + 2 * _MOST_PARTS_IN_A_NAME - 1), start, -2):
+            for end in range(min(len(pieces), start + 2 * _MAX_PARTS_IN_A_NAME - 1), start, -2):
                 if (index := self._style_of(part := "".join(pieces[start:end]))) is not None:
                     break
             if fold(part) not in ("", "please"):
@@ -181,31 +167,49 @@ class NameReader:
         return None
 
     def _misspelt(self, phrase: str, is_word: Callable[[str], bool]) -> list[int]:
-        words, letters = set(phrase.split()), set(phrase)
-        is_ordinary = all(map(is_word, words))
+        words = set(phrase.split())
+        is_in_dictionary = all(map(is_word, words))
         distances = {}
         for name in self._names:
-            allowed = len(name) // 4
-            # Lower bounds on the distance, which spare computing it for most of a large collection.
-            if abs(len(name) - len(phrase)) > allowed or len(letters.difference(name)) > allowed:
-                continue
             # "Money" and "soya" are words, not typos for Monet and Goya. "Claude Money" and "vangogh" are typos.
-            is_akin = words.intersection(name.split()) - _EVERYDAY_WORDS or name.replace(" ", "") == phrase
-            if not is_akin and (is_ordinary or (len(words) == 1 and phrase[0] != name[0])):
+            resembles = words.intersection(name.split()) - _EVERYDAY_WORDS or name.replace(" ", "") == phrase
+            if not resembles and (is_in_dictionary or (len(words) == 1 and phrase[0] != name[0])):
                 continue
-            if (distance := _edit_distance(phrase, name, allowed)) <= allowed:
+            if (distance := OSA.distance(phrase, name)) <= len(name) // 4:  # swapping two letters is one edit
                 distances[name] = distance
         return [self._names[name] for name, distance in distances.items() if distance == min(distances.values())]
 
 
+def _phrase_index(
+    styles: Sequence[Style], phrases_of: Callable[[Style], Iterator[tuple[str, int]]]
+) -> dict[str, tuple[int, list[int]]]:
+    """For each phrase, its lowest rank and the indexes of the styles for which it has that rank."""
+    by_rank: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for index, style in enumerate(styles):
+        for name in (style.name, *style.aliases):
+            by_rank[fold(name)][_FULL_NAME].add(index)
+        for phrase, rank in phrases_of(style):
+            by_rank[phrase][rank].add(index)
+    return {phrase: (min(ranks), sorted(ranks[min(ranks)])) for phrase, ranks in by_rank.items()}
+
+
+def _parts_of_name(style: Style) -> Iterator[tuple[str, int]]:
+    """Every run of words in the name, with its rank."""
+    words = style.key.split()
+    if qualifier := qualifier_words(style.name):  # "Rembrandt" never means his workshop
+        yield from _qualified_phrases(words, qualifier)
+        return
+    for start, end in combinations(range(len(words) + 1), 2):
+        if not _EVERYDAY_WORDS.issuperset(words[start:end]):
+            yield " ".join(words[start:end]), _SURNAME if end == len(words) else _OTHER_PART
+
+
 def _ways_to_name(style: Style) -> Iterator[tuple[str, int]]:
-    """Folded phrases, each with its rank."""
-    for name in (style.name, *style.aliases):
-        yield fold(name), _FULL_NAME
+    """The short forms of an artist's name, each with its rank."""
     if style.kind != "artists":
         return
     if qualifier := qualifier_words(style.name):
-        yield from ((phrase, _SURNAME) for phrase in _qualified_phrases(style.key.split(), qualifier))
+        yield from _qualified_phrases(style.key.split(), qualifier)
         return
     words = _EPITHET.sub("", style.key).split()
     epithet = style.key.split()[len(words) :]
@@ -217,11 +221,11 @@ def _ways_to_name(style: Style) -> Iterator[tuple[str, int]]:
         yield first, _OTHER_PART
 
 
-def _qualified_phrases(words: list[str], qualifier: int) -> Iterator[str]:
+def _qualified_phrases(words: list[str], qualifier: int) -> Iterator[tuple[str, int]]:
     """The qualifier, followed by any start or end of the name."""
     head, name = words[:qualifier], words[qualifier:]
     parts = (part for cut in range(len(name)) for part in (name[: cut + 1], name[cut:]))
-    return (" ".join(head + part) for part in parts if not _EVERYDAY_WORDS.issuperset(part))
+    return ((" ".join(head + part), _SURNAME) for part in parts if not _EVERYDAY_WORDS.issuperset(part))
 
 
 def _unwrapped(part: str) -> Iterator[tuple[str, str | None]]:
@@ -232,21 +236,6 @@ def _unwrapped(part: str) -> Iterator[tuple[str, str | None]]:
             yield match[1], kind
     if match := _NAME_AS_ADJECTIVE.fullmatch(part):
         yield fold(match[1]), "artists"
-
-
-def _edit_distance(first: str, second: str, limit: int) -> int:
-    """Damerau's: the fewest insertions, deletions, replacements and swaps of neighbours. It is exact up to `limit`."""
-    rows = [list(range(len(second) + 1))]
-    for i, letter in enumerate(first, start=1):
-        row = [i]
-        for j, other in enumerate(second, start=1):
-            cost = min(row[-1] + 1, rows[-1][j] + 1, rows[-1][j - 1] + (letter != other))
-            is_swap = i > 1 and j > 1 and (letter, other) == (second[j - 2], first[i - 2])
-            row.append(min(cost, rows[-2][j - 2] + 1) if is_swap else cost)
-        if min(row) > limit:
-            return min(row)
-        rows.append(row)
-    return rows[-1][-1]
 
 
 def names_meant(prompt: str, names: Collection[str]) -> set[str]:
