@@ -1,4 +1,4 @@
-"""Painting files: where each result goes, with no input overwritten, and nobody else's file unasked."""
+"""Painting files: where each result goes. Inputs are never overwritten, and others' files only on request."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,23 +27,23 @@ def plan_outputs(
     elif out.is_file():
         raise UserError(f"{out} is a file; for several photos, -o names a folder.")
     else:
-        jobs = list(
-            dict.fromkeys((source, out / _output_name(name)) for path in inputs for source, name in _photos(path, out))
-        )
+        photos = (photo for path in inputs for photo in _photos(path, out))
+        jobs = list(dict.fromkeys((source, out / _output_name(name)) for source, name in photos))
     if not jobs:
         raise UserError(f"There are no photos in {', '.join(map(str, inputs))}.")
     protected = {_identity(path) for path in (*(source for source, _ in jobs), *other_inputs)}
-    taken: dict[Path, Path] = {}
+    source_of: dict[Path, Path] = {}
     for source, target in jobs:
         if target.exists() and _identity(target) in protected:
             raise UserError(f"{target} is an input and would be overwritten. Choose another -o.")
-        if taken.setdefault(target, source) != source:
+        if source_of.setdefault(target, source) != source:
             raise UserError(
-                f"{taken[target]} and {source} would both become {target}. Paint them in separate commands."
+                f"{source_of[target]} and {source} would both become {target}. Paint them in separate commands."
             )
-    if not overwrite and (others := [str(path) for path in taken if path.exists() and not was_written_by_txst(path)]):
+    existing = [] if overwrite else [path for path in source_of if path.exists()]
+    if foreign := [str(path) for path in existing if not was_written_by_txst(path)]:
         raise UserError(
-            f"txst did not write {some(others, 3)}, so nothing was painted. Choose another -o, or add --overwrite."
+            f"txst did not write {some(foreign, 3)}, so nothing was painted. Choose another -o, or add --overwrite."
         )
     return jobs
 

@@ -1,4 +1,4 @@
-"""Files that Pillow refuses or misreads: naming what they are, and reading those that can be read right."""
+"""Files that Pillow refuses or misreads: naming their format, and decoding those that can be recovered."""
 
 import io
 import re
@@ -29,9 +29,9 @@ _MID_GREY = 128  # what libjpeg paints where data is missing
 
 
 def other_format(head: bytes) -> str | None:
-    """Why a file that starts so is not read, if it is a picture of another format."""
-    found = (name for name, start in _OTHER_FORMATS.items() if re.match(start, head, re.DOTALL))
-    return next((f"unsupported format: {name}. {_REMEDY}" for name in found), None)
+    """The reason for rejecting a file with these first bytes, if they are those of an unsupported image format."""
+    formats = (name for name, start in _OTHER_FORMATS.items() if re.match(start, head, re.DOTALL))
+    return next((f"unsupported format: {name}. {_REMEDY}" for name in formats), None)
 
 
 def why_unidentified(source: Path | IO[bytes]) -> str:
@@ -47,7 +47,7 @@ def why_unidentified(source: Path | IO[bytes]) -> str:
 
 
 def misread_tiff(image: Image.Image) -> str | None:
-    """Pillow opens these, and gives wrong pixels."""
+    """The reason for rejecting a TIFF that Pillow would open and then decode to wrong pixels."""
     if not (tags := getattr(image, "tag_v2", None)):
         return None
     bits, is_signed = _first(tags, BITS, 1), _first(tags, SAMPLE_FORMAT, 1) == 2
@@ -56,7 +56,7 @@ def misread_tiff(image: Image.Image) -> str | None:
 
 
 def with_true_greys(image: Image.Image) -> Image.Image:
-    """Pillow leaves a deep grey TIFF's numbers as they are stored: of 12 or 32 bits, or with 0 for white."""
+    """Pillow does not rescale a grey TIFF of 12 or 32 bits, nor invert one of over 8 bits in which 0 is white."""
     tags = getattr(image, "tag_v2", None)
     if not tags or image.mode[0] not in "IF":
         return image
@@ -79,11 +79,12 @@ def unended_jpeg(file: IO[bytes], size: tuple[int, int] | None) -> Image.Image |
     content = file.read()
     if (start := content.rfind(b"\xff\xda")) < 0:
         return None
-    scans = content[: found.start() if (found := _SCAN_END.search(content, start + 2)) else len(content)]
+    scans = content[: marker.start() if (marker := _SCAN_END.search(content, start + 2)) else len(content)]
     pictures = []
     for filling in (b"\x00", b"\x5a"):
         picture = Image.open(io.BytesIO(scans.rstrip(b"\xff") + filling * 64 + b"\xff\xd9"), formats=["JPEG"])
-        picture.draft(None, size) if size else None
+        if size:
+            picture.draft(None, size)
         pictures.append(picture.copy())
     corner = np.asarray(pictures[0].crop((0, pictures[0].height - 1, pictures[0].width, pictures[0].height)))
     is_whole = pictures[0].tobytes() == pictures[1].tobytes() and (corner != _MID_GREY).any()
@@ -104,10 +105,14 @@ def _kind_of_tiff(tags: Any) -> str:
     if (photometric := tags.get(PHOTOMETRIC)) in _RAW:
         return "camera raw"
     number = {2: " signed", 3: " floating-point"}.get(_first(tags, SAMPLE_FORMAT, 1), "")
-    features = [" with alpha"] * (EXTRA_SAMPLES in tags) + [" in separate planes"] * (tags.get(PLANAR) == 2)
-    is_known = tags.get(COMPRESSION, 1) in TiffImagePlugin.COMPRESSION_INFO
-    features += [] if is_known else [f" with compression {tags[COMPRESSION]}"]
-    return f"a TIFF of {_first(tags, BITS, 1)}-bit{number} {_COLOURS.get(photometric, 'colour')}{''.join(features)}"
+    description = f"a TIFF of {_first(tags, BITS, 1)}-bit{number} {_COLOURS.get(photometric, 'colour')}"
+    if EXTRA_SAMPLES in tags:
+        description += " with alpha"
+    if tags.get(PLANAR) == 2:
+        description += " in separate planes"
+    if tags.get(COMPRESSION, 1) not in TiffImagePlugin.COMPRESSION_INFO:
+        description += f" with compression {tags[COMPRESSION]}"
+    return description
 
 
 def _first(tags: Any, tag: int, default: int) -> int:

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from txst.errors import UserError
 from txst.style import image_faults
@@ -25,22 +25,13 @@ STRIP_PIXELS = 16_000_000
 JPEG_QUALITY = 92
 SOFTWARE = "txst"
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
 
 Resize = Callable[[Image.Image, tuple[int, int]], Image.Image]
 
 # Photoshop's history or a printer's profile easily passes Pillow's 1 MB. Its limit on all chunks together stays.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
-if "HEIF" not in Image.OPEN:  # the host program may have its own HEIF plug-in
+if "HEIF" not in Image.OPEN:  # the program that imports txst may have registered another HEIF plug-in
     pi_heif.register_heif_opener()
 
 
@@ -102,8 +93,9 @@ def as_viewed(
     elif alpha:
         picture = Image.composite(picture, Image.new("RGB", picture.size, "white"), alpha)
     picture.info = {}
-    turn = _UPRIGHT.get(_orientation(image))
-    return picture if turn is None else picture.transpose(turn)
+    picture.getexif()[ExifTags.Base.Orientation] = _orientation(image)
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture
 
 
 def read_image(path: Path, *, short_side: int | None = None, keep_alpha: bool = False) -> Image.Image:
@@ -114,10 +106,6 @@ def read_image(path: Path, *, short_side: int | None = None, keep_alpha: bool = 
         raise ImageError(f"{path}: {error}") from error
 
 
-def with_short_side(image: Image.Image, side: int) -> Image.Image:
-    return image.resize(scaled_size(image.size, side), Image.Resampling.BICUBIC)
-
-
 def whole_picture(image: Image.Image, side: int) -> np.ndarray:
     """CLIP's own view of an RGB picture, uint8 [side, side, 3]: the short side resized to `side`, then the centre."""
     width, height = (side * length // min(image.size) for length in image.size)
@@ -126,8 +114,8 @@ def whole_picture(image: Image.Image, side: int) -> np.ndarray:
 
 
 def crop_grid(image: Image.Image, short_side: int, size: int) -> np.ndarray:
-    """Nine crops spread over a picture, uint8 [9, size, size, 3], which together stand for the whole."""
-    pixels = np.asarray(with_short_side(image, short_side))
+    """Nine crops spread over a picture, uint8 [9, size, size, 3], which together represent the whole picture."""
+    pixels = np.asarray(image.resize(scaled_size(image.size, short_side), Image.Resampling.BICUBIC))
     tops, lefts = (np.linspace(0, side - size, 3).astype(int) for side in pixels.shape[:2])
     return np.stack([pixels[top : top + size, left : left + size] for top in tops for left in lefts])
 
@@ -140,14 +128,14 @@ def jpeg_bytes(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
 
 def write_image(image: Image.Image, path: Path) -> None:
     """In the format that the suffix names. A failure leaves no partial file."""
-    kind = Image.registered_extensions().get(path.suffix.lower())
+    image_format = Image.registered_extensions().get(path.suffix.lower())
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
-    if image.mode == "RGBA" and kind in ("JPEG", "MPO"):
+    if image.mode == "RGBA" and image_format in ("JPEG", "MPO"):
         image = as_viewed(image)
     (exif := Image.Exif())[ExifTags.Base.Software] = SOFTWARE
     with replacing(path) as partial:
-        image.save(partial, kind, exif=exif.tobytes(), **({} if kind == "TIFF" else {"quality": 95}))
+        image.save(partial, image_format, exif=exif.tobytes(), **({} if image_format == "TIFF" else {"quality": 95}))
 
 
 def was_written_by_txst(path: Path) -> bool:
@@ -168,16 +156,16 @@ def _loaded(image: Image.Image, size: tuple[int, int] | None) -> Image.Image:
         image.draft(None, size)  # a JPEG decodes several times faster at 1/2, 1/4 or 1/8 size
     file, name = getattr(image, "fp", None), getattr(image, "filename", "")
     if name:
-        image.filename = ""  # type: ignore[attr-defined]  # by its name Pillow maps a file, and scrambles a rotated TIFF
+        image.filename = ""  # type: ignore[attr-defined]  # with a name, Pillow would mmap and scramble a rotated TIFF
     try:
         image.load()
     except OSError:
         if image.format not in ("JPEG", "MPO") or not file:
             raise
         with open(name, "rb") if name else nullcontext(file) as source:  # Pillow has closed a file that it opened
-            if not (whole := image_faults.unended_jpeg(source, size)):
+            if not (recovered := image_faults.unended_jpeg(source, size)):
                 raise
-        return whole
+        return recovered
     finally:
         if name:
             image.filename = name  # type: ignore[attr-defined]

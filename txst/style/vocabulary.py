@@ -1,4 +1,4 @@
-"""Descriptions of styles, which an open model trains on beside the collection's own names.
+"""Descriptions of styles, which an open model trains on beside the names of the collections' styles.
 
 Prompts that the model is scored on must stay out of this list, or the scores would say nothing about unseen text.
 """
@@ -75,16 +75,13 @@ ARTISTS = _listed(
 )
 COMBINATIONS = 600  # of a medium with a palette or a mood, which teach that such words add up
 COMBINATION_SHARE = 0.4
-EXTRA_SHARE = 5.0  # a team's own descriptions are drawn this many times as often
+EXTRA_SHARE = 5.0  # the descriptions in align.descriptions are drawn this many times as often
 
 
 def descriptions(
     extra: Collection[str] = (), *, built_in: bool = True, removed: Collection[str] = ()
 ) -> dict[str, float]:
-    """Each description, and how often it is drawn beside the others. A team's `extra` ones come last.
-
-    None names a `removed` style.
-    """
+    """Each description with its sampling weight, `extra` last. Those that name a `removed` style are left out."""
     shares: dict[str, float] = {}
     if built_in:
         rng, qualities = np.random.default_rng(0), (*PALETTES, *MOODS)
@@ -94,10 +91,10 @@ def descriptions(
             medium = MEDIA[rng.integers(len(MEDIA))].removeprefix("an ").removeprefix("a ")
             shares.setdefault(f"{qualities[rng.integers(len(qualities))]} {medium}", COMBINATION_SHARE)
     shares |= dict.fromkeys(extra, EXTRA_SHARE)
-    return {text: share for text, share in shares.items() if not any(_names(text, name) for name in removed)}
+    return {text: share for text, share in shares.items() if not any(_mentions(text, name) for name in removed)}
 
 
-def _names(description: str, name: str) -> bool:
+def _mentions(description: str, name: str) -> bool:
     """The list of artists may have a shorter form than a collection does, such as Ingres."""
     words, sought = f" {fold(description)} ", f" {fold(name)} "
     return sought in words or (description in ARTISTS and sought.endswith(words))
