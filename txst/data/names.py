@@ -26,9 +26,8 @@ def fold(name: str) -> str:
     Marks on other scripts stay, because there they tell people apart (ゴトウ and コトウ, Йосиф and Иосиф).
     """
     letters: list[str] = []
-    for character in (
-        unicodedata.normalize("NFKD", repair(unicodedata.normalize("NFC", name))).casefold().translate(_PLAIN_LETTERS)
-    ):
+    decomposed = unicodedata.normalize("NFKD", repair(unicodedata.normalize("NFC", name)))
+    for character in decomposed.casefold().translate(_PLAIN_LETTERS):
         category = unicodedata.category(character)
         if category[0] == "M" and letters and letters[-1].isascii():
             continue

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from txst.data.names import PARTICLES, fold, repair
 
-MAX_CHARACTERS = 300  # a longer cell is no name, and is left as it is
+MAX_NAME_CHARACTERS = 300  # a longer cell is no name, and is left as it is
 
 _CIRCLE = "(?:the )?(?:workshop|studio|circle|school|followers?|manner|style|imitator|pupil|assistant|entourage|copy)"
 _QUALIFIER = (
@@ -40,7 +40,7 @@ _NATIONALITY = re.compile(
 _EPITHET = re.compile(
     r"(?:the |de |der |le )?(?:elder|younger|oude|jonge|[äa]ltere|j[üu]ngere|[js]r\.?|i{1,3}|iv)", re.I
 )
-# A team's own division of an artist's work, as in "Picasso (Blue Period)".
+# A team's subdivision of an artist's work, as in "Picasso (Blue Period)".
 _PART_OF_A_WORK = re.compile(r"\b(?:period|phase|era|series|years|works|early|late|drawings|prints|paintings)\b", re.I)
 
 
@@ -58,11 +58,7 @@ def is_unknown(spelling: str) -> bool:
     return bool(_UNKNOWN.fullmatch(fold(spelling)))
 
 
-def is_qualifier(text: str) -> bool:
-    return bool(_IS_QUALIFIER.fullmatch(text.strip()))
-
-
-def with_preposition(qualifier: str) -> str:
+def _with_preposition(qualifier: str) -> str:
     """After a name, catalogues write only "workshop" or "attributed"."""
     if _QUALIFIED.match(f"{qualifier} x"):
         return qualifier
@@ -70,11 +66,12 @@ def with_preposition(qualifier: str) -> str:
 
 
 def with_qualifiers(name: str, roles: Sequence[str]) -> str:
-    return " ".join([*dict.fromkeys(with_preposition(role) for role in roles if is_qualifier(role)), name])
+    qualifiers = (_with_preposition(role) for role in roles if _IS_QUALIFIER.fullmatch(role.strip()))
+    return " ".join([*dict.fromkeys(qualifiers), name])
 
 
-def joint_name(people: Sequence[tuple[str, Sequence[str]]]) -> str:
-    """Of a work's people, each with their roles. A publisher or a sitter is dropped; several makers are one style."""
+def name_of_makers(people: Sequence[tuple[str, Sequence[str]]]) -> str:
+    """One style's name from a work's (name, roles). Publishers and sitters are dropped, and makers are joined."""
     makers = [(name, roles) for name, roles in people if not any(map(_NOT_A_MAKER.fullmatch, roles))] or people
     names = list(dict.fromkeys(with_qualifiers(name, roles) for name, roles in makers))
     return names[0] if len(names) == 1 else " and ".join(parse_artist(name).name for name in names)
@@ -82,51 +79,53 @@ def joint_name(people: Sequence[tuple[str, Sequence[str]]]) -> str:
 
 def qualifier_words(name: str) -> int:
     """How many words at its start say that the work is not the artist's own: 2 for "Workshop of Rembrandt"."""
-    return len(fold(found[1]).split()) if (found := _QUALIFIED.match(name)) else 0
+    return len(fold(match[1]).split()) if (match := _QUALIFIED.match(name)) else 0
 
 
 @lru_cache(maxsize=2**16)
 def parse_artist(spelling: str) -> Artist:
-    """What follows the name and is understood is dropped or moved. Anything else stays, so two people stay apart."""
-    if len(spelling) > MAX_CHARACTERS or not (text := repair(spelling).strip().partition("\n")[0].strip()):
+    """Drops dates and nationalities, and moves qualifiers and epithets. Other text stays, to keep people apart."""
+    if len(spelling) > MAX_NAME_CHARACTERS or not (text := repair(spelling).strip().partition("\n")[0].strip()):
         return Artist(spelling)
     if not re.search(r"[,()\d]", text):
         return Artist(text)
-    before, after, others = [], [], []
+    qualifiers, epithets, other_names = [], [], []
 
-    def is_understood(part: str) -> bool:
-        if is_qualifier(part):
-            before.append(with_preposition(part))
+    def take_annotation(part: str) -> bool:
+        """Whether it is a qualifier, an epithet, a nationality or a date. The first two are kept for the name."""
+        if _IS_QUALIFIER.fullmatch(part):
+            qualifiers.append(_with_preposition(part))
         elif _EPITHET.fullmatch(part):
-            after.append(part)
+            epithets.append(part)
         else:
             return bool(_NATIONALITY.fullmatch(part) or re.search(r"\d{3}|\dth c", part))
         return True
 
-    def without_brackets(found: re.Match[str]) -> str:
-        part = found[1].strip()
-        if is_understood(part):
+    def without_brackets(match: re.Match[str]) -> str:
+        part = match[1].strip()
+        if take_annotation(part):
             return ""
         if len(part.split()) > 1 and _is_name(part) and not _PART_OF_A_WORK.search(part):
-            others.append(part)
+            other_names.append(part)
             return ""
-        return found[0]
+        return match[0]
 
     text = _DATES.sub("", re.sub(r" ?\(([^()]*)\)", without_brackets, text.replace("_", " "))).strip(" ,")
-    if found := _QUALIFIED.match(text):
-        before, text = [found[1], *before], text[found.end() :]
+    if match := _QUALIFIED.match(text):
+        qualifiers, text = [match[1], *qualifiers], text[match.end() :]
     first, *rest = (part.strip() for part in text.split(","))
-    rest = [part for part in rest if part and not is_understood(part)]
-    name = (
-        f"{rest[0]} {first}" if len(rest) == 1 and (_is_name(rest[0]) or text.islower()) else ", ".join([first, *rest])
-    )
-    other = others[0] if len(others) == 1 else None
+    rest = [part for part in rest if part and not take_annotation(part)]
+    is_inverted = len(rest) == 1 and (_is_name(rest[0]) or text.islower())  # as in "Monet, Claude"
+    name = f"{rest[0]} {first}" if is_inverted else ", ".join([first, *rest])
+    other = other_names[0] if len(other_names) == 1 else None
     if other and set(fold(name).split()) <= set(fold(other).split()):  # as in "Rembrandt (Rembrandt van Rijn)"
         name, other = other, name
-    whole = " ".join([*before, name, *after]).strip()
-    if not whole:
+    full_name = " ".join([*qualifiers, name, *epithets]).strip()
+    if not full_name:
         return Artist(spelling)
-    return Artist(whole[0].upper() + whole[1:] if before and not name.islower() else whole, None if before else other)
+    if qualifiers:
+        return Artist(full_name if name.islower() else full_name[0].upper() + full_name[1:])
+    return Artist(full_name, other)
 
 
 def _is_name(text: str) -> bool:

@@ -122,7 +122,7 @@ def test_layouts_are_recognised(artists, tmp_path, names, styles, unpacked):
     source = pack(tmp_path / "download.zip", {name: jpeg(0) if "jpg" in name else b"x" for name in names})
     if unpacked:
         shutil.unpack_archive(source, source := tmp_path / "download")
-    assert list(artists.add(source).styles) == styles
+    assert list(artists.add(source).classes) == styles
 
 
 def test_the_real_artgan_lists_give_their_23_artists(artists, tmp_path):
@@ -131,8 +131,8 @@ def test_the_real_artgan_lists_give_their_23_artists(artists, tmp_path):
     members = dict.fromkeys((f"wikiart/{name}" for name in names), b"\xff\xd8\xff")
     by_file_name = artists.add(pack(tmp_path / "one.zip", members))
     by_labels = artists.add(pack(tmp_path / "two.zip", members), labels=lists / "artist_val")
-    assert len(by_labels.styles) == 23
-    assert sorted(by_file_name.styles.values()) == sorted(by_labels.styles.values())
+    assert len(by_labels.classes) == 23
+    assert sorted(by_file_name.classes.values()) == sorted(by_labels.classes.values())
 
 
 def test_a_later_delivery_changes_nothing_of_an_earlier_one(artists, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from txst.data.readers.text import Decoder
 from txst.errors import UserError
-from txst.style.intake.labels import LabelOptions, read_label_file, read_labels
+from txst.style.intake.labels import LabelOptions, read_label_file
 
 FILES = ["train/1.jpg", "train/2.jpg", "train/Étude, no 3.png"]
 ROWS = [("1.jpg", "Paul Cézanne"), ("2.jpg", "Joaquín Sorolla"), ("Étude, no 3.png", "Paul Cézanne")]
@@ -18,7 +18,8 @@ def table(separator=",", header=("file", "artist"), rows=ROWS, above="", end="\n
 
 
 def read(content, name="labels.csv", files=FILES, beside=None):
-    return read_labels(name, content.encode() if isinstance(content, str) else content, files, (beside or {}).get)
+    content = content.encode() if isinstance(content, str) else content
+    return read_label_file(name, content, files, (beside or {}).get, LabelOptions()).labels
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,8 @@ def open_nested(folder: Path) -> Iterator[list[SourceFile]]:
             if is_container(entry.name) and not entry.is_clutter and (path := folder / entry.name).is_file():
                 members = reopener.entries(path)
             listed += [
-                replace(member, name=f"{entry.name}/{member.name}", open=partial(reopener.open, path, place))
-                for place, member in enumerate(members)
+                replace(member, name=f"{entry.name}/{member.name}", open=partial(reopener.open, path, index))
+                for index, member in enumerate(members)
             ] or [entry]
             if len(listed) > MAX_FILES:
                 raise UserError(f"{folder.name} holds over {MAX_FILES:,} files. Add it as several collections.")
@@ -46,22 +46,22 @@ def open_nested(folder: Path) -> Iterator[list[SourceFile]]:
 
 
 def row_of(member: str) -> int:
-    """Of a Parquet file's member."""
+    """The row number that a Parquet file's member is named after."""
     return int(PurePosixPath(member).name.partition(".")[0])
 
 
 def without_rows(source: Path, out: Path, members: Set[str]) -> None:
-    """Their images become null. The rows stay, because the others are named by their numbers."""
+    """Sets the members' images to null. The rows stay, because every member is named after its row number."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     files, erased, start = _ParquetFiles(source), set(map(row_of, members)), 0
     with pq.ParquetFile(source) as file, pq.ParquetWriter(out, file.schema_arrow) as writer:
-        place = file.schema_arrow.get_field_index(files.column)
+        column = file.schema_arrow.get_field_index(files.column)
         for batch in file.iter_batches(ROWS_AT_ONCE):
-            kept = [None if start + row in erased else own for row, own in enumerate(batch[place].to_pylist())]
-            field = batch.schema.field(place)
-            writer.write_batch(batch.set_column(place, field, pa.array(kept, field.type)))
+            kept = [None if start + row in erased else image for row, image in enumerate(batch[column].to_pylist())]
+            field = batch.schema.field(column)
+            writer.write_batch(batch.set_column(column, field, pa.array(kept, field.type)))
             start += len(batch)
 
 
@@ -77,8 +77,8 @@ class _Reopener:
             self._entries, self._path = self._stack.enter_context(open_container(path)), path
         return self._entries
 
-    def open(self, path: Path, place: int) -> IO[bytes]:
-        return self.entries(path)[place].open()
+    def open(self, path: Path, index: int) -> IO[bytes]:
+        return self.entries(path)[index].open()
 
 
 class _ParquetFiles:
@@ -101,10 +101,10 @@ class _ParquetFiles:
         self._last = MAX_FILES
 
     def entries(self) -> list[SourceFile]:
-        """Whatever its format, each is named as a JPEG, which marks it as meant to be a picture."""
+        """Each is named .jpg whatever its format, so that curation reports it if it is not a usable image."""
         stamp = self.path.stat().st_mtime_ns
         rows = self._contents() if self.column else ()
-        return [SourceFile(f"{row:06}.jpg", len(own), stamp, partial(self._open, row)) for row, own in rows if own]
+        return [SourceFile(f"{row:06}.jpg", len(data), stamp, partial(self._open, row)) for row, data in rows if data]
 
     def _contents(self) -> Iterator[tuple[int, bytes]]:
         import pyarrow as pa
@@ -122,4 +122,4 @@ class _ParquetFiles:
         if row <= self._last:
             self._rows = self._contents()
         self._last = row
-        return io.BytesIO(next(content for place, content in self._rows if place == row))
+        return io.BytesIO(next(content for number, content in self._rows if number == row))

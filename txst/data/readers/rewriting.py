@@ -16,14 +16,14 @@ COMPRESSIONS = {".gz": "gz", ".tgz": "gz", ".bz2": "bz2", ".xz": "xz"}
 def without_members(source: Path, out: Path, names: Set[str], *, leave_empty: bool) -> None:
     """`names` are as `open_source` gives them. With `leave_empty`, each stays as an empty file.
 
-    The copies that macOS adds beside a file may hold its thumbnail, so those go too.
+    The AppleDouble file (._NAME) that macOS adds beside a file may hold its thumbnail, so that is removed too.
     """
     if source.suffix.lower() == ".parquet":
         return without_rows(source, out, names)
     with open_source(source) as entries:
         listed = [entry.name for entry in entries]
-    shadows = {f"{folder}{slash}._{name}" for folder, slash, name in (own.rpartition("/") for own in names)}
-    is_erased = iter([name in names or name.removeprefix("__MACOSX/") in shadows for name in listed])
+    apple_doubles = {f"{folder}{slash}._{name}" for folder, slash, name in (path.rpartition("/") for path in names)}
+    is_erased = iter([name in names or name.removeprefix("__MACOSX/") in apple_doubles for name in listed])
     if source.suffix.lower() == ".zip":
         with zipfile.ZipFile(source) as old, zipfile.ZipFile(out, "w") as new:
             for info in (info for info in old.infolist() if not info.filename.endswith(("/", "\\"))):

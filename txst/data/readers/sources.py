@@ -32,7 +32,7 @@ _CLUTTER_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r",
 class SourceFile:
     name: str  # its path inside the source, with / between parts
     size: int
-    stamp: int  # changes when the content may have
+    stamp: int  # a modification time or a CRC, which changes with the content
     open: Callable[[], IO[bytes]]
     refusal: str | None = None  # why it must not be read
 
@@ -58,10 +58,14 @@ def open_source(path: Path) -> Iterator[list[SourceFile]]:
     elif not is_archive(path):
         yield [_file_entry(str(path), path.name)]
     else:
+        archive: zipfile.ZipFile | tarfile.TarFile
         try:
-            archive = zipfile.ZipFile(path) if path.suffix.lower() == ".zip" else tarfile.open(path, tarinfo=_TarMember)  # noqa: SIM115
-            members = _zip_entries if isinstance(archive, zipfile.ZipFile) else _tar_entries
-            entries = _within_limits(members(archive, path.stat().st_mtime_ns), path)  # type: ignore[arg-type]
+            if path.suffix.lower() == ".zip":
+                archive = zipfile.ZipFile(path)
+                entries = _within_limits(_zip_entries(archive), path)
+            else:
+                archive = tarfile.open(path, tarinfo=_TarMember)  # noqa: SIM115
+                entries = _within_limits(_tar_entries(archive, path.stat().st_mtime_ns), path)
         except READ_FAULTS as error:
             if is_machines_fault(error):
                 raise
@@ -108,13 +112,13 @@ def _file_entry(path: str, name: str) -> SourceFile:
     )
 
 
-def _folder_entries(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[SourceFile]:
-    if folder.resolve() in above:  # a link back to a parent
+def _folder_entries(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[SourceFile]:
+    if folder.resolve() in ancestors:  # a link back to a parent
         return
     for child in sorted(os.scandir(folder), key=lambda child: child.name):
         name = prefix + printable(child.name)
         if child.is_dir():
-            yield from _folder_entries(Path(child.path), name + "/", above | {folder.resolve()})
+            yield from _folder_entries(Path(child.path), name + "/", ancestors | {folder.resolve()})
         else:
             yield _file_entry(child.path, name)
 
@@ -127,7 +131,7 @@ def _member(name: str, size: int, stamp: int, opener: Callable[[], IO[bytes]], i
     return SourceFile(name, size, stamp, opener, "refused: a link or device, not a file" if is_link else None)
 
 
-def _zip_entries(archive: zipfile.ZipFile, stamp: int) -> Iterator[SourceFile]:
+def _zip_entries(archive: zipfile.ZipFile) -> Iterator[SourceFile]:
     for info in archive.infolist():
         if not info.filename.endswith(("/", "\\")):
             is_link = stat.S_ISLNK(info.external_attr >> 16)

@@ -25,7 +25,6 @@ SEPARATORS = ",;\t|"
 PARQUET_BATCH = 2000
 
 Row = tuple[int, list[str]]  # the line number, and the cells
-Rows = list[Row]
 
 
 @dataclass(frozen=True)
@@ -50,17 +49,17 @@ def tables_in(name: str, content: bytes, decoder: Decoder) -> list[Table]:
     if suffix in WORKBOOK_SUFFIXES:
         try:
             book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-            sheets = [list(_rows(book.get_sheet_by_name(s).to_python(skip_empty_area=False))) for s in book.sheet_names]
+            cells = (book.get_sheet_by_name(sheet).to_python(skip_empty_area=False) for sheet in book.sheet_names)
+            return [Table(partial(iter, list(_rows(sheet)))) for sheet in cells]
         except CalamineError as error:
             raise UserError(f"{name} is not a readable workbook ({error}). Save it again from Excel.") from error
-        return [Table(partial(iter, rows)) for rows in sheets]
     if suffix == ".parquet":
         return [table_of_records(partial(parquet_records, name, io.BytesIO(content)))]
     opener = decoder.opener(name, content)
     if suffix in (*JSON_LINES_SUFFIXES, ".json"):
         return [table_of_records(partial(_json_records, name, opener))]
-    top = opener().read(2**16)
-    separators = sorted(filter(top.__contains__, SEPARATORS), key=lambda own: -_usual_width(top, own))
+    head = opener().read(2**16)
+    separators = sorted(filter(head.__contains__, SEPARATORS), key=lambda separator: -_usual_width(head, separator))
     return [Table(partial(_csv_rows, name, opener, separator)) for separator in separators]
 
 
@@ -82,35 +81,23 @@ def parquet_records(name: str, source: Any) -> Iterator[dict[str, Any]]:
 
     try:
         file = pq.ParquetFile(source)
-        leaves = (file.schema.column(place) for place in range(len(file.schema)))
-        binary = [
-            leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
-        ]
-        columns = [own for own in file.schema_arrow.names if not any(f"{b}.".startswith(f"{own}.") for b in binary)]
-        features = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}")).get("info", {})
-        classes = {
-            k: dict(enumerate(own["names"])) for k, own in features.get("features", {}).items() if "names" in own
-        }
+        leaves = (file.schema.column(index) for index in range(len(file.schema)))
+        byte_arrays = (leaf for leaf in leaves if leaf.physical_type == "BYTE_ARRAY")
+        binary = [f"{leaf.path}." for leaf in byte_arrays if leaf.logical_type.type == "NONE"]
+        columns = [key for key in file.schema_arrow.names if not any(path.startswith(f"{key}.") for path in binary)]
+        info = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}")).get("info", {})
+        features = info.get("features", {})
+        classes = {key: dict(enumerate(feature["names"])) for key, feature in features.items() if "names" in feature}
         for batch in file.iter_batches(PARQUET_BATCH, columns=columns):
             for record in batch.to_pylist():
-                named = {key: classes[key].get(record[key]) for key in classes.keys() & record.keys()}
-                yield record | named
+                yield record | {key: classes[key].get(record[key]) for key in classes.keys() & record.keys()}
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{name} is not a readable Parquet file ({error}). Download it again.") from error
 
 
-def readings(name: str, content: bytes) -> list[Rows]:
-    return [list(table.rows()) for table in tables_in(name, content, Decoder())]
-
-
-def text_of(content: bytes) -> str:
-    return Decoder().text("the text", content)
-
-
-def _usual_width(top: str, separator: str) -> int:
-    widths = sorted(
-        len(row) for row in islice(csv.reader(io.StringIO(top, newline=""), delimiter=separator), 50) if row
-    )
+def _usual_width(head: str, separator: str) -> int:
+    rows = islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), 50)
+    widths = sorted(len(row) for row in rows if row)
     return widths[len(widths) // 2] if widths else 0
 
 
@@ -143,7 +130,7 @@ def _json_records(name: str, opener: Opener) -> Iterator[Mapping[str, Any]]:
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        flat |= {f"{key}.{inner}": own for inner, own in value.items()} if isinstance(value, dict) else {key: value}
+        flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
     return flat
 
 

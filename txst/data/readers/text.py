@@ -1,70 +1,65 @@
-"""From bytes to text. chardet names the encoding, and a file that leaves it in doubt is refused."""
+"""From bytes to text. chardet names the encoding, and a file whose encoding is in doubt is refused."""
 
 import codecs
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import chardet
 
 from txst.errors import UserError
 
-LEAST_CONFIDENCE = 0.2  # chardet's own threshold; its wrong guesses on tables of names were all under 0.05
+MIN_CONFIDENCE = 0.2  # chardet's own threshold; its wrong guesses on tables of names were all under 0.05
+
+Opener = Callable[[], io.TextIOWrapper]
 
 
 @dataclass
 class Decoder:
     encoding: str | None = None  # --encoding, for the files that are not Unicode
-    assumed: Sequence[str] = ()  # for stored files, which cannot be refused any more: the encodings to choose among
+    assumed: Sequence[str] = ()  # the encodings to choose among for a file that is already stored, and must open
     remarks: dict[str, str] = field(default_factory=dict)  # by file
 
     def text(self, name: str, content: bytes) -> str:
         """Line ends stay as they are."""
         return self.opener(name, content)().read()
 
-    def opener(self, name: str, content: bytes) -> "Opener":
+    def opener(self, name: str, content: bytes) -> Opener:
         """For reading a large file several times, without holding it as text."""
         encoding = self._encoding_of(name, content)
         is_utf8 = encoding in ("ascii", "utf-8", "utf-8-sig")
-        opener = Opener(content, "utf-8-sig" if is_utf8 else encoding)
-        _require_decodable(name, content, opener.encoding)
+        encoding = "utf-8-sig" if is_utf8 else encoding
+        _require_decodable(name, content, encoding)
         if not is_utf8:
             self.remarks[name] = f"Read {name} as {encoding}."
-        return opener
+        return lambda: io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
 
     def _encoding_of(self, name: str, content: bytes) -> str:
-        found = chardet.detect(content, max_bytes=len(content) + 1, prefer_superset=True, exclude_encodings=["utf-7"])
-        guess = codecs.lookup(found["encoding"] or "utf-8").name
+        detect = partial(chardet.detect, content, max_bytes=len(content) + 1)
+        detected = detect(prefer_superset=True, exclude_encodings=["utf-7"])
+        guess = codecs.lookup(detected["encoding"] or "utf-8").name
         try:
-            given = codecs.lookup(self.encoding).name if self.encoding else None
-            b"?".decode(given or "utf-8", "ignore")  # which refuses codecs such as zlib, that are not for text
+            requested = codecs.lookup(self.encoding).name if self.encoding else None
+            b"?".decode(requested or "utf-8", "ignore")  # which refuses codecs such as zlib, that are not for text
         except (LookupError, ValueError) as error:
             raise UserError(f'"{self.encoding}" is no known encoding. Give one such as cp1252 or cp1251.') from error
-        if not found["encoding"] or guess.startswith(("ascii", "utf")):
-            return guess if found["encoding"] else given or guess
-        if given:
-            return given
+        if detected["encoding"] and guess.startswith(("ascii", "utf")):
+            return guess
+        if requested or not detected["encoding"]:
+            return requested or guess
         _refuse_mixed(name, content)
-        if found["confidence"] >= LEAST_CONFIDENCE:
+        if detected["confidence"] >= MIN_CONFIDENCE:
             return guess
         if self.assumed:
             candidates = [*self.assumed, *([] if b"\n" in content else ["mac-roman"])]  # old Macs end lines in CR
-            found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=candidates)
-            return codecs.lookup(found["encoding"] or guess).name
+            detected = detect(include_encodings=candidates)
+            return codecs.lookup(detected["encoding"] or guess).name
         raise UserError(
             f"{name} is not Unicode, and its letters could be read in several ways. Save it as UTF-8, or give "
             "--encoding: cp1252 for Western Windows, cp1250 for Central European, cp1251 for Cyrillic, or mac-roman."
         )
-
-
-@dataclass(frozen=True)
-class Opener:
-    content: bytes
-    encoding: str
-
-    def __call__(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
 
 
 def _require_decodable(name: str, content: bytes, encoding: str, cause: str = "") -> None:
@@ -82,7 +77,7 @@ def _require_decodable(name: str, content: bytes, encoding: str, cause: str = ""
 
 def _refuse_mixed(name: str, content: bytes) -> None:
     """One stray byte makes a UTF-8 file pass for another encoding, in which all its other lines would be garbled."""
-    start = found.start() if (found := re.search(rb"[\x80-\xff]", content)) else 0
+    start = match.start() if (match := re.search(rb"[\x80-\xff]", content)) else 0
     accents = re.findall(r"[^\x00-\x7f]", content[start : start + 2**20].decode(errors="replace"))
     if 2 * accents.count("\ufffd") <= len(accents):
         _require_decodable(name, content, "utf-8", "Other lines are UTF-8, and this one is not")

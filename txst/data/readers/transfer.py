@@ -2,13 +2,13 @@
 
 import re
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from txst.data.readers.sources import ARCHIVE_SUFFIX, is_archive, open_source, printable
 from txst.errors import UserError
+from txst.support.console import some
 
 _ADDRESS = re.compile(r"(s3|https?)://", re.IGNORECASE)
 _TOOL_FILES = frozenset({".git", ".hg", ".dvc", ".dvcignore"})  # DVC would skip or obey them
@@ -41,10 +41,6 @@ def copy_source(source: str, folder: Path) -> tuple[str | None, list[str]]:
     return _download(source, folder) if _ADDRESS.match(source) else _copy(source, folder)
 
 
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-
-
 def _copy(source: str, folder: Path) -> tuple[str | None, list[str]]:
     path = Path(source).expanduser()
     if not path.exists():
@@ -65,7 +61,7 @@ def _copy(source: str, folder: Path) -> tuple[str | None, list[str]]:
             (folder / entry.name).parent.mkdir(parents=True, exist_ok=True)
             with entry.open() as original, (folder / entry.name).open("wb") as copy:
                 shutil.copyfileobj(original, copy)
-    return None, [f"Not copied: {first_few(skipped)}"] if skipped else []
+    return None, [f"Not copied: {some(skipped, 3)}"] if skipped else []
 
 
 def _remote_name(address: str) -> str:

@@ -47,6 +47,7 @@ def read_dataset(build: Path, open_shard: ShardOpener = open_local) -> Dataset:
 
 
 def _splits(kind_build: Path, open_shard: ShardOpener) -> dict[str | None, Split]:
+    """By style; photos are under None."""
     table = pq.read_table(kind_build / "manifest.parquet", filters=[("status", "=", "kept")]).sort_by("key")
     columns = (table[name].to_pylist() for name in ("style", "split", "shard", "offset", "size", "key"))
     checksums = table["crc32"].to_pylist() if "crc32" in table.column_names else [None] * len(table)

@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS files
     (name PRIMARY KEY, size, stamp, fault, digest, width, height, flags, sketch, jpeg_size, crc);
 CREATE TABLE IF NOT EXISTS jpegs (digest PRIMARY KEY, jpeg);
 """
-DIGEST = 4  # its place in a row of `files`
+DIGEST_COLUMN = 4  # of the table `files`
 
 
 class DecodeStore:
@@ -23,7 +23,7 @@ class DecodeStore:
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._writing():
-            if not _is_sound(path):
+            if not _is_intact(path):
                 path.unlink(missing_ok=True)
                 path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
             self._db = sqlite3.connect(path)
@@ -32,19 +32,19 @@ class DecodeStore:
 
     def row(self, name: str, size: int, stamp: int) -> tuple[Any, ...] | None:
         query = "SELECT * FROM files WHERE name = ? AND size = ? AND stamp = ?"
-        if (found := self._db.execute(query, (name, size, stamp)).fetchone()) is None:
+        if (record := self._db.execute(query, (name, size, stamp)).fetchone()) is None:
             return None
-        row, crc = found[:-1], found[-1]
-        return row if crc == _crc(row, self.jpeg(row[DIGEST])) else None
+        row, crc = record[:-1], record[-1]
+        return row if crc == _crc(row, self.jpeg(row[DIGEST_COLUMN])) else None
 
     def jpeg(self, digest: str) -> bytes:
-        found = self._db.execute("SELECT CAST(jpeg AS BLOB) FROM jpegs WHERE digest = ?", (digest,)).fetchone()
-        return (found and found[0]) or b""
+        record = self._db.execute("SELECT CAST(jpeg AS BLOB) FROM jpegs WHERE digest = ?", (digest,)).fetchone()
+        return (record and record[0]) or b""
 
     def put(self, row: tuple[Any, ...], jpeg: bytes) -> None:
         with self._writing():
             if jpeg:
-                self._db.execute("INSERT OR REPLACE INTO jpegs VALUES (?, ?)", (row[DIGEST], jpeg))
+                self._db.execute("INSERT OR REPLACE INTO jpegs VALUES (?, ?)", (row[DIGEST_COLUMN], jpeg))
             self._db.execute(f"INSERT OR REPLACE INTO files VALUES (?{', ?' * len(row)})", (*row, _crc(row, jpeg)))
 
     def commit(self) -> None:
@@ -65,7 +65,7 @@ def _crc(row: tuple[Any, ...], jpeg: bytes) -> int:
     return zlib.crc32(jpeg, zlib.crc32(repr(row).encode()))
 
 
-def _is_sound(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     try:
         with closing(sqlite3.connect(path)) as db:
             db.executescript(SCHEMA)

@@ -27,9 +27,9 @@ from txst.style.curation.likeness import flags_of, sketch_of, thumbnail_of
 from txst.style.image_faults import other_format
 from txst.style.images import JPEG_QUALITY, ImageError, as_viewed, jpeg_bytes, looks_like_image, open_image, resized
 
-IN_MEMORY_BYTES = 32 * 2**20  # a larger file goes through a temporary file, alone
+IN_MEMORY_BYTES = 32 * 2**20  # a larger file is copied to a temporary file, and nothing is read ahead of it
 LARGE_PIXELS = 40_000_000  # images above this are decoded one at a time
-DECODER_BYTES = 64 * 2**20  # with the next, more memory than any of the decoders needs
+DECODER_BYTES = 64 * 2**20  # with DECODER_BYTES_PER_PIXEL, an upper bound on a decoder's memory
 DECODER_BYTES_PER_PIXEL = 16
 COMMIT_EVERY = 200
 READ_AHEAD = 16  # files for each worker, so that none idles while the cache commits
@@ -58,14 +58,15 @@ class DecodeCache:
 
     def decode(self, entries: Sequence[SourceFile], advance: Callable[[], None]) -> list[Decoded]:
         """A result for each entry. Calls `advance` once for each."""
-        results = [self._cached(entry) for entry in entries]
-        missing = [place for place, result in enumerate(results) if result is None]
+        cached = (self._store.row(entry.name, entry.size, entry.stamp) for entry in entries)
+        results = [Decoded(*row[3:]) if row else None for row in cached]
+        missing = [index for index, result in enumerate(results) if result is None]
         for _ in range(len(entries) - len(missing)):
             advance()
         try:
-            decoded = _decode_all([entries[place] for place in missing], self.settings)
-            for count, (place, (result, jpeg)) in enumerate(zip(missing, decoded, strict=True), start=1):
-                results[place], entry = result, entries[place]
+            decoded = _decode_all([entries[index] for index in missing], self.settings)
+            for count, (index, (result, jpeg)) in enumerate(zip(missing, decoded, strict=True), start=1):
+                results[index], entry = result, entries[index]
                 self._store.put((entry.name, entry.size, entry.stamp, *astuple(result)), jpeg)
                 if count % COMMIT_EVERY == 0:
                     self._store.commit()
@@ -77,10 +78,6 @@ class DecodeCache:
     def jpeg(self, digest: str) -> bytes:
         return self._store.jpeg(digest)
 
-    def _cached(self, entry: SourceFile) -> Decoded | None:
-        row = self._store.row(entry.name, entry.size, entry.stamp)
-        return Decoded(*row[3:]) if row else None
-
 
 def _decode_all(entries: Sequence[SourceFile], settings: Curate) -> Iterator[tuple[Decoded, bytes]]:
     """In order. Only this thread reads, because an archive is one stream; Pillow releases the GIL."""
@@ -89,10 +86,10 @@ def _decode_all(entries: Sequence[SourceFile], settings: Curate) -> Iterator[tup
     pending: deque[tuple[Future[tuple[Decoded, bytes]], int]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for entry in entries:
-            pending.append((pool.submit(_decode, entry.name, _fetch(entry), settings), entry.size))
+            pending.append((pool.submit(_decode, entry.name, _read_content(entry), settings), entry.size))
             held_bytes += entry.size
-            most_bytes = 0 if entry.size > IN_MEMORY_BYTES else workers * IN_MEMORY_BYTES
-            while len(pending) > workers * READ_AHEAD or held_bytes > most_bytes:
+            max_bytes = 0 if entry.size > IN_MEMORY_BYTES else workers * IN_MEMORY_BYTES
+            while len(pending) > workers * READ_AHEAD or held_bytes > max_bytes:
                 future, size = pending.popleft()
                 held_bytes -= size
                 yield future.result()
@@ -100,7 +97,7 @@ def _decode_all(entries: Sequence[SourceFile], settings: Curate) -> Iterator[tup
             yield pending.popleft()[0].result()
 
 
-def _fetch(entry: SourceFile) -> IO[bytes] | str:
+def _read_content(entry: SourceFile) -> IO[bytes] | str:
     """The content, or why there is none worth decoding."""
     if not entry.size:
         return "empty file"
@@ -118,7 +115,7 @@ def _fetch(entry: SourceFile) -> IO[bytes] | str:
             return copy
     except (*READ_FAULTS, MemoryError) as error:
         if is_machines_fault(error):
-            raise _not_the_files_fault(entry.name, error) from error
+            raise _machine_error(entry.name, error) from error
         return f"unreadable: {error}"
 
 
@@ -142,7 +139,7 @@ def _decode(name: str, content: IO[bytes] | str, settings: Curate) -> tuple[Deco
         except (ImageError, MemoryError) as error:
             cause = error if isinstance(error, MemoryError) else error.__cause__
             if cause and (is_machines_fault(cause) or not _has_memory_for(width * height)):
-                raise _not_the_files_fault(name, cause if is_machines_fault(cause) else MemoryError()) from error
+                raise _machine_error(name, cause if is_machines_fault(cause) else MemoryError()) from error
             return Decoded(str(error), digest), b""
     if (picture.width > picture.height) != (width > height):  # turned upright
         width, height = height, width
@@ -160,7 +157,7 @@ def _encoded(name: str, picture: Image.Image) -> bytes:
             file.seek(0)
             return file.read()
     except OSError as error:
-        raise _not_the_files_fault(name, error) from error
+        raise _machine_error(name, error) from error
 
 
 def _has_memory_for(pixels: int) -> bool:
@@ -172,12 +169,12 @@ def _has_memory_for(pixels: int) -> bool:
     return True
 
 
-def _not_the_files_fault(name: str, error: BaseException) -> UserError:
+def _machine_error(name: str, error: BaseException) -> UserError:
     """The stage must fail. If it rejected the file, DVC would keep that result after the machine had recovered."""
     cause = "out of memory" if isinstance(error, MemoryError) else error
     return UserError(
         f"Cannot decode {name} on this machine: {cause}. The file may be good, so it was not rejected. "
-        "Free some disk space or memory, or mend the access to it, and run again."
+        "Free some disk space or memory, or fix the file's permissions, and run again."
     )
 
 

@@ -1,30 +1,22 @@
-"""The copies of one picture: which of them is kept, and what a curator's corrections make of them."""
+"""The copies of one picture: which of them is kept, and how a curator's corrections apply to them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from txst.data.corrections import Corrections
 from txst.style.curation.manifest import Row
 
-EXCLUDED = "excluded"  # starts the reason of such a row
+EXCLUDED = "excluded"  # the start of the reason of a row that a curator has excluded
 
 Group = list[Row]  # the earliest first
 
 
-def groups_of(rows: Sequence[Row], originals: dict[int, int]) -> list[Group]:
-    groups = defaultdict(list)
-    for index, row in enumerate(rows):
-        groups[originals.get(index, index)].append(row)
-    return list(groups.values())
-
-
 def keep_first(group: Group) -> None:
-    """Of those that are not rejected."""
-    for place, row in enumerate(remaining := [row for row in group if row.status != "rejected"]):
-        original = remaining[0]
-        if not place:
-            row.status, row.duplicate_of, row.reason = "kept", None, None
-            continue
+    """Keeps the first row that is not rejected, and marks the later ones as its duplicates."""
+    if not (remaining := [row for row in group if row.status != "rejected"]):
+        return
+    original, *copies = remaining
+    original.status, original.duplicate_of, original.reason = "kept", None, None
+    for row in copies:
         row.status, row.duplicate_of = "duplicate", original.source
         row.reason = f"{'same file as' if row.key == original.key else 'same picture as'} {original.source}"
         if row.style != original.style:
@@ -34,11 +26,8 @@ def keep_first(group: Group) -> None:
 def apply_corrections(groups: Iterable[Group], corrections: Corrections, relabel: Callable[[Row, str], None]) -> None:
     """Call it after the splits are drawn, so that a correction moves no other picture into the test set."""
     by_key = {row.key: group for group in groups for row in group}
-    splits = {
-        correction.key: by_key[correction.key][0].split
-        for correction in corrections.files.values()
-        if correction.key in by_key
-    }
+    corrected_keys = (correction.key for correction in corrections.files.values())
+    splits = {key: by_key[key][0].split for key in corrected_keys if key in by_key}
     for correction in corrections.files.values():
         for row in by_key.get(correction.key, ()):
             if row.source in correction.spared:

@@ -27,14 +27,14 @@ def find_originals(
 ) -> dict[int, int]:
     """Maps the index of each duplicate to that of its earliest copy."""
     first: dict[str, int] = {}
-    originals = {
-        index: first[digest] for index, digest in enumerate(digests) if first.setdefault(digest, index) != index
-    }
+    for index, digest in enumerate(digests):
+        first.setdefault(digest, index)
+    originals = {index: first[digest] for index, digest in enumerate(digests) if first[digest] != index}
     distinct = list(first.values())
-    look = lru_cache(maxsize=512)(lambda index: DetailedImage(jpeg_at(index)))
-    for place, earlier in _promising_pairs([sketches[index] for index in distinct]):
-        index = distinct[place]
-        if index not in originals and look(index).matches(look(distinct[earlier])):
+    detailed = lru_cache(maxsize=512)(lambda index: DetailedImage(jpeg_at(index)))
+    for later, earlier in _promising_pairs([sketches[index] for index in distinct]):
+        index = distinct[later]
+        if index not in originals and detailed(index).matches(detailed(distinct[earlier])):
             originals[index] = distinct[earlier]
     for index in sorted(originals):
         originals[index] = originals.get(originals[index], originals[index])

@@ -31,12 +31,12 @@ def thumbnail_of(picture: Image.Image) -> np.ndarray:
 
 def flags_of(thumbnail: np.ndarray) -> str:
     """What a curator may want to look at. Such images are kept, because a painting may be meant so."""
-    found = {
+    flags = {
         "dark": thumbnail.mean() < 30,
         "grey": np.abs(thumbnail - thumbnail[..., 1:2]).mean() < 1.5,
         "flat": (thumbnail - thumbnail.mean((0, 1))).std() < 3,
     }
-    return " ".join(flag for flag, applies in found.items() if applies)
+    return " ".join(flag for flag, applies in flags.items() if applies)
 
 
 def sketch_of(thumbnail: np.ndarray) -> bytes:
@@ -59,8 +59,8 @@ def coarse_match(first: Sequence[bytes], second: Sequence[bytes]) -> np.ndarray:
     )
     crops = np.tile(_UNCROPPED, (len(fixed), 1))
     for _ in range(3):
-        crops = (crops + _correction(fixed, moving, crops)).clip(_UNCROPPED - MAX_CROP, _UNCROPPED + MAX_CROP)
-    moved, covered = _laid_over(moving, crops)
+        crops = (crops + _gauss_newton_step(fixed, moving, crops)).clip(_UNCROPPED - MAX_CROP, _UNCROPPED + MAX_CROP)
+    moved, covered = _warp(moving, crops)
     slopes = [np.hstack(np.gradient(grey, axis=(1, 2))) * np.hstack([covered, covered]) for grey in (fixed, moved)]
     return _correlation(*slopes)
 
@@ -83,12 +83,12 @@ class DetailedImage:
         if np.abs(self.colour - other.colour).max() > MAX_COLOUR_DISTANCE:
             return False
         crop = _UNCROPPED[None].copy()
-        for mine, theirs, rounds in zip(self.levels, other.levels, (5, 3, 2), strict=True):
+        for fixed, moving, rounds in zip(self.levels, other.levels, (5, 3, 2), strict=True):
             for _ in range(rounds):
-                crop += _correction(mine[None], theirs[None], crop)
+                crop += _gauss_newton_step(fixed[None], moving[None], crop)
                 if np.abs(crop - _UNCROPPED).max() > MAX_CROP:
                     return False
-        (moved,), (covered,) = _laid_over(other.levels[-1][None], crop)
+        (moved,), (covered,) = _warp(other.levels[-1][None], crop)
         shared = np.ix_(covered.any(1), covered.any(0))
         fixed, moved = _detail(self.levels[-1][shared]), _detail(moved[shared])
         # Frames and mounts agree between different works, so the middle must match by itself too.
@@ -100,7 +100,7 @@ def _centres(side: int) -> np.ndarray:
     return (np.arange(side, dtype=np.float32) + 0.5) * 2 / side - 1
 
 
-def _laid_over(moving: np.ndarray, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _warp(moving: np.ndarray, crops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Images [N, S, S] resampled by their crops [N, 4], and which pixels they then cover."""
     side = moving.shape[-1]
     scales, shifts = crops.astype(np.float32).reshape(-1, 2, 2, 1).transpose(2, 1, 0, 3)
@@ -111,9 +111,9 @@ def _laid_over(moving: np.ndarray, crops: np.ndarray) -> tuple[np.ndarray, np.nd
     return rows @ moving @ columns.mT, inside[0][:, :, None] & inside[1][:, None]
 
 
-def _correction(fixed: np.ndarray, moving: np.ndarray, crops: np.ndarray) -> np.ndarray:
+def _gauss_newton_step(fixed: np.ndarray, moving: np.ndarray, crops: np.ndarray) -> np.ndarray:
     """One Gauss-Newton step of each crop, with brightness and contrast left free."""
-    moved, covered = _laid_over(moving, crops)
+    moved, covered = _warp(moving, crops)
     count, side, _ = fixed.shape
     down, across = (slope * side / 2 for slope in np.gradient(moved, axis=(1, 2)))
     places, contrast = _centres(side), moved - moved.mean((1, 2), keepdims=True)

@@ -32,7 +32,7 @@ class Row:
     shard: str | None = None  # under shards/
     offset: int | None = None  # of the JPEG in the shard, and its size
     size: int | None = None
-    crc32: int | None = None  # of the JPEG; manifests have had it since release 0.3
+    crc32: int | None = None  # of the JPEG; the manifests of releases 0.1 and 0.2 lack it
 
     def reject(self, reason: str) -> None:
         self.status, self.reason, self.split = "rejected", reason, None

@@ -1,15 +1,11 @@
 """The curator's page for one kind. Lists are capped, so it stays small however large the collection."""
 
-import io
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from PIL import Image
-
 from txst.style.curation.curating import Curated
 from txst.style.curation.manifest import Row
-from txst.style.images import jpeg_bytes
 from txst.support.pages import render
 
 LISTED = 100
@@ -31,11 +27,6 @@ class Group:
 
 
 def curation_page(curated: Curated) -> str:
-    def thumbnail(row: Row) -> bytes:
-        image = Image.open(io.BytesIO(curated.jpeg(row)))
-        image.thumbnail(THUMBNAIL)
-        return jpeg_bytes(image, quality=70)
-
     by_source = {row.source: row for row in curated.rows}
     pairs = [(row, by_source[row.duplicate_of]) for row in curated.rows if row.duplicate_of]
     rejects = defaultdict(list)
@@ -50,7 +41,7 @@ def curation_page(curated: Curated) -> str:
         duplicates=_listing([(copy, original) for copy, original in pairs if copy.style == original.style]),
         rejects={cause: _listing(rows) for cause, rows in sorted(rejects.items())},
         flagged=_listing([row for row in curated.rows if row.flags and row.status == "kept"]),
-        thumbnail=thumbnail,
+        thumbnail=lambda row: curated.thumbnail(row, THUMBNAIL, quality=70),
         limit=LISTED,
     )
 
@@ -60,16 +51,15 @@ def _listing(rows: list[Any]) -> Listing:
 
 
 def _groups(rows: list[Row]) -> list[Group]:
-    members = defaultdict(list)
+    kept, counts = defaultdict(list), Counter[tuple[str, str]]()
     for row in rows:
-        members[row.style or row.collection].append(row)
-    kept = {
-        name: found for name in sorted(members) if (found := [row for row in members[name] if row.status == "kept"])
-    }
+        name = row.style or row.collection
+        counts[name, row.split or row.status] += 1
+        if row.status == "kept":
+            kept[name].append(row)
     shown = min(8, max(1, EXAMPLES // max(1, len(kept))))
     groups = []
-    for name, found in kept.items():
-        counts = Counter(row.split or row.status for row in members[name])
-        examples = found[:: max(1, len(found) // shown)][:shown]
-        groups.append(Group(name, [counts[state] for state in ("train", "test", "duplicate", "rejected")], examples))
+    for name, members in sorted(kept.items()):
+        totals = [counts[name, state] for state in ("train", "test", "duplicate", "rejected")]
+        groups.append(Group(name, totals, members[:: max(1, len(members) // shown)][:shown]))
     return groups

@@ -45,9 +45,9 @@ def collection_opener(workspace: Workspace, kind: str, patience: float) -> Opene
     files = {file: file.relative_to(folder).parts for file in data.files(folder)}
     for name in {parts[0] for parts in files.values() if len(parts) > 1}:
         (folder / name).mkdir(parents=True, exist_ok=True)
-    described = ((DESCRIPTION_FILE,), (LABELS_FILE,))
-    own = ((INDEX_FILE,), (CORRECTIONS_FILE,))
-    data.fetch([file for file, parts in files.items() if parts in own or parts[1:] in described])
+    collection_files = ((DESCRIPTION_FILE,), (LABELS_FILE,))
+    kind_files = ((INDEX_FILE,), (CORRECTIONS_FILE,))
+    data.fetch([file for file, parts in files.items() if parts in kind_files or parts[1:] in collection_files])
     return partial(_open, data, Store.beside_data(workspace, patience))
 
 
@@ -63,7 +63,7 @@ def _open(data: RemoteFolder, store: Store, collection: Collection, cache_folder
             data.fetch(data.files(collection.folder))
             return {entry.name: entry for entry in stack.enter_context(collection.opened())}
 
-        def open_original(file: str) -> IO[bytes]:  # for one that an earlier run's settings left out
+        def open_original(file: str) -> IO[bytes]:  # needed only for a file that an earlier run did not decode
             return originals()[file].open()
 
         if listing := _stored_listing(store, name):

@@ -68,17 +68,17 @@ def map_batches(
     progress: Progress = no_progress,
 ) -> list[Result]:
     """`function` of each batch's images. Each shard is read once, in order, and only incomplete batches are held."""
-    wanted_by = defaultdict(list)
+    batches_of = defaultdict(list)
     for number, batch in enumerate(batches):
         for sample in set(batch):
-            wanted_by[sample].append(number)
+            batches_of[sample].append(number)
     results: dict[int, Result] = {}
-    held: dict[int, dict[Sample, bytes]] = defaultdict(dict)
-    for sample, jpeg in _stream(wanted_by):
-        for number in wanted_by[sample]:
-            held[number][sample] = jpeg
-            if len(held[number]) == len(set(batches[number])):
-                jpegs = held.pop(number)
+    incomplete: dict[int, dict[Sample, bytes]] = defaultdict(dict)
+    for sample, jpeg in _stream(batches_of):
+        for number in batches_of[sample]:
+            incomplete[number][sample] = jpeg
+            if len(incomplete[number]) == len(set(batches[number])):
+                jpegs = incomplete.pop(number)
                 results[number] = function([_decoded(jpegs[member]) for member in batches[number]])
                 progress(len(results), len(batches))
     return [results[number] for number in range(len(batches))]
@@ -94,8 +94,8 @@ def _stream(samples: Iterable[Sample]) -> Iterator[tuple[Sample, bytes]]:
         # WebDataset gets an open stream, because it would pass some URLs to a shell.
         with next(iter(wanted.values())).open_shard(shard) as stream:
             for record in group_by_keys(tar_file_expander([{"url": str(shard), "stream": stream}])):
-                if found := wanted.pop(record["__key__"], None):
-                    yield found, found.verified(record["jpg"])
+                if match := wanted.pop(record["__key__"], None):
+                    yield match, match.verified(record["jpg"])
                 if not wanted:
                     break
         if wanted:

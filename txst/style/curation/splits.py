@@ -7,17 +7,12 @@ from txst.style.config import Curate
 from txst.style.curation.manifest import Row
 
 
-def assign_splits(kept: Sequence[Row], settings: Curate) -> None:
-    draw_splits(kept, settings.test_share)
-    limit_styles(kept, settings)
-
-
 def draw_splits(kept: Sequence[Row], test_share: float) -> None:
     """By content hash within each collection and style, so no other delivery can move a file."""
     for rows in _by_collection_and_style(kept):
-        held = _held_out(len(rows), test_share)
-        for place, row in enumerate(rows):
-            row.split = "test" if place < held else "train"
+        test_count = _held_out(len(rows), test_share)
+        for index, row in enumerate(rows):
+            row.split = "test" if index < test_count else "train"
 
 
 def limit_styles(kept: Sequence[Row], settings: Curate) -> None:
@@ -30,8 +25,8 @@ def limit_styles(kept: Sequence[Row], settings: Curate) -> None:
         taken[style] += room
         if room < len(rows):
             test, train = ([row for row in rows if row.split == split] for split in ("test", "train"))
-            held = min(len(test), _held_out(room, settings.test_share))
-            for row in (*test[held:], *train[room - held :]):
+            test_count = min(len(test), _held_out(room, settings.test_share))
+            for row in (*test[test_count:], *train[room - test_count :]):
                 row.reject(f"left out: over curate.max_per_style ({settings.max_per_style})")
 
 

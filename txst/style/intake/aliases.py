@@ -15,27 +15,30 @@ class StyleResolver:
     def __init__(
         self, kind: str, collections: Sequence[tuple[Collection, Iterable[str]]], excluded: Sequence[Exclusion]
     ) -> None:
-        """`collections` pairs each with the spellings found in it, in the order they were added."""
-        self._kind, self._leads_to = kind, dict[str, str]()
-        found = [sorted(spellings) for _, spellings in collections]
-        given, others = self._follow_namings([collection for collection, _ in collections])
-        self._follow_other_names([spelling for spellings in found for spelling in spellings], others)
+        """`collections` pairs each collection with the spellings found in it, in the order they were added."""
+        self._kind, self._alias_of = kind, dict[str, str]()
+        self._names: dict[str, str] = {}  # the name to display, by key
+        self._spellings: list[str] = []
+        sorted_spellings = [sorted(spellings) for _, spellings in collections]
+        for collection, _ in collections:
+            self._add_declared_aliases(collection)
+        self._add_bracketed_aliases(spelling for spellings in sorted_spellings for spelling in spellings)
         # The earliest collection's spelling stays, so that a later delivery rewrites none of its shards.
-        for spellings in found:
+        for spellings in sorted_spellings:
             by_key = defaultdict(list)
             for spelling in spellings:
                 by_key[self._key(spelling)].append(self._parsed(spelling))
-                others.append(spelling)
+                self._spellings.append(spelling)
             for key, artists in by_key.items():
                 names = [artist.name for artist in artists if self._plain_key(artist.name) == key]
-                given.setdefault(key, best_spelling(names or [artist.name for artist in artists]))
+                self._names.setdefault(key, best_spelling(names or [artist.name for artist in artists]))
         aliases: dict[str, dict[str, str]] = defaultdict(dict)
-        for other in sorted(others, reverse=True):
-            if fold(other) != fold(given.get(key := self._key(other), "")):
+        for other in sorted(self._spellings, reverse=True):
+            if fold(other) != fold(self._names.get(key := self._key(other), "")):
                 aliases[key][fold(other)] = other
         self.styles = {
             key: Style(name=name, kind=kind, aliases=tuple(sorted(aliases[key].values())))
-            for key, name in given.items()
+            for key, name in self._names.items()
         }
         self._excluded = {self._key(name) for style in excluded for name in (style.name, *style.aliases)}
 
@@ -45,34 +48,27 @@ class StyleResolver:
     def is_excluded(self, style: Style) -> bool:
         return self._key(style.name) in self._excluded
 
-    def _follow_namings(self, collections: Sequence[Collection]) -> tuple[dict[str, str], list[str]]:
-        """Returns the names that collection.yaml gives, by key, and its other spellings."""
-        given: dict[str, str] = {}
-        others = []
-        for collection in collections:
-            for spelling, naming in collection.description.styles.items():
-                key = self._key(naming.name or spelling)
-                if naming.name:
-                    given.setdefault(key, naming.name)
-                for other in (spelling, *naming.aliases):
-                    if self._leads_to.setdefault(own := self._plain_key(other), key) not in (key, own):
-                        raise UserError(
-                            f'"{other}" names a second style in {collection.name}/collection.yaml. Keep one.'
-                        )
-                    self._leads_to[own] = key
-                    others.append(other)
-        return given, others
+    def _add_declared_aliases(self, collection: Collection) -> None:
+        for spelling, naming in collection.description.styles.items():
+            key = self._key(naming.name or spelling)
+            if naming.name:
+                self._names.setdefault(key, naming.name)
+            for alias in (spelling, *naming.aliases):
+                if self._alias_of.setdefault(plain_key := self._plain_key(alias), key) not in (key, plain_key):
+                    raise UserError(f'"{alias}" names a second style in {collection.name}/collection.yaml. Keep one.')
+                self._alias_of[plain_key] = key
+                self._spellings.append(alias)
 
-    def _follow_other_names(self, spellings: Sequence[str], others: list[str]) -> None:
-        """After "Titian (Tiziano Vecellio)", both are his. A name that two artists claim stays its own."""
-        claims = defaultdict(set)
+    def _add_bracketed_aliases(self, spellings: Iterable[str]) -> None:
+        """After "Titian (Tiziano Vecellio)", both names mean Titian. A name that two artists share is no alias."""
+        artists_of = defaultdict(set)
         for artist in map(self._parsed, spellings):
             if artist.other_name:
-                claims[artist.other_name].add(self._key(artist.name))
-        for name, (key, *rivals) in claims.items():
-            if not rivals and self._plain_key(name) not in self._leads_to and self._key(name) != key:
-                self._leads_to[self._plain_key(name)] = key
-                others.append(name)
+                artists_of[artist.other_name].add(self._key(artist.name))
+        for name, (key, *rivals) in artists_of.items():
+            if not rivals and self._plain_key(name) not in self._alias_of and self._key(name) != key:
+                self._alias_of[self._plain_key(name)] = key
+                self._spellings.append(name)
 
     def _parsed(self, spelling: str) -> Artist:
         return parse_artist(spelling) if self._kind == "artists" else Artist(spelling)
@@ -84,5 +80,5 @@ class StyleResolver:
         key, visited = self._plain_key(spelling), set()
         while key not in visited:
             visited.add(key)
-            key = self._leads_to.get(key, key)
+            key = self._alias_of.get(key, key)
         return key

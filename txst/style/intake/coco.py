@@ -12,14 +12,14 @@ MAX_ANNOTATION_BYTES = 500 * 2**20
 
 
 def licenses_from(annotations: Sequence[SourceFile], files: Sequence[str]) -> dict[str, str]:
-    """By file. Files that are not COCO annotations are passed over."""
+    """The licence of each of `files` that has one. JSON files that are not COCO annotations are skipped."""
     # captions_val2017 and the far larger instances_val2017 list the same photos, so one of them will do.
     by_split: dict[str, dict[str, str]] = {}
     for entry in sorted(annotations, key=lambda entry: entry.size):
         split = match[0] if (match := re.search(r"[a-z-]+20\d\d(?=\.json$)", entry.name)) else entry.name
         if not by_split.get(split) and entry.size <= MAX_ANNOTATION_BYTES:
             by_split[split] = _licenses(entry)
-    by_name = {name: licence for found in by_split.values() for name, licence in found.items()}
+    by_name = {name: licence for licenses in by_split.values() for name, licence in licenses.items()}
     return {file: by_name[name] for file in files if (name := file.rpartition("/")[2]) in by_name}
 
 

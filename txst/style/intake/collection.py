@@ -2,7 +2,7 @@
 
 import json
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -31,7 +31,7 @@ class Description(Section):
     containers: bool = False  # whether archives and Parquet files in the folder are read as folders
     style: str | None = None  # of every file
     style_level: PositiveInt | None = None  # which folder of a file's path names its style
-    license: str | None = None  # of every file that has none of its own
+    license: str | None = None  # the default for files with no licence in the labels
     styles: dict[str, Naming] = {}  # by the spelling in folders, file names or labels
 
 
@@ -47,20 +47,19 @@ class Labels(Section):
 @dataclass(frozen=True)
 class Collection:
     folder: Path
-    description: Description
-    labels: Labels
+    description: Description = field(default_factory=Description)
+    labels: Labels = field(default_factory=Labels)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        described, labelled = folder / DESCRIPTION_FILE, folder / LABELS_FILE
-        return cls(
-            folder,
-            check(Description, read_yaml(described), str(described)) if described.exists() else Description(),
-            _read_labels(labelled) if labelled.exists() else Labels(),
-        )
+        yaml, labels = folder / DESCRIPTION_FILE, folder / LABELS_FILE
+        description = check(Description, read_yaml(yaml), str(yaml)) if yaml.exists() else Description()
+        return cls(folder, description, _read_labels(labels) if labels.exists() else Labels())
 
     def opened(self) -> AbstractContextManager[list[SourceFile]]:
-        return open_nested(self.folder) if self.description.containers else open_source(self.source)
+        if self.description.containers:
+            return open_nested(self.folder)
+        return open_source(self.folder / (self.description.archive or ""))
 
     def write(self) -> None:
         unused = {key for key in ("containers", "style_level") if not getattr(self.description, key)}
@@ -68,13 +67,14 @@ class Collection:
         if self.labels != Labels():
             (self.folder / LABELS_FILE).write_text(json.dumps(self.labels.model_dump()), encoding="utf-8")
 
+    def content_files(self, entries: list[SourceFile]) -> list[SourceFile]:
+        """Without the two files that describe the collection."""
+        metadata = () if self.description.archive else (DESCRIPTION_FILE, LABELS_FILE)
+        return [entry for entry in entries if entry.name not in metadata]
+
     @property
     def name(self) -> str:
         return self.folder.name
-
-    @property
-    def source(self) -> Path:
-        return self.folder / (self.description.archive or "")
 
 
 def collections_in(kind_folder: Path) -> list[Collection]:
@@ -83,7 +83,6 @@ def collections_in(kind_folder: Path) -> list[Collection]:
 
 
 def _read_labels(path: Path) -> Labels:
-    with naming_damage(
-        path, "Restore it with `dvc checkout --force data.dvc`, or remove the collection and add it again."
-    ):
+    remedy = "Restore it with `dvc checkout --force data.dvc`, or remove the collection and add it again."
+    with naming_damage(path, remedy):
         return Labels.model_validate_json(path.read_bytes())

@@ -15,15 +15,16 @@ MAX_CELL_CHARACTERS = 1000
 
 class FileFinder:
     def __init__(self, names: Sequence[str]) -> None:
+        self.file_count = len(names)
         self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for name in names:
             path = _comparable(name)
             self._by_stem[_stem(path)].append((path, name))
-        names_and_stems = (own for found in self._by_stem.values() for path, _ in found for own in _ends(path))
+        names_and_stems = (end for files in self._by_stem.values() for path, _ in files for end in _ends(path))
         self._ends = {*self._by_stem, *names_and_stems, *(f"{stem}.0" for stem in self._by_stem if stem.isdigit())}
 
     def __call__(self, cell: str) -> list[str]:
-        """The files that share the longest end with `cell`."""
+        """The files whose paths match `cell` best, compared from the end."""
         if len(cell) > MAX_CELL_CHARACTERS:
             return []
         asked = _comparable(cell)
@@ -37,12 +38,11 @@ class FileFinder:
         return best[max(best)] if best else []
 
     def candidates(self, cells: Sequence[str]) -> list[int]:
-        """The places of the cells that may name a file. It is some twenty times quicker than asking for each."""
+        """The indexes of the cells that may name a file. This is about 20 times faster than a lookup of each."""
         text = "\0".join(cells).casefold()
         is_plain = text.isascii() or not _MAYBE_GARBLED.search(text)
-        ends = (
-            (text if text.isascii() else unicodedata.normalize("NFKC", text).casefold()).replace("\\", "/").split("\0")
-        )
+        normalised = text if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+        ends = normalised.replace("\\", "/").split("\0")
         if len(ends) != len(cells):
             return list(range(len(cells)))
         if "/" in text or "\\" in text:
@@ -65,7 +65,7 @@ def _ends(path: str) -> tuple[str, str]:
 def _stem(path: str) -> str:
     """A spreadsheet drops a number's leading zeros, and pandas may add ".0"."""
     stem = _ends(path)[1]
-    return found[1] if (found := re.fullmatch(r"0*([0-9]+)(?:\.0)?", stem)) else stem
+    return number[1] if (number := re.fullmatch(r"0*([0-9]+)(?:\.0)?", stem)) else stem
 
 
 def _comparable(path: str) -> str:

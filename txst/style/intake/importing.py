@@ -10,7 +10,7 @@ from txst.data.names import fold
 from txst.data.readers.containers import is_container
 from txst.data.readers.sources import READ_FAULTS, SourceFile
 from txst.data.readers.text import Decoder
-from txst.data.readers.transfer import ImportRequest, copy_source, first_few
+from txst.data.readers.transfer import ImportRequest, copy_source
 from txst.errors import UserError, is_machines_fault
 from txst.project import Project
 from txst.style.artists import is_unknown, parse_artist
@@ -19,12 +19,12 @@ from txst.style.images import looks_like_image
 from txst.style.intake import label_sources
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.coco import licenses_from
-from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Labels
-from txst.style.intake.labels import LabelOptions, Reading
+from txst.style.intake.collection import Collection, Labels
+from txst.style.intake.labels import LabelOptions, TableLabels
 from txst.style.intake.layouts import Layout, is_named_as_image, is_no_artist, recognise
 from txst.support.console import counted, some
 
-OPTIONS = (
+LABELLING_HINT = (
     'If they are all one style, add --style "NAME"; if a table names each file\'s style, add --labels FILE; '
     "if a folder does, add --style-level N."
 )
@@ -33,41 +33,43 @@ OPTIONS = (
 def add_collection(project: Project[Params], request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
     """`import_collection`, with a remark on the styles that are still too small to train on."""
     entry, remarks = import_collection(request, folder)
-    earlier, least = Index.read(project.workspace.data / request.kind).collections, project.params.curate.min_per_style
-    totals = sum((Counter({fold(k): n for k, n in own.classes.items()}) for own in (*earlier, entry)), Counter[str]())
-    if rare := [style for style in entry.classes if totals[fold(style)] < least]:
-        remarks.append(f"Left out of training until it has {least} pictures (curate.min_per_style): {some(rare)}")
+    minimum, totals = project.params.curate.min_per_style, Counter[str]()
+    for added in (*Index.read(project.workspace.data / request.kind).collections, entry):
+        totals.update({fold(style): count for style, count in added.classes.items()})
+    if rare := [style for style in entry.classes if totals[fold(style)] < minimum]:
+        remarks.append(f"Left out of training until it has {minimum} pictures (curate.min_per_style): {some(rare)}")
     return entry, remarks
 
 
 def import_collection(request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
     """Fill the empty `folder`. Returns what was found, and remarks for the user."""
-    _check(request)
+    _check_options(request)
     archive, remarks = copy_source(request.source, folder)
     delivered = Collection.read(folder)
-    given = {"style": request.style, "license": request.license, "archive": archive, "style_level": request.style_level}
-    given["containers"] = not archive and any(is_container(path.name) for path in folder.rglob("*") if path.is_file())
-    description = delivered.description.model_copy(update={key: value for key, value in given.items() if value})
+    has_containers = not archive and any(is_container(path.name) for path in folder.rglob("*") if path.is_file())
+    flags = {"style": request.style, "license": request.license, "style_level": request.style_level}
+    fields = {**flags, "archive": archive, "containers": has_containers}
+    description = delivered.description.model_copy(update={key: value for key, value in fields.items() if value})
     collection = Collection(folder, description, delivered.labels)
 
     with collection.opened() as entries:
-        entries = [entry for entry in entries if archive or entry.name not in (DESCRIPTION_FILE, LABELS_FILE)]
+        entries = collection.content_files(entries)
         readable = [entry for entry in entries if not entry.is_clutter and not entry.refusal]
         images = [entry.name for entry in readable if is_named_as_image(entry) or _holds_an_image(entry)]
-        remarks += _unopened(request, readable, images)
+        remarks += _nested_archive_remarks(request, readable, images)
         if request.kind == "photos":
             collection = _with_licenses(collection, readable, images)
         else:
-            collection = _labelled(request, collection, readable, images, remarks)
+            collection = _with_labels(request, collection, readable, images, remarks)
         layout = recognise(request.kind, collection, entries)
-    styles = _styles(request, collection, layout, images, remarks) if request.kind != "photos" else {}
+    styles = _count_styles(request, collection, layout, images, remarks) if request.kind != "photos" else {}
     if unlicensed := 0 if description.license else sum(name not in collection.labels.licenses for name in images):
         remarks.append(f"{unlicensed:,} of the {len(images):,} images have no known licence.")
     collection.write()
     return IndexEntry(name=folder.name, layout=layout.name, files=len(images), classes=styles), remarks
 
 
-def _check(request: ImportRequest) -> None:
+def _check_options(request: ImportRequest) -> None:
     by_table = request.labels or request.file_column or request.style_column
     if request.kind == "photos" and (request.style or by_table or request.style_level):
         raise UserError("Photos have no style; leave out --style and --labels.")
@@ -91,13 +93,12 @@ def _holds_an_image(entry: SourceFile) -> bool:
         return False
 
 
-def _unopened(request: ImportRequest, entries: Sequence[SourceFile], images: Sequence[str]) -> list[str]:
+def _nested_archive_remarks(request: ImportRequest, entries: Sequence[SourceFile], images: Sequence[str]) -> list[str]:
     """An archive inside an archive cannot be read in place."""
+    is_parquet_readable = bool(images) or Path(request.source).is_dir()
     inner = [entry.name for entry in entries if is_container(entry.name) and not entry.name.endswith(".parquet")]
-    inner += [
-        e.name for e in entries if e.name.endswith(".parquet") and not images and not Path(request.source).is_dir()
-    ]
-    remedy = f"{first_few(inner)} inside it cannot be read there. Unpack the outer archive, and add that folder."
+    inner += [entry.name for entry in entries if entry.name.endswith(".parquet") and not is_parquet_readable]
+    remedy = f"{some(inner, 3)} inside it cannot be read there. Unpack the outer archive, and add that folder."
     if not images:
         cause = remedy if inner else "It should be a folder, a zip or a tar of them, shards, or Parquet with images."
         raise UserError(f"{request.source} holds no images. {cause}")
@@ -111,73 +112,69 @@ def _with_licenses(collection: Collection, entries: Sequence[SourceFile], images
     return replace(collection, labels=Labels(licenses=licenses)) if licenses else collection
 
 
-def _labelled(
-    request: ImportRequest,
-    collection: Collection,
-    entries: Sequence[SourceFile],
-    images: Sequence[str],
-    remarks: list[str],
+def _with_labels(
+    request: ImportRequest, collection: Collection, entries: list[SourceFile], images: list[str], remarks: list[str]
 ) -> Collection:
     """A table that labels most of the files wins over the folders. Either way, the remarks say which it was."""
     description, decoder = collection.description, Decoder(request.encoding)
     options = LabelOptions(request.kind, request.file_column, request.style_column, decoder)
-    is_asked = bool(request.labels or request.file_column or request.style_column)
-    if not is_asked and (description.style or description.style_level or collection.labels.styles is not None):
+    table_requested = bool(request.labels or request.file_column or request.style_column)
+    if not table_requested and (description.style or description.style_level or collection.labels.styles is not None):
         return collection
-    folders = {} if is_asked else recognise(request.kind, collection, entries).styles
+    folders = {} if table_requested else recognise(request.kind, collection, entries).styles
     by_folder = {name: folders[name] for name in images if name in folders and not is_no_artist(folders[name])}
     try:
         if request.labels:
-            reading = label_sources.from_given_table(request.labels, images, options)
+            table = label_sources.from_table(request.labels, images, options)
         else:
-            reading = label_sources.from_delivery(collection.folder, entries, images, options)
+            table = label_sources.from_delivery(collection.folder, entries, images, options)
     except UserError as error:
         if not by_folder:
             raise
-        reading = Reading(remarks=[f"The styles are the folders', because a table could not be used. {error}"])
-    if is_asked and not reading.styles:
-        raise UserError(" ".join([f"No table labels a file of {request.source}.", *reading.remarks]))
-    if reading.styles and 2 * len(reading.styles) < len(by_folder):
-        few = f"The styles are the folders', because its tables label only {counted(len(reading.styles), 'file')}."
-        reading = Reading(remarks=[f"{few} To use one all the same, give it with --labels."])
-    remarks += [*decoder.remarks.values(), *reading.remarks[:6]]
-    if not reading.styles:
+        table = TableLabels(remarks=[f"Styles come from the folders, because a table could not be used. {error}"])
+    if table_requested and not table.styles:
+        raise UserError(" ".join([f"No table labels a file of {request.source}.", *table.remarks]))
+    if table.styles and 2 * len(table.styles) < len(by_folder):
+        cause = f"Styles come from the folders, because its tables label only {counted(len(table.styles), 'file')}."
+        table = TableLabels(remarks=[f"{cause} To use one all the same, give it with --labels."])
+    remarks += [*decoder.remarks.values(), *table.remarks[:6]]
+    if not table.styles:
         is_flat = folders.keys().isdisjoint(images)
-        one_style = {"style": request.fallback_style} if is_flat and not reading.remarks else {}
+        one_style = {"style": request.fallback_style} if is_flat and not table.remarks else {}
         return replace(collection, description=description.model_copy(update=one_style))
-    if reading.rows_without_file:
-        more = f" and {reading.rows_without_file - 3:,} more" if reading.rows_without_file > 3 else ""
-        remarks.append(f"Label rows with no file: {', '.join(reading.without_file[:3])}{more}")
+    if table.rows_without_file:
+        more = f" and {table.rows_without_file - 3:,} more" if table.rows_without_file > 3 else ""
+        remarks.append(f"Label rows with no file: {', '.join(table.without_file[:3])}{more}")
     # A file with no row keeps its folder's style, if the table and the folders agree on all the others.
-    shared = by_folder.keys() & reading.styles.keys()
-    if shared and all(parse_artist(by_folder[name]).key == parse_artist(reading.styles[name]).key for name in shared):
-        reading.styles = by_folder | reading.styles
-    return replace(collection, labels=reading.labels)
+    shared = by_folder.keys() & table.styles.keys()
+    if shared and all(parse_artist(by_folder[name]).key == parse_artist(table.styles[name]).key for name in shared):
+        table.styles = by_folder | table.styles
+    return replace(collection, labels=table.labels)
 
 
-def _styles(
+def _count_styles(
     request: ImportRequest, collection: Collection, layout: Layout, images: Sequence[str], remarks: list[str]
 ) -> dict[str, int]:
-    """The number of images of each."""
+    """The number of images of each style."""
     spellings = Counter(layout.styles[name] for name in images if name in layout.styles)
     if not spellings and request.delivery and not remarks:
         raise UserError("It names no artist. Put the pictures into a folder that has the artist's name.")
     if not spellings:
-        raise UserError("\n".join([*remarks, f"The images in {request.source} lie in no style's folder. {OPTIONS}"]))
+        raise UserError(
+            "\n".join([*remarks, f"The images in {request.source} lie in no style's folder. {LABELLING_HINT}"])
+        )
     if unlabelled := [name for name in images if name not in layout.styles]:
-        remarks.append(f"Images with no style, which will be rejected: {first_few(unlabelled)}")
-    unknown = [
-        own for own in spellings if request.kind == "artists" and not collection.description.style and is_unknown(own)
-    ]
-    if unknown:
+        remarks.append(f"Images with no style, which will be rejected: {some(unlabelled, 3)}")
+    has_several_artists = request.kind == "artists" and not collection.description.style
+    if has_several_artists and (unknown := list(filter(is_unknown, spellings))):
         count = counted(sum(map(spellings.pop, unknown)), "image")
-        remarks.append(f"Left out, because the artist is unknown: {count} ({first_few([*map(repr, unknown)])})")
+        remarks.append(f"Left out, because the artist is unknown: {count} ({some([*map(repr, unknown)], 3)})")
     resolver, styles = StyleResolver(request.kind, [(collection, set(spellings))], ()), Counter[str]()
     for spelling, count_of_spelling in spellings.items():
         styles[resolver.style(spelling).name] += count_of_spelling
     merged = [style for style in resolver.styles.values() if style.name in styles and style.aliases]
     remarks += [f"{style.name} is also spelt: {'; '.join(map(repr, style.aliases[:5]))}" for style in merged[:5]]
-    is_by_folders = request.kind == "artists" and collection.labels.styles is None and not collection.description.style
+    is_by_folders = has_several_artists and collection.labels.styles is None
     if is_by_folders and (odd := [name for name in styles if is_no_artist(name)]):
-        remarks.append(f"These folders look like no artist, and are taken for one: {first_few(odd)}. {OPTIONS}")
+        remarks.append(f"These folders look like no artist, and are taken for one: {some(odd, 3)}. {LABELLING_HINT}")
     return dict(sorted(styles.items()))

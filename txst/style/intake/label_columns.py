@@ -9,7 +9,7 @@ from txst.errors import UserError
 from txst.style.artists import is_unknown, parse_artist
 from txst.style.intake.layouts import MOVEMENTS
 
-# Each rank's headers, best first. Painter by Numbers has both `artist` and `style`, and there `style` is the movement.
+# Headers that may mean the artist, best first. `style` comes late because in Painter by Numbers it is the movement.
 ARTIST_HEADERS = (
     *("artist", "artist name", "artists", "artist s", "artist display name", "artist title", "painter"),
     *("kunstler", "kunstenaar", "maler", "artiste", "peintre", "artista", "pintor"),
@@ -28,18 +28,18 @@ _FILE_HEADER = re.compile(
     r"file|path|image|img|photo|picture|datei|bild|fichier|archivo|object|accession|inventory|stem"
     r"|\b(id|key|no|nr|num|number|name)\b|(?<![a-z]{9})id$"
 )
-_ANOTHERS_ID = re.compile(r"artist|creator|constituent|parent|location|department|gallery|room|user|owner")
+_FOREIGN_KEY = re.compile(r"artist|creator|constituent|parent|location|department|gallery|room|user|owner")
 _ROW_NUMBER_HEADER = re.compile(r"|unnamed \d+|index|idx|level 0|index level 0|row(?: number| id)?|#")
 _KINDS_OF_OBJECT = re.compile(r"(painting|print|drawing|sculpture|photograph|portrait|landscape|still life)s?")
 NEAR_TIE = 0.5  # a column that names this share of the best one's files is a rival
-AGREEING = 0.8
+MIN_AGREEMENT = 0.8  # two columns that name the same artist in this share of the rows are not rivals
 
 
 @dataclass
-class Matches:
-    """What one column's cells name."""
+class ColumnMatches:
+    """The files that one column's cells name."""
 
-    place: int
+    index: int
     header: str
     files: dict[str, int] = field(default_factory=dict)  # the line at which each is first named
     cells: int = 0
@@ -48,7 +48,7 @@ class Matches:
 
     @property
     def is_key(self) -> bool:
-        """A year or a width names the same few files again and again."""
+        """False for a column such as a year or a width, whose numbers match the same few files again and again."""
         return 2 * len(self.files) > self.cells or self.is_spelt_as_files
 
     @property
@@ -61,81 +61,89 @@ class Matches:
         return not self.is_spelt_as_files and all(map(str.isdigit, stems))
 
     @property
+    def is_row_number(self) -> bool:
+        return self.is_bare_numbers and bool(_ROW_NUMBER_HEADER.fullmatch(header_words(self.header)))
+
+    @property
     def is_headed_as_files(self) -> bool:
-        return bool(_FILE_HEADER.search(words_of(self.header))) and not _ANOTHERS_ID.search(words_of(self.header))
+        words = header_words(self.header)
+        return bool(_FILE_HEADER.search(words)) and not _FOREIGN_KEY.search(words)
+
+    def ties_with(self, best: "ColumnMatches") -> bool:
+        return len(self.files) >= NEAR_TIE * len(best.files)
+
+    def looks_more_like_files(self, best: "ColumnMatches") -> bool:
+        has_better_header = self.is_headed_as_files and not best.is_headed_as_files
+        return best.is_bare_numbers and (self.is_spelt_as_files or has_better_header)
 
 
-def words_of(header: str) -> str:
+def cell_at(row: Sequence[str], index: int) -> str:
+    return row[index] if index < len(row) else ""
+
+
+def header_words(header: str) -> str:
     """`artistName` and `Artist_Name` are both "artist name"."""
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:100]))
 
 
-def title_of(place: int, header: Sequence[str]) -> str:
-    return f'"{header[place]}"' if place < len(header) and header[place] else f"number {place + 1}"
+def column_title(index: int, header: Sequence[str]) -> str:
+    return f'"{header[index]}"' if cell_at(header, index) else f"number {index + 1}"
 
 
-def named_column(table: str, header: Sequence[str], given: str, option: str) -> int:
+def named_column(table: str, header: Sequence[str], name: str, option: str) -> int:
     """By its header, or else by its number."""
-    found = [place for place, own in enumerate(header) if own == given]
-    found = found or [place for place, own in enumerate(header) if own and words_of(own) == words_of(given)]
-    if len(found) == 1 or (not found and given.isdecimal() and int(given) > 0):
-        return found[0] if found else int(given) - 1
-    fault = "several columns" if found else "no column"
-    raise UserError(f'{table} has {fault} "{given}". Give {option} a number from 1, or one of: {_listed(header)}.')
+    matches = [index for index, cell in enumerate(header) if cell == name]
+    words = header_words(name)
+    matches = matches or [index for index, cell in enumerate(header) if cell and header_words(cell) == words]
+    if len(matches) == 1 or (not matches and name.isdecimal() and int(name) > 0):
+        return matches[0] if matches else int(name) - 1
+    fault = "several columns" if matches else "no column"
+    options = ", ".join(filter(None, header[:60])) or "it has no header"
+    raise UserError(f'{table} has {fault} "{name}". Give {option} a number from 1, or one of: {options}.')
 
 
 def is_style_header(cell: str) -> bool:
     return _rank(cell, "artists") is not None
 
 
-def file_column(table: str, columns: Sequence[Matches], header: Sequence[str], width: int, files: int) -> int:
+def file_column(table: str, columns: Sequence[ColumnMatches], header: Sequence[str], width: int, files: int) -> int:
     """`columns` are those that name any file, and `width` is the number of columns in use."""
 
-    def refusal(rivals: Sequence[Matches]) -> UserError:
-        options = "; ".join(f"{title_of(own.place, header)} would name {len(own.files):,}" for own in rivals[:5])
+    def refusal(rivals: Sequence[ColumnMatches]) -> UserError:
+        options = "; ".join(f"{column_title(one.index, header)} would name {len(one.files):,}" for one in rivals[:5])
         return UserError(
             f"Cannot tell which column of {table} names the files. Of {files:,} files, {options}. "
             "Say which with --file-column."
         )
 
-    ranked = sorted(columns, key=lambda own: -len(own.files))
-    counters = [
-        own for own in ranked if header and own.is_bare_numbers and _ROW_NUMBER_HEADER.fullmatch(words_of(own.header))
-    ]
-    candidates = [own for own in ranked if own not in counters or width <= 2]
-    most = max((len(own.files) for own in candidates if own.is_key), default=0)
-    if not (candidates := [own for own in candidates if own.is_key or len(own.files) >= most]):
+    ranked = sorted(columns, key=lambda column: -len(column.files))
+    candidates = [column for column in ranked if not (header and column.is_row_number and width > 2)]
+    most = max((len(column.files) for column in candidates if column.is_key), default=0)
+    if not (candidates := [column for column in candidates if column.is_key or len(column.files) >= most]):
         raise refusal(ranked)
     best = candidates[0]
-    rivals = [
-        own
-        for own in candidates
-        if len(own.files) >= NEAR_TIE * len(best.files)
-        or (
-            best.is_bare_numbers and (own.is_spelt_as_files or (own.is_headed_as_files and not best.is_headed_as_files))
-        )
-    ]
-    spelt = [own for own in rivals if own.is_spelt_as_files and len(own.files) >= NEAR_TIE * len(best.files)]
+    rivals = [column for column in candidates if column.ties_with(best) or column.looks_more_like_files(best)]
+    spelt_as_files = [column for column in rivals if column.is_spelt_as_files and column.ties_with(best)]
     # "similar_to" is spelt as files too, so the spelling alone does not outrank an id.
-    if any(own.is_headed_as_files or not header for own in spelt):
-        best, rivals = spelt[0], spelt
-    if any(not own.files.items() <= best.files.items() for own in rivals):
+    if any(column.is_headed_as_files or not header for column in spelt_as_files):
+        best, rivals = spelt_as_files[0], spelt_as_files
+    if any(not column.files.items() <= best.files.items() for column in rivals):
         raise refusal(rivals)
-    if width > 2 and all(own.is_bare_numbers and not own.is_headed_as_files for own in rivals):
+    if width > 2 and all(column.is_bare_numbers and not column.is_headed_as_files for column in rivals):
         raise refusal(rivals)
-    return best.place
+    return best.index
 
 
 def style_column(table: str, kind: str, header: Sequence[str], rows: Sequence[Sequence[str]], file: int) -> int:
     """`rows` are some of those that name a file."""
     width = max(len(header), *map(len, rows))
-    values = {place: ["".join(row[place : place + 1]) for row in rows] for place in range(width) if place != file}
-    values = {place: own for place, own in values.items() if any(own)}
-    texts = [place for place, own in values.items() if not all(re.fullmatch(r"[\d.,-]*", value) for value in own)]
-    ranks = {place: rank for place in values if place < len(header) and (rank := _rank(header[place], kind))}
+    values = {index: [cell_at(row, index) for row in rows] for index in range(width) if index != file}
+    values = {index: cells for index, cells in values.items() if any(cells)}
+    texts = [index for index, cells in values.items() if not all(re.fullmatch(r"[\d.,-]*", value) for value in cells)]
+    ranks = {index: rank for index in values if index < len(header) and (rank := _rank(header[index], kind))}
 
-    def refusal(places: Sequence[int]) -> UserError:
-        shown = (f"{title_of(p, header)} (such as {next(filter(None, values[p]))[:40]})" for p in places[:8])
+    def refusal(indexes: Sequence[int]) -> UserError:
+        shown = (f"{column_title(i, header)} (such as {next(filter(None, values[i]))[:40]})" for i in indexes[:8])
         return UserError(
             f"Cannot tell which column of {table} holds the {kind}: {', '.join(shown) or 'it has no other'}. "
             "Say which with --style-column."
@@ -145,38 +153,34 @@ def style_column(table: str, kind: str, header: Sequence[str], rows: Sequence[Se
         if len(only := texts or list(values)) != 1:
             raise refusal(only)
         return only[0]
-    best = min(ranks, key=lambda place: ranks[place])
-    rivals = [place for place in ranks if ranks[place][0] == ranks[best][0] and not _agree(values[place], values[best])]
-    if rivals := [place for place in rivals if place in texts or best not in texts]:
+    best = min(ranks, key=lambda index: ranks[index])
+    rivals = [index for index in ranks if ranks[index][0] == ranks[best][0] and not _agree(values[index], values[best])]
+    if rivals := [index for index in rivals if index in texts or best not in texts]:
         raise refusal([best, *rivals])
-    is_vague = words_of(header[best]) in STYLE_HEADERS and kind == "artists" and set(texts) - {best}
-    if is_vague and (words_of(header[best]) == "category" or _are_no_artists(values[best])):
+    is_vague = header_words(header[best]) in STYLE_HEADERS and kind == "artists" and set(texts) - {best}
+    if is_vague and (header_words(header[best]) == "category" or _are_no_artists(values[best])):
         raise refusal(texts)
     return best
 
 
 def _rank(header: str, kind: str) -> tuple[int, int] | None:
-    words = words_of(header)
+    """(tier, position in it) of a header that may mean the style. Lower is better."""
+    words = header_words(header)
     if kind == "textures" and words == "texture":
         return 0, 0
     for rank, known in ((1, ARTIST_HEADERS), (2, MAKER_HEADERS), (4, STYLE_HEADERS)):
         if words in known:
             return rank, known.index(words)
-    return (
-        (3, 0) if _ABOUT_AN_ARTIST.search(words) and not _NOT_A_NAME.search(words) and len(words.split()) < 4 else None
-    )
+    is_about_artist = _ABOUT_AN_ARTIST.search(words) and not _NOT_A_NAME.search(words) and len(words.split()) < 4
+    return (3, 0) if is_about_artist else None
 
 
 def _agree(first: Sequence[str], second: Sequence[str]) -> bool:
     both = [(a, b) for a, b in zip(first, second, strict=True) if a and b]
     same = sum(parse_artist(a).key == parse_artist(b).key or (is_unknown(a) and is_unknown(b)) for a, b in both)
-    return same >= AGREEING * len(both)
+    return same >= MIN_AGREEMENT * len(both)
 
 
 def _are_no_artists(values: Sequence[str]) -> bool:
     keys = [fold(value) for value in values if value]
     return 2 * sum(key in MOVEMENTS or bool(_KINDS_OF_OBJECT.fullmatch(key)) for key in keys) > len(keys)
-
-
-def _listed(header: Sequence[str]) -> str:
-    return ", ".join(filter(None, header[:60])) or "it has no header"

@@ -57,10 +57,8 @@ def recognise(kind: str, collection: Collection, entries: Sequence[SourceFile]) 
         return Layout("label file", collection.labels.styles)
 
     if level := collection.description.style_level:
-        folders_of = {name: name.split("/")[:-1] for name in names}
-        return Layout(
-            f"folders at level {level}", {n: own[level - 1] for n, own in folders_of.items() if own[level - 1 :]}
-        )
+        styles = {name: name.split("/")[level - 1] for name in names if name.count("/") >= level}
+        return Layout(f"folders at level {level}", styles)
 
     images = [entry.name for entry in entries if is_named_as_image(entry) and not entry.refusal] or names
     folders = {name.rpartition("/")[0] for name in names}
@@ -70,9 +68,8 @@ def recognise(kind: str, collection: Collection, entries: Sequence[SourceFile]) 
         for name in names
         if (match := _ARTIST_PREFIX.match(name.rpartition("/")[2])) and fold(match[1]) not in MOVEMENTS
     }
-    if kind == "artists" and 2 * sum(n in by_file_name and n.rpartition("/")[0] in movements for n in images) > len(
-        images
-    ):
+    like_wikiart = sum(name in by_file_name and name.rpartition("/")[0] in movements for name in images)
+    if kind == "artists" and 2 * like_wikiart > len(images):
         return Layout("WikiArt, the artist in each file name", by_file_name)
 
     skipped = _wrapper_depth(collection, images)
@@ -87,7 +84,7 @@ def recognise(kind: str, collection: Collection, entries: Sequence[SourceFile]) 
 
 
 def _wrapper_depth(collection: Collection, images: Sequence[str]) -> int:
-    """1 if all lies in one folder that only wraps the styles' folders, as archives and their unpacked copies have."""
+    """1 if the styles' folders all lie in one top folder, as is usual in an archive; otherwise 0."""
     tops = {name.partition("/")[0] for name in images}
     if len(tops) != 1 or not all(_style_folder(name.split("/")[1:-1]) for name in images):
         return 0
@@ -95,9 +92,10 @@ def _wrapper_depth(collection: Collection, images: Sequence[str]) -> int:
 
 
 def _style_folder(folders: Sequence[str], kind: str = "") -> str | None:
-    """The first that is not mere packaging. For artists, a movement or a number gives way to a folder below it."""
-    named = [own for own in folders if own.strip() and not _PACKAGING.fullmatch(fold(own)) and not is_container(own)]
+    """The first folder that is not generic, as "images" is. For artists, a movement or a number is the last choice."""
+    candidates = [name for name in folders if name.strip() and not is_container(name)]
+    candidates = [name for name in candidates if not _PACKAGING.fullmatch(fold(name))]
     if kind == "artists":
-        named = [own for own in named if not _COPIES.fullmatch(fold(own))]
-        named = [own for own in named if not is_no_artist(own)] or named
-    return next(iter(named), None)
+        candidates = [name for name in candidates if not _COPIES.fullmatch(fold(name))]
+        candidates = [name for name in candidates if not is_no_artist(name)] or candidates
+    return next(iter(candidates), None)

@@ -22,39 +22,44 @@ UNKNOWN_KIND = ""  # of a style whose collection is gone, and which only the reg
 
 
 def find_style(project: Project, name: str) -> Exclusion:
-    """An artist whom only the vocabulary has is found by the whole name."""
+    """An artist who is only in the built-in vocabulary must be given by full name."""
     styles = _known_styles(project.workspace, check_out_indexes(project), project.registry.versions())
-    taken = {fold(own) for style in styles for own in (style.name, *style.aliases)}
-    named = [own for own in ARTISTS if fold(own) == fold(name) and not any(f" {fold(own)} " in f" {t} " for t in taken)]
-    return Exclusion(name=named[0], kind=UNKNOWN_KIND) if named else _find(styles, name)
+    keys = {fold(known) for style in styles for known in (style.name, *style.aliases)}
+    artist = next((artist for artist in ARTISTS if fold(artist) == fold(name)), None)
+    if artist and not any(f" {fold(artist)} " in f" {key} " for key in keys):
+        return Exclusion(name=artist, kind=UNKNOWN_KIND)
+    return _find(styles, name)
 
 
 def _known_styles(workspace: Workspace, indexes: Mapping[str, Index], versions: Sequence[Version]) -> list[Style]:
     trained = (name for version in versions if version.lineage for name in version.lineage.classes)
     styles = {fold(name): Style(name=name, kind=UNKNOWN_KIND) for name in trained}
-    styles |= {fold(gone.name): Style(**gone.model_dump()) for index in indexes.values() for gone in index.excluded}
+    excluded = (Style(**exclusion.model_dump()) for index in indexes.values() for exclusion in index.excluded)
+    styles |= {style.key: style for style in excluded}
     for kind, index in indexes.items():
-        described = [workspace.data / kind / entry.name / DESCRIPTION_FILE for entry in index.collections]
-        if missing := [path for path in described if not path.exists()]:
+        descriptions = [workspace.data / kind / entry.name / DESCRIPTION_FILE for entry in index.collections]
+        if missing := [path for path in descriptions if not path.exists()]:
             versioning.pull(workspace, *missing)
         listed = {entry.name: entry.classes for entry in index.collections}
-        spellings = [(found, listed.get(found.name, {})) for found in collections_in(workspace.data / kind)]
+        collections = collections_in(workspace.data / kind)
+        spellings = [(collection, listed.get(collection.name, {})) for collection in collections]
         styles |= {style.key: style for style in StyleResolver(kind, spellings, ()).styles.values()}
     return list(styles.values())
 
 
 def _find(styles: Sequence[Style], name: str) -> Exclusion:
     """By a whole name or alias, or by words that only one style has. A prompt may match loosely; a removal must not."""
-    exact = [s for s in styles if any(parse_artist(name).key == parse_artist(own).key for own in (s.name, *s.aliases))]
+    key = parse_artist(name).key
+    exact = [s for s in styles if any(parse_artist(spelling).key == key for spelling in (s.name, *s.aliases))]
     exact = [style for style in exact if style.key == fold(name)] or exact
-    own_works = (style for style in styles if bool(qualifier_words(style.name)) == bool(qualifier_words(name)))
-    found = exact or [style for style in own_works if f" {fold(name)} " in f" {style.key} "]
-    if len(found) > 1:
-        raise UserError(f'"{name}" is ambiguous: {some([style.name for style in found])}. Give the whole name.')
+    equally_qualified = (style for style in styles if bool(qualifier_words(style.name)) == bool(qualifier_words(name)))
+    matches = exact or [style for style in equally_qualified if f" {fold(name)} " in f" {style.key} "]
+    if len(matches) > 1:
+        raise UserError(f'"{name}" is ambiguous: {some([style.name for style in matches])}. Give the whole name.')
     try:
-        places = [] if exact else StyleFinder(styles).find(name)
+        suggestions = [] if exact else StyleFinder(styles).find(name)
     except UserError as error:
         raise UserError(f'No collection is named "{name}"; `txst data list` has them. {error}') from error
-    if not found:
-        raise UserError(f'"{name}" is not the name of one style. Did you mean "{styles[places[0]].name}"?')
-    return Exclusion(**found[0].model_dump())
+    if not matches:
+        raise UserError(f'"{name}" is not the name of one style. Did you mean "{styles[suggestions[0]].name}"?')
+    return Exclusion(**matches[0].model_dump())

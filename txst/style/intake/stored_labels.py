@@ -1,7 +1,8 @@
-"""The style of each file in a stored state of data/, for `txst data erase`. No image is decoded."""
+"""The style of each file in data/ at a given DVC hash, for `txst data erase`. No image is decoded."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.collection import DESCRIPTION_FILE, LABELS_FILE, Collection, Description, Labels
 from txst.style.intake.layouts import recognise
 
-_listed_archives: dict[str, list[SourceFile]] = {}  # by MD5; many states of the data share one large archive
+_listed_archives: dict[str, list[SourceFile]] = {}  # by MD5; many versions of the data share one large archive
 
 
 @dataclass(frozen=True)
@@ -29,28 +30,24 @@ class StoredCollection:
     snapshot: Snapshot
     path: str  # KIND/NAME
 
-    @property
+    @cached_property
     def collection(self) -> Collection:
-        described, labelled = (self.snapshot.read(f"{self.path}/{name}") for name in (DESCRIPTION_FILE, LABELS_FILE))
-        return Collection(
-            Path(self.path),
-            check(Description, YAML(typ="safe").load(described.decode()), f"data/{self.path}")
-            if described
-            else Description(),
-            Labels.model_validate_json(labelled) if labelled else Labels(),
-        )
+        yaml, labels = (self.snapshot.read(f"{self.path}/{name}") for name in (DESCRIPTION_FILE, LABELS_FILE))
+        description = check(Description, YAML(typ="safe").load(yaml.decode()) if yaml else {}, f"data/{self.path}")
+        return Collection(Path(self.path), description, Labels.model_validate_json(labels) if labels else Labels())
 
-    def spellings(self, collection: Collection, without: Set[DataItem] = frozenset()) -> dict[DataItem, str]:
+    def spellings(self, without: Set[DataItem] = frozenset()) -> dict[DataItem, str]:
         """Each file's style, as curation would read it if those in `without` were gone. Empty files are left out."""
+        collection = self.collection
         files, archive = self.snapshot.under(self.path), collection.description.archive
         items: dict[DataItem, SourceFile] = {}
         for name in [archive] if archive else files.keys() - {DESCRIPTION_FILE, LABELS_FILE}:
             is_opened = archive or (collection.description.containers and is_container(name) and files[name] != EMPTY)
-            members, prefix = self._members(name) if is_opened else (), "" if archive else f"{name}/"
-            plain = {DataItem(f"{self.path}/{name}"): SourceFile(name, int(files[name] != EMPTY), 0, BytesIO)}
-            items |= {
-                DataItem(f"{self.path}/{name}", m.name): replace(m, name=prefix + m.name) for m in members
-            } or plain
+            path, prefix = f"{self.path}/{name}", "" if archive else f"{name}/"
+            if is_opened and (members := self._members(name)):
+                items |= {DataItem(path, member.name): replace(member, name=prefix + member.name) for member in members}
+            else:
+                items[DataItem(path)] = SourceFile(name, int(files[name] != EMPTY), 0, BytesIO)
         items = {item: entry for item, entry in items.items() if item not in without}
         styles = recognise(self.path.partition("/")[0], collection, list(items.values())).styles
         return {item: styles[entry.name] for item, entry in items.items() if entry.name in styles and entry.size}
@@ -67,38 +64,35 @@ def labels_in(snapshot: Snapshot, sought: Exclusion) -> dict[DataItem, Label]:
 
 
 def layout_depends_on(snapshot: Snapshot, path: str, erased: Set[DataItem]) -> bool:
-    """With one artist's folder left, for one, that folder would pass for a wrapper around its subfolders."""
+    """Whether erasing would relabel other files. A lone artist's folder can pass for a wrapper of styles' folders."""
     stored = StoredCollection(snapshot, path)
-    before, after = (stored.spellings(stored.collection, without) for without in (frozenset[DataItem](), erased))
-    return after != {item: style for item, style in before.items() if item not in erased}
+    return stored.spellings(erased) != {item: style for item, style in stored.spellings().items() if item not in erased}
 
 
 def _labels_of(snapshot: Snapshot, kind: str, sought: Exclusion) -> dict[DataItem, Label]:
     index = Index.parse(content) if (content := snapshot.read(f"{kind}/{INDEX_FILE}")) else Index()
     corrected = Corrections.parse(text).files if (text := snapshot.read(f"{kind}/{CORRECTIONS_FILE}")) else {}
-    stored = [StoredCollection(snapshot, path) for path in snapshot.collections if path.startswith(f"{kind}/")]
-    collections = {own.path: own.collection for own in stored}
+    stored = {path: StoredCollection(snapshot, path) for path in snapshot.collections if path.startswith(f"{kind}/")}
     listed = {f"{kind}/{entry.name}": list(entry.classes) for entry in index.collections}
-    given = [correction.label for correction in corrected.values() if correction.label]
+    corrected_labels = [correction.label for correction in corrected.values() if correction.label]
 
     def resolver_of(spellings: dict[str, Sequence[str]]) -> StyleResolver:
-        pairs = [(collection, spellings.get(path, ())) for path, collection in collections.items()]
-        return StyleResolver(kind, [*pairs, (Collection(Path(kind), Description(), Labels()), given)], index.excluded)
+        pairs = [(stored[path].collection, spellings.get(path, ())) for path in stored]
+        return StyleResolver(kind, [*pairs, (Collection(Path(kind)), corrected_labels)], index.excluded)
 
-    def may_hold_it(path: str) -> bool:
-        if (
-            not (collections[path].description.archive or collections[path].description.containers)
-            or path not in listed
-        ):
+    def may_hold_style(path: str) -> bool:
+        """Only an archive that may hold the style is worth fetching."""
+        description = stored[path].collection.description
+        if not (description.archive or description.containers) or path not in listed:
             return True
         styles = map(by_index.style, listed[path])
         names = (name for style in styles for name in (style.name, *style.aliases))
         return sought.matches(names) or any(source.startswith(f"{path}/") for source in corrected)
 
     by_index = resolver_of(dict(listed))
-    found = {own.path: own.spellings(collections[own.path]) for own in stored if may_hold_it(own.path)}
-    resolver, labels = resolver_of({path: list(set(own.values())) for path, own in found.items()}), {}
-    for item, spelling in (pair for own in found.values() for pair in own.items()):
+    by_collection = {path: stored[path].spellings() for path in stored if may_hold_style(path)}
+    resolver, labels = resolver_of({path: list(set(files.values())) for path, files in by_collection.items()}), {}
+    for item, spelling in (pair for files in by_collection.values() for pair in files.items()):
         correction = corrected.get(item.source)
         style = resolver.style((correction and correction.label) or spelling)
         in_use = not resolver.is_excluded(style) and not (correction and not correction.label)

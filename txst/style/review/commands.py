@@ -31,23 +31,22 @@ def review(
         raise UserError(f'There is no kind "{kind}". It must be one of {", ".join(KINDS)}.')
     wanted, ranked = [kind.lower()] if kind else ["artists", "textures"], []
     with _curating() as project:
-        if not (kinds := [k for k, index in collections.indexes(project).items() if k in wanted and index.collections]):
+        kinds = [name for name, index in collections.indexes(project).items() if name in wanted and index.collections]
+        if not kinds:
             raise UserError(f"There is nothing to review. Add a collection with: txst data add {wanted[0]} PATH")
-        for own in kinds:
-            with progress_bar(f"Reading the {own}") as progress:
-                curated = curator.examined(project, own, progress)
-            with progress_bar(f"Ranking the {own}") as progress:
+        for name in kinds:
+            with progress_bar(f"Reading the {name}") as progress:
+                curated = curator.examined(project, name, progress)
+            with progress_bar(f"Ranking the {name}") as progress:
                 pictures = ranking.rank(project, curated, progress)
-                ranking.write_page(curated, pictures, page := project.workspace.reports / "review" / f"{own}.html")
+                ranking.write_page(curated, pictures, page := project.workspace.reports / "review" / f"{name}.html")
             ranked += pictures
             if not as_json:
                 signs = Counter(picture.signs[0] for picture in pictures if picture.signs)
-                new, by_sign = sum(p.is_new for p in pictures), ", ".join(f"{k} {n:,}" for k, n in signs.most_common())
-                console.print(
-                    f"{own.capitalize()}: {counted(len(pictures), 'picture')}, {new:,} new, "
-                    f"{counted(signs.total(), 'suspect')}{f' ({by_sign})' if signs else ''}."
-                    f"\nOpen {page}"
-                )
+                by_sign = ", ".join(f"{sign} {count:,}" for sign, count in signs.most_common())
+                suspects = counted(signs.total(), "suspect") + (f" ({by_sign})" if signs else "")
+                total, new = counted(len(pictures), "picture"), sum(picture.is_new for picture in pictures)
+                console.print(f"{name.capitalize()}: {total}, {new:,} new, {suspects}.\nOpen {page}")
     if as_json:
         print_json(list(map(vars, ranked)))
 
@@ -93,7 +92,7 @@ def _curating(push: bool | None = None) -> Iterator[Project[Params]]:
 
     if (workspace := Workspace.current()).pipeline != "retrain":
         raise UserError("This command is for pictures, and this workspace's pipeline has none.")
-    # By name, because the product's record imports these commands.
+    # Imported by name to avoid a cycle: the product imports these commands.
     project = Project[Params](pkgutil.resolve_name("txst.style.product:STYLE"), workspace)
     with workspace.locked():
         if push:

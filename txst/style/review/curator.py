@@ -36,29 +36,29 @@ def examined(project: Project[Params], kind: str, progress: Progress = no_progre
 def correct(project: Project[Params], files: Sequence[str], style: str | None, reason: str) -> Iterator[str]:
     """Relabels the files, or with no `style` excludes them. Yields what to tell the user."""
     kinds = [kind for kind, index in collections.check_out_indexes(project).items() if index.collections]
-    # A path that starts with its kind spares decoding the others.
+    # If every path starts with its kind, the other kinds need not be decoded.
     named = {_under_data(project, file).partition("/")[0] for file in files}
     curated = {kind: examined(project, kind) for kind in kinds if kind in named or not named <= set(KINDS)}
-    groups = {row.source: group for own in curated.values() for group in own.groups for row in group}
-    finder = _Finder(project, [row for own in curated.values() for row in own.rows])
-    chosen = {row.source: row for row in map(finder.find, files)}
+    groups = {row.source: group for result in curated.values() for group in result.groups for row in group}
+    finder = _RowFinder(project, [row for result in curated.values() for row in result.rows])
+    selected = {row.source: row for row in map(finder.find, files)}
     who, when = git.user(project.workspace.root), datetime.now(UTC).isoformat(timespec="seconds")
     changes: dict[str, dict[str, Correction | None]] = defaultdict(dict)
     remarks: dict[str, None] = {}
-    for source, row in chosen.items():
+    for source, row in selected.items():
         if source not in groups:
             raise UserError(f"{source} is not used as it is ({row.reason}), so there is nothing to correct.")
         kind, label = source.partition("/")[0], None
         if style is not None:
             label, remark = _label(curated[kind], style)
             remarks |= {remark: None} if remark else {}
-        spared = tuple(other for other in _spared(row, groups[source], is_exclusion=not label) if other not in chosen)
+        spared = tuple(other for other in _spared(row, groups[source], is_exclusion=not label) if other not in selected)
         remarks |= {f"Its copy stays as it is: {other}": None for other in spared}
         changes[kind][source] = Correction(
             key=row.key or "", label=label, reason=reason, who=who, when=when, spared=spared
         )
-    count = counted(len(chosen), "file")
-    _record(project, changes, f"Relabel {count} as {label}" if label else f"Exclude {count}")
+    count = counted(len(selected), "file")
+    _commit(project, changes, f"Relabel {count} as {label}" if label else f"Exclude {count}")
     yield f"Relabelled {count} as {label}." if label else f"Excluded {count}."
     yield from remarks
     yield "It holds for later deliveries too. To undo it: txst data restore FILE"
@@ -70,17 +70,17 @@ def restore(project: Project[Params], files: Sequence[str]) -> str:
     changes: dict[str, dict[str, Correction | None]] = defaultdict(dict)
     for file in files:
         ending = "/" + _under_data(project, file)
-        if len(found := [source for source in recorded if f"/{source}".endswith(ending)]) != 1:
-            known = f"These are: {some(found or recorded)}." if recorded else "None is."
+        if len(matches := [source for source in recorded if f"/{source}".endswith(ending)]) != 1:
+            known = f"These are: {some(matches or recorded)}." if recorded else "None is."
             raise UserError(f'"{file}" is not the name of one excluded or relabelled file. {known}')
-        changes[found[0].partition("/")[0]][found[0]] = None
+        changes[matches[0].partition("/")[0]][matches[0]] = None
     count = counted(sum(map(len, changes.values())), "file")
-    _record(project, changes, f"Restore {count}")
+    _commit(project, changes, f"Restore {count}")
     return f"Restored {count}."
 
 
-class _Finder:
-    """By a file's path under data/, by the end of that, or by the content of a copy elsewhere."""
+class _RowFinder:
+    """Finds a file's row by its path under data/, by the end of that path, or by the content of a local copy."""
 
     def __init__(self, project: Project[Params], rows: Sequence[Row]) -> None:
         self.project, self.rows, self.by_name = project, rows, defaultdict(list)
@@ -89,17 +89,17 @@ class _Finder:
 
     def find(self, file: str) -> Row:
         path = _under_data(self.project, file)
-        found = [row for row in self.by_name[path.rpartition("/")[2]] if f"/{row.source}".endswith(f"/{path}")]
-        found = [row for row in found if row.source == path] or found
-        if not found and Path(file).is_file():
+        matches = [row for row in self.by_name[path.rpartition("/")[2]] if f"/{row.source}".endswith(f"/{path}")]
+        matches = [row for row in matches if row.source == path] or matches
+        if not matches and Path(file).is_file():
             with open(file, "rb") as content:
                 key = hashlib.file_digest(content, "sha256").hexdigest()[:32]
-            found = [row for row in self.rows if row.key == key]
-        if not found:
+            matches = [row for row in self.rows if row.key == key]
+        if not matches:
             raise UserError(f'No collection has "{file}". Give its path as `txst data review` shows it.')
-        if len(found) > 1:
-            raise UserError(f'"{file}" could be {some([row.source for row in found], 5)}. Give the whole path.')
-        return found[0]
+        if len(matches) > 1:
+            raise UserError(f'"{file}" could be {some([row.source for row in matches], 5)}. Give the whole path.')
+        return matches[0]
 
 
 def _under_data(project: Project[Params], file: str) -> str:
@@ -109,7 +109,7 @@ def _under_data(project: Project[Params], file: str) -> str:
 
 
 def _spared(row: Row, group: Group, *, is_exclusion: bool) -> list[str]:
-    """Copies under another style are not what the curator meant. Nor is the original, when its duplicate goes."""
+    """The copies that a correction skips: those under another style, or all if a duplicate is being excluded."""
     only_this = is_exclusion and row is not group[0]
     return [other.source for other in group if other is not row and (only_this or other.style != row.style)]
 
@@ -121,11 +121,11 @@ def _label(curated: Curated, typed: str) -> tuple[str, str]:
     names = {fold(alias): style.name for style in curated.summary.styles for alias in style.aliases}
     names |= {fold(row.style): row.style for row in curated.rows if row.style}
     key = fold(typed)
-    meant = {names[key]} if key in names else {name for other, name in names.items() if f" {key} " in f" {other} "}
-    if len(meant) > 1:
-        raise UserError(f'"{typed}" could be {some(sorted(meant))}. Give the full name.')
-    if meant:
-        return meant.pop(), ""
+    matches = {names[key]} if key in names else {name for other, name in names.items() if f" {key} " in f" {other} "}
+    if len(matches) > 1:
+        raise UserError(f'"{typed}" could be {some(sorted(matches))}. Give the full name.')
+    if matches:
+        return matches.pop(), ""
     hint = "".join(f" Did you mean {names[near]}?" for near in get_close_matches(key, names, n=1))
     return display(typed), f"That is a new style, and is left out until it has curate.min_per_style files.{hint}"
 
@@ -137,11 +137,11 @@ def _corrections(project: Project[Params], kind: str) -> Corrections:
     return Corrections.read(folder)
 
 
-def _record(project: Project[Params], changes: dict[str, dict[str, Correction | None]], message: str) -> None:
+def _commit(project: Project[Params], changes: dict[str, dict[str, Correction | None]], message: str) -> None:
     contents = {}
-    for kind, own in changes.items():
-        earlier = {source: old for source, old in _corrections(project, kind).files.items() if source not in own}
-        files = earlier | {source: new for source, new in own.items() if new}
+    for kind, changed in changes.items():
+        earlier = {source: old for source, old in _corrections(project, kind).files.items() if source not in changed}
+        files = earlier | {source: new for source, new in changed.items() if new}
         contents[project.workspace.data / kind / CORRECTIONS_FILE] = Corrections(files=files).as_bytes()
     with transaction.changing_data(project.workspace, message, list(contents)):
         for path, content in contents.items():

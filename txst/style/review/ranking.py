@@ -17,7 +17,6 @@ from txst.style.curation.curating import Curated
 from txst.style.curation.duplicate_groups import EXCLUDED
 from txst.style.curation.manifest import Row
 from txst.style.evaluation.similarity import ImageTextModel
-from txst.style.images import jpeg_bytes
 from txst.style.review import suspects
 from txst.support.files import replacing
 from txst.support.pages import render
@@ -40,7 +39,7 @@ class Picture:
     score: float  # 1 or more makes it a suspect
     signs: list[str]
     reasons: list[str]
-    left_out: str | None  # why
+    left_out: str | None  # the reason, if it is rejected
     duplicate_of: str | None
 
 
@@ -50,7 +49,7 @@ def rank(project: Project[Params], curated: Curated, progress: Progress = no_pro
         return []
     model = ImageTextModel("review.clip", params.review.clip, Hardware.choose(params.runtime))
     cache = project.workspace.scratch / "cache" / f"review-{kind}-{digest(params.review.clip)}.safetensors"
-    features, frame_steps = _measured(curated, rows, model, cache, progress)
+    features, frame_steps = _features(curated, rows, model, cache, progress)
     is_excluded = np.array([(row.reason or "").startswith(f"{EXCLUDED}:") for row in rows])
     signs = [*suspects.medium_signs(kind, suspects.medium_odds(features, model.texts), frame_steps), _duplicates(rows)]
     if kind != "photos":
@@ -58,21 +57,21 @@ def rank(project: Project[Params], curated: Curated, progress: Progress = no_pro
         signs += suspects.style_signs(features, [row.style or "" for row in rows], counted)
     scores, new = np.where(is_excluded, -np.inf, [sign.scores for sign in signs]), _new_files(project, curated)
 
-    def picture(place: int) -> Picture:
-        row, found = rows[place], [signs[n] for n in np.argsort(-scores[:, place]) if scores[n, place] >= 1]
+    def picture(index: int) -> Picture:
+        row, raised = rows[index], [signs[n] for n in np.argsort(-scores[:, index]) if scores[n, index] >= 1]
         return Picture(
             file=row.source,
             key=row.key or "",
             style=row.style,
             is_new=row.source in new,
-            score=round(max(0.0, float(scores[:, place].max())), 2),
-            signs=[sign.name for sign in found],
-            reasons=[sign.reason(place) for sign in found],
+            score=round(max(0.0, float(scores[:, index].max())), 2),
+            signs=[sign.name for sign in raised],
+            reasons=[sign.reason(index) for sign in raised],
             left_out=row.reason if row.status == "rejected" else None,
             duplicate_of=row.duplicate_of,
         )
 
-    return [picture(place) for place in np.argsort(-scores.max(0), kind="stable")]
+    return [picture(index) for index in np.argsort(-scores.max(0), kind="stable")]
 
 
 def write_page(curated: Curated, pictures: Sequence[Picture], page: Path) -> None:
@@ -82,8 +81,7 @@ def write_page(curated: Curated, pictures: Sequence[Picture], page: Path) -> Non
     for name, row in rows.items():
         if not (folder / name).exists():
             with replacing(folder / name) as partial:
-                (image := Image.open(io.BytesIO(curated.jpeg(row)))).thumbnail(THUMBNAIL)
-                partial.write_bytes(jpeg_bytes(image, quality=75))
+                partial.write_bytes(curated.thumbnail(row, THUMBNAIL, quality=75))
     for stale in (path for path in folder.iterdir() if path.name not in rows):
         stale.unlink()
     unusable = [row for row in curated.rows if row.unusable]
@@ -92,7 +90,7 @@ def write_page(curated: Curated, pictures: Sequence[Picture], page: Path) -> Non
         partial.write_text(text, encoding="utf-8")
 
 
-def _measured(
+def _features(
     curated: Curated, rows: Sequence[Row], model: ImageTextModel, cache: Path, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """CLIP's embeddings [N, E], and the frame steps [N]. An interrupted review keeps what it has measured."""
@@ -105,9 +103,8 @@ def _measured(
             images = [Image.open(io.BytesIO(curated.jpeg(by_key[key]))).convert("RGB") for key in keys]
             # Squeezed and not cropped, because a frame is at the edges.
             embeddings = model.images([image.resize((256, 256)) for image in images])
-            stored |= zip(
-                keys, np.c_[embeddings, list(map(suspects.frame_step, images))].astype(np.float32), strict=True
-            )
+            steps = list(map(suspects.frame_step, images))
+            stored |= zip(keys, np.c_[embeddings, steps].astype(np.float32), strict=True)
     finally:
         if missing:
             write_features(cache, {key: stored[key] for key in by_key if key in stored})
@@ -132,8 +129,8 @@ def _new_files(project: Project[Params], curated: Curated) -> set[str]:
             except MissingObject:
                 pass
             else:
-                same = {path for path, _ in before.items() & now.items()}
+                unchanged = {path for path, _ in before.items() & now.items()}
                 # An archive's member is as old as the archive.
                 paths = {row.source: (row.source, *map(str, PurePosixPath(row.source).parents)) for row in curated.rows}
-                return {source for source, own in paths.items() if same.isdisjoint(own)}
+                return {source for source, ancestry in paths.items() if unchanged.isdisjoint(ancestry)}
     return {row.source for row in curated.rows if row.collection == curated.rows[-1].collection}

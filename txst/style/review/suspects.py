@@ -23,13 +23,13 @@ ARTWORKS = (
 FRAMES = ("a framed painting", "a painting in a gilded frame", "a framed picture hanging on a wall")
 CLIP_SCALE = 100  # its learnt temperature
 
-MIN_STYLE = 4  # pictures; a smaller style has no usual look to compare with
+MIN_STYLE_SIZE = 4  # pictures; a smaller style has no usual look to compare with
 MIN_SHRINKAGE = 0.3
 CLOSER_BY = 0.08  # another style is this much nearer than its own, as a share of the usual squared distance
 OUTLIER_DEVIATIONS = 3.5
-# A work by an artist whom the collection lacks is near no style, and often no outlier. But seen from the middle of all
-# styles, it does not lie in the direction of its own. These are of that cosine.
-LEAST_AFFINITY, AFFINITY_SPREAD = 0.05, 0.2
+# A work by an artist whom the collection lacks is near no style, and often no outlier. But seen from the mean of all
+# styles, it does not lie in the direction of its label. Its affinity is the cosine between the two directions.
+MIN_AFFINITY, AFFINITY_SPREAD = 0.05, 0.2
 FRAME_STEP = 12.0  # in grey levels
 FRAME_SIDE = 96
 
@@ -38,44 +38,45 @@ FRAME_SIDE = 96
 class Sign:
     name: str
     scores: np.ndarray  # for each picture
-    reason: Callable[[int], str]  # given the picture's place
+    reason: Callable[[int], str]  # given the picture's index
 
 
-def style_signs(features: np.ndarray, styles: Sequence[str], counted: np.ndarray) -> list[Sign]:
+def style_signs(features: np.ndarray, styles: Sequence[str], included: np.ndarray) -> list[Sign]:
     """Linear discriminant analysis, with each picture left out of its own style's mean.
 
-    Only the `counted` pictures shape the styles, so that duplicates do not vouch for each other.
+    Only the `included` pictures shape the styles, so that duplicates do not vouch for each other.
     """
     names, labels = np.unique(styles, return_inverse=True)
-    counts, everyone = np.bincount(labels[counted], minlength=len(names)), np.arange(len(labels))
-    known = counts >= MIN_STYLE
+    counts, pictures = np.bincount(labels[included], minlength=len(names)), np.arange(len(labels))
+    known = counts >= MIN_STYLE_SIZE
     if not known.any():
         return []
     means = np.zeros((len(names), features.shape[1]))
-    np.add.at(means, labels[counted], features[counted])
+    np.add.at(means, labels[included], features[included])
     means /= np.maximum(counts, 1)[:, None]
-    whitening = _whitening((features - means[labels])[counted & known[labels]])
+    whitening = _whitening((features - means[labels])[included & known[labels]])
     points, centres = (features @ whitening).astype(np.float32), (means @ whitening).astype(np.float32)
-    own = ((points - centres[labels]) ** 2).sum(1)
-    own *= np.where(counted, counts[labels] / np.maximum(counts[labels] - 1, 1), 1) ** 2
-    distances = (centres**2).sum(1) - 2 * points @ centres.T  # without each picture's own constant
-    distances[:, ~known] = distances[everyone, labels] = np.inf
-    nearest, usual = distances.argmin(1), np.median(own[known[labels]]) + 1e-9
-    gain = (own - distances[everyone, nearest] - (points**2).sum(1)) / usual
+    own_distance = ((points - centres[labels]) ** 2).sum(1)
+    own_distance *= np.where(included, counts[labels] / np.maximum(counts[labels] - 1, 1), 1) ** 2
+    distances = (centres**2).sum(1) - 2 * points @ centres.T  # squared, less each picture's squared norm
+    distances[:, ~known] = distances[pictures, labels] = np.inf
+    nearest, usual_distance = distances.argmin(1), np.median(own_distance[known[labels]]) + 1e-9
+    gain = (own_distance - distances[pictures, nearest] - (points**2).sum(1)) / usual_distance
 
-    spread = np.log(own + 1e-9)
+    spread = np.log(own_distance + 1e-9)
     for label in np.flatnonzero(known):
         spread[labels == label] -= np.median(spread[labels == label])
     deviation = 1.4826 * np.median(np.abs(spread[known[labels]])) + 1e-3  # the MAD, scaled as a standard deviation
-    unlike = spread / deviation / OUTLIER_DEVIATIONS
+    outlier_scores = spread / deviation / OUTLIER_DEVIATIONS
     if known.sum() > 1:
         centre = means[known].mean(0)
-        others = counts[labels, None] * (means[labels] - centre) - counted[:, None] * (features - centre)
-        unlike = np.maximum(unlike, 1 + (LEAST_AFFINITY - _cosines(features - centre, others)) / AFFINITY_SPREAD)
-    scores = (np.where(known[labels], value, 0) for value in (gain / CLOSER_BY, unlike))
+        others = counts[labels, None] * (means[labels] - centre) - included[:, None] * (features - centre)
+        affinity = _cosines(features - centre, others)
+        outlier_scores = np.maximum(outlier_scores, 1 + (MIN_AFFINITY - affinity) / AFFINITY_SPREAD)
+    scores = (np.where(known[labels], value, 0) for value in (gain / CLOSER_BY, outlier_scores))
     return [
-        Sign("other style", next(scores), lambda place: f"more like {names[nearest[place]]}"),
-        Sign("outlier", next(scores), lambda place: f"unlike the rest of {styles[place]}"),
+        Sign("other style", next(scores), lambda index: f"more like {names[nearest[index]]}"),
+        Sign("outlier", next(scores), lambda index: f"unlike the rest of {styles[index]}"),
     ]
 
 
@@ -105,7 +106,7 @@ def medium_signs(kind: str, odds: np.ndarray, frame_steps: np.ndarray) -> list[S
 
 
 def frame_step(picture: Image.Image) -> float:
-    """How sharp the weakest is of four straight edges, one near each side. A frame or a mount has all four."""
+    """The contrast of the weakest of four straight edges, one near each side. A frame or a mount has all four."""
     pixels = np.asarray(picture.resize((FRAME_SIDE, FRAME_SIDE), Image.Resampling.BOX), np.float32)
     steps = []
     for turns in range(4):
