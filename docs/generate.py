@@ -119,8 +119,9 @@ def signature(member: Any) -> str:
 
 
 def docstring(member: Any) -> str:
-    """As Markdown. A section is a heading such as `Args:` or `Example:` above indented lines."""
-    return re.sub(r"^(\w+):\n((?:\n* {4}.*)+)", docstring_section, inspect.getdoc(member) or "", flags=re.MULTILINE)
+    """As Markdown, with doctests fenced. A section is a heading such as `Args:` or `Example:` above indented lines."""
+    text = re.sub(r"^>>> .*(?:\n.+)*", r"```pycon\n\g<0>\n```", inspect.getdoc(member) or "", flags=re.MULTILINE)
+    return re.sub(r"^(\w+):\n((?:\n* {4}.*)+)", docstring_section, text, flags=re.MULTILINE)
 
 
 def docstring_section(section: re.Match[str]) -> str:
