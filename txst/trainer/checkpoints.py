@@ -1,4 +1,4 @@
-"""All that a training needs to go on exactly where it stopped, in one file."""
+"""Checkpoints: one file with everything needed to resume a training exactly where it stopped."""
 
 import hashlib
 import logging
@@ -35,7 +35,7 @@ class TrainingState:
     def parameters(self) -> list[Tensor]:
         return [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
 
-    def changing(self) -> dict[str, Tensor]:
+    def mutable_tensors(self) -> dict[str, Tensor]:
         """Frozen weights are left out: the stage has loaded them already."""
         groups = {"parameter": self.parameters, "buffer": list(self.objective.buffers()), "extra": self.extra}
         return {f"{kind}.{place}": tensor for kind, group in groups.items() for place, tensor in enumerate(group)}
@@ -54,7 +54,7 @@ class Checkpoint:
 
     def write(self, state: TrainingState, position: Position) -> None:
         """If the store cannot be reached, this only warns, and training goes on."""
-        tensors = state.changing() | {
+        tensors = state.mutable_tensors() | {
             f"optimizer.{place}.{key}": value
             for place, parameter in enumerate(state.parameters)
             for key, value in state.optimizer.state.get(parameter, {}).items()
@@ -77,7 +77,7 @@ class Checkpoint:
             position = Position.model_validate_json(saved.pop("position").numpy().tobytes())
             if position.checksum not in (None, _checksum(saved)):
                 raise ValueError("its tensors do not match their checksum")
-            for name, tensor in state.changing().items():
+            for name, tensor in state.mutable_tensors().items():
                 tensor.copy_(saved[name])
         except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
             raise UserError(f"The checkpoint {self.store.path(self.name)} is damaged. Delete it: {error}") from error

@@ -13,7 +13,7 @@ class LossCurves(BaseModel):
     """Each loss as (step, mean since the point before), and where the time went."""
 
     curves: dict[str, list[tuple[int, float]]] = {}
-    # Not stored: the same training must give the same files.
+    # The times are not saved, because the same training must give the same files.
     seconds: float = Field(default=0.0, exclude=True)
     seconds_waiting: float = Field(default=0.0, exclude=True)
 

@@ -1,15 +1,14 @@
-"""Making batches ahead of the step that needs them."""
+"""Prefetching batches."""
 
 import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, get_worker_info
+from torch.utils.data import DataLoader, get_worker_info
 
 from txst.ops.processes import usable_cores
 from txst.trainer.hardware import Hardware
@@ -21,18 +20,18 @@ MAX_WORKERS = 6  # for each rank. Each keeps two batches in /dev/shm, and `paper
 
 
 def batches(batch_at: Callable[[int], Batch], steps: range, hardware: Hardware) -> Iterator[Batch]:
-    """In order. A CPU needs its cores for training, so it gets one thread; a GPU gets worker processes."""
+    """The steps' batches, made by one thread on a CPU, whose cores are busy training, and by processes for a GPU."""
     if hardware.device.type == "cpu":
         return _from_a_thread(batch_at, steps)
-    loader = DataLoader(
-        _Steps(batch_at),
+    loader: DataLoader[int] = DataLoader(
+        steps,  # type: ignore[arg-type]
         batch_size=None,
-        sampler=steps,
+        collate_fn=batch_at,  # type: ignore[arg-type]  # with no batch size, a worker calls it on each step
         num_workers=max(1, min(MAX_WORKERS, usable_cores() // _ranks_on_this_node() - 1)),
         multiprocessing_context="fork",  # `batch_at` is a closure, which cannot be pickled
-        worker_init_fn=_leave_stopping_to_the_loop,
+        worker_init_fn=_ignore_stop_signals,
         pin_memory=True,
-        generator=torch.Generator(),  # else the loader would draw from the training's random stream
+        generator=torch.Generator(),  # otherwise the loader would draw from the training's random stream
     )
     return iter(loader)
 
@@ -47,15 +46,7 @@ def _ranks_on_this_node() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-@dataclass
-class _Steps(Dataset[Batch]):
-    batch_at: Callable[[int], Batch]
-
-    def __getitem__(self, step: int) -> Batch:
-        return self.batch_at(step)
-
-
-def _leave_stopping_to_the_loop(worker: int) -> None:
+def _ignore_stop_signals(worker: int) -> None:
     """A worker that died of SIGTERM would end the training before it saved its checkpoint."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -4,19 +4,20 @@ import os
 
 from txst.errors import UserError, exiting_with_the_cause
 from txst.ops.processes import GPUS_VARIABLE
+from txst.support.console import counted
 
 
 def require_given_gpus() -> None:
-    """torch only warns of a driver that is too old, and finds a GPU for which it has no kernels."""
+    """Runs a kernel on each GPU, because torch lists even a GPU that it has no kernels or driver for."""
     import torch
 
-    given = int(os.environ.get(GPUS_VARIABLE, 0))
+    count = int(os.environ.get(GPUS_VARIABLE, 0))
     try:
-        for place in range(given):
+        for place in range(count):
             torch.ones(1, device=f"cuda:{place}").add(1).item()
-    except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA raises AssertionError
         raise UserError(
-            f"This pod was given {given} GPU{'s' * (given > 1)}, which torch {torch.__version__} cannot use: "
+            f"This pod was given {counted(count, 'GPU')}, which torch {torch.__version__} cannot use: "
             f"{str(error).strip().splitlines()[0]}\n"
             "The default image needs NVIDIA's driver 580 or newer and a GPU from Turing on, so no V100. "
             "Choose other nodes with node_selector, or build the image with a torch for yours."

@@ -1,4 +1,4 @@
-"""Starting a stage's ranks with torchrun, and joining them."""
+"""Starting a stage's ranks with torchrun, and setting up their process group."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ SILENT_RANK_TIMEOUT = timedelta(minutes=10)  # a rank that dies is noticed at on
 
 @contextmanager
 def on_every_rank(stage: str, settings: Distributed, runtime: Runtime) -> Iterator[bool]:
-    """Yields whether this process writes the results. For several ranks, it first turns into torchrun."""
+    """Yields whether this process writes the results. For several ranks, the process first execs torchrun."""
     if settings.ranks == 1:
         yield True
         return
@@ -29,7 +29,7 @@ def on_every_rank(stage: str, settings: Distributed, runtime: Runtime) -> Iterat
     if cuda and settings.processes > torch.cuda.device_count():
         raise UserError(f"{section}.processes is {settings.processes}, but there are {torch.cuda.device_count()} GPUs.")
     if "TORCHELASTIC_RUN_ID" not in os.environ:
-        _become_torchrun(stage, settings)
+        _exec_torchrun(stage, settings)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     if cuda:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
@@ -39,19 +39,15 @@ def on_every_rank(stage: str, settings: Distributed, runtime: Runtime) -> Iterat
     distributed.destroy_process_group()
 
 
-def _become_torchrun(stage: str, settings: Distributed) -> None:
+def _exec_torchrun(stage: str, settings: Distributed) -> None:
     options = [f"--nnodes={settings.nodes}", f"--nproc-per-node={settings.processes}", "--max-restarts=0"]
     if settings.nodes == 1:
         options += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     elif "PET_MASTER_ADDR" not in os.environ:  # a TrainJob tells each node its place in PET_* variables
-        raise UserError(
-            f"The setting nodes is {settings.nodes}, which needs a cluster. Use --on kubeflow, or set it to 1."
-        )
+        raise UserError(f"{settings.nodes} nodes need a cluster. Use --on kubeflow, or set nodes to 1.")
     os.environ["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // settings.processes))
-    os.execv(
-        sys.executable,
-        [sys.executable, "-m", "torch.distributed.run", *options, "-m", "txst", "stage", *stage.split("@")],
-    )
+    command = [sys.executable, "-m", "torch.distributed.run", *options, "-m", "txst", "stage", *stage.split("@")]
+    os.execv(sys.executable, command)
 
 
 def _exit_with_parent(parent: int) -> None:

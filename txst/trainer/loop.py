@@ -63,9 +63,9 @@ def train(
     with _stop_requests(enabled=checkpoint is not None) as stops:
         for batch in _timed(feeding.batches(batch_at, range(position.step, steps), hardware), history):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                group["lr"] = rate * _learning_rate_share(position.step, steps)
+                group["lr"] = rate * _learning_rate_factor(position.step, steps)
             with hardware.autocast():
-                losses = forward({name: _placed(name, tensor, hardware) for name, tensor in batch.items()})
+                losses = forward({name: _to_device(name, tensor, hardware) for name, tensor in batch.items()})
             values = torch.stack(list(losses.values()))
             values.sum().backward()
             optimizer.step()
@@ -74,7 +74,7 @@ def train(
             unread.append(values.detach())
             if after_step:
                 after_step(position.step)
-            ends_a_point = position.step % -(-steps // CURVE_POINTS) == 0 or position.step == steps
+            ends_a_point = position.step % math.ceil(steps / CURVE_POINTS) == 0 or position.step == steps
             if ends_a_point or position.step % read_every == 0:
                 stop = _read_losses(unread, list(losses), position, wants_to_stop=bool(stops))
                 if ends_a_point:
@@ -89,13 +89,13 @@ def train(
     return history
 
 
-def _placed(name: str, tensor: Tensor, hardware: Hardware) -> Tensor:
+def _to_device(name: str, tensor: Tensor, hardware: Hardware) -> Tensor:
     """A batch's `seed` is read by Python, so it stays on the CPU."""
     return tensor if name == "seed" else tensor.to(hardware.device, non_blocking=True)
 
 
 def _read_losses(unread: list[Tensor], names: list[str], position: Position, *, wants_to_stop: bool) -> bool:
-    """Moves `unread` into `position`. One exchange averages the losses, and says whether any rank wants to stop."""
+    """Moves `unread` into `position`. One all-reduce averages the losses, and says whether any rank wants to stop."""
     *rows, stops = ranks.summed(torch.stack([*unread, torch.full_like(unread[0], wants_to_stop)])).tolist()
     for step, sums in enumerate(rows, start=position.step - len(rows) + 1):
         _require_finite(dict(zip(names, sums, strict=True)), step)
@@ -136,9 +136,8 @@ def _add_point(position: Position, names: list[str]) -> dict[str, float]:
 def _stop_requests(*, enabled: bool) -> Iterator[list[int]]:
     """Collects SIGTERM and Ctrl-C, so that the step can finish and be saved."""
     received: list[int] = []
-    numbers = (
-        (signal.SIGTERM, signal.SIGINT) if enabled and threading.current_thread() is threading.main_thread() else ()
-    )
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if enabled and is_main_thread else ()
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
     try:
         yield received
@@ -147,7 +146,7 @@ def _stop_requests(*, enabled: bool) -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _learning_rate_share(step: int, steps: int) -> float:
+def _learning_rate_factor(step: int, steps: int) -> float:
     """Linear warm-up, a constant rate, then linear decay to a tenth over the last 40% of the steps."""
     return min((step + 1) / min(WARMUP_STEPS, steps), 1.0, 0.1 + 0.9 * (steps - step) / (0.4 * steps))
 

@@ -43,7 +43,7 @@ def loading(setting: str, name: str) -> Iterator[None]:
         cause = str(error).partition("\n")[0]
         raise UserError(
             f'Cannot load the weights "{name}" ({setting}): {cause}\n'
-            f"Check the name and the way to the model hub, or point {setting} at a local copy."
+            f"Check the name and the connection to the model hub, or point {setting} at a local copy."
         ) from error
 
 
@@ -70,10 +70,8 @@ def pinned_folder(name: str) -> str:
 
     if not (source := hub_source(name)).revision:
         return name
-    paths = [
-        hf_hub_download(source.name, file, revision=source.revision) for file in ("config.json", "model.safetensors")
-    ]
-    return str(Path(paths[0]).parent)
+    hf_hub_download(source.name, "config.json", revision=source.revision)
+    return str(Path(hf_hub_download(source.name, "model.safetensors", revision=source.revision)).parent)
 
 
 def pin_open_clip(architecture: str, tag: str) -> str | None:

@@ -15,12 +15,12 @@ def count() -> int:
 
 
 def own(samples: int) -> range:
-    """This rank's places among the first `samples` of a batch."""
+    """This rank's indices among the first `samples` of a batch."""
     return range(rank(), samples, count())
 
 
 def summed(tensor: Tensor) -> Tensor:
-    """Over all ranks, with gradients."""
+    """All-reduce: the sum over all ranks, with gradients."""
     return _Sum.apply(tensor) if count() > 1 else tensor
 
 
@@ -36,8 +36,8 @@ def gathered(rows: Tensor) -> Tensor:
     if count() == 1:
         return rows
     slots = [rows if place == rank() else torch.zeros_like(rows) for place in range(count())]
-    own_rows = torch.stack(slots, dim=1).flatten(0, 1)
-    return summed(own_rows.detach()) + count() * (own_rows - own_rows.detach())
+    local_rows = torch.stack(slots, dim=1).flatten(0, 1)
+    return summed(local_rows.detach()) + count() * (local_rows - local_rows.detach())
 
 
 class _Sum(torch.autograd.Function):
@@ -49,5 +49,5 @@ class _Sum(torch.autograd.Function):
         return total
 
     @staticmethod
-    def backward(ctx: Any, to_total: Tensor) -> Tensor:
-        return _Sum.apply(to_total)
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return _Sum.apply(gradient)
