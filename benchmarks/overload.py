@@ -78,7 +78,7 @@ def trial(url: str, process: psutil.Process, loads: Sequence[Load]) -> str:
             waits.append(requests.get(f"{url}/health").elapsed.total_seconds())
 
     with ThreadPoolExecutor(CROWD * len(loads) + GOOD_CLIENTS + 1) as pool:
-        watchers = [pool.submit(own) for own in (probe, *[client] * GOOD_CLIENTS)]
+        watchers = [pool.submit(watcher) for watcher in (probe, *[client] * GOOD_CLIENTS)]
         replies = [pool.submit(load, url) for _ in range(CROWD) for load in loads]
         time.sleep(LEAST_SECONDS)
         try:

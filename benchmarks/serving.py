@@ -41,10 +41,8 @@ def server(*command: str) -> Iterator[tuple[str, psutil.Popen]]:
         port = free.getsockname()[1]
     environment = {"MLFLOW_TRACKING_URI": Workspace.current().tracking_uri, "PATH": f"{BIN}:{os.environ['PATH']}"}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process, url = (
-        psutil.Popen([*command, "--port", str(port)], env=os.environ | environment, **quiet),
-        f"http://127.0.0.1:{port}",
-    )
+    process = psutil.Popen([*command, "--port", str(port)], env=os.environ | environment, **quiet)
+    url = f"http://127.0.0.1:{port}"
     try:
         while process.poll() is None:
             with suppress(requests.ConnectionError):
@@ -58,8 +56,8 @@ def server(*command: str) -> Iterator[tuple[str, psutil.Popen]]:
 
 
 def post(url: str, **options: object) -> requests.Response:
-    sessions.own = getattr(sessions, "own", None) or requests.Session()
-    return sessions.own.post(url, **options)
+    sessions.current = getattr(sessions, "current", None) or requests.Session()
+    return sessions.current.post(url, **options)
 
 
 def rate(send: Callable[[int], object], clients: int = CLIENTS) -> float:
@@ -70,7 +68,7 @@ def rate(send: Callable[[int], object], clients: int = CLIENTS) -> float:
 
 
 def require_same_picture(url: str, peer: str, content: bytes, row: dict[str, str]) -> None:
-    """A server that did less work would win the race."""
+    """The comparison is fair only if both servers do the same work."""
     ours = post(f"{url}/v1/stylize", data={"style": row["style"], "format": "png"}, files={"image": content}).content
     (theirs,) = post(f"{peer}/invocations", json={"dataframe_records": [row]}).json()["predictions"]
     one, other = (Image.open(io.BytesIO(file)).tobytes() for file in (ours, base64.b64decode(theirs["image"])))
@@ -101,7 +99,7 @@ def compare_speeds(url: str, photo: Image.Image, style: str) -> None:
         }
         rounds = [{name: measure() for name, measure in ways.items()} for _ in range(ROUNDS)]
     for name in ways:  # a shared machine's speed drifts, so each ratio is of turns in the same round
-        value, ratios = median(own[name] for own in rounds), [own["txst serve"] / own[name] for own in rounds]
+        value, ratios = median(rates[name] for rates in rounds), [rates["txst serve"] / rates[name] for rates in rounds]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
         print(f"{name}: {value:.2f} pictures a second; txst serve has {median(ratios):.2f} times that ({spread})")
 
@@ -133,12 +131,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=5000, help="for the memory; 0 skips that")
     parser.add_argument("--no-speed", action="store_true")
-    given, photo = parser.parse_args(), Image.fromarray(data.astronaut())
+    options, photo = parser.parse_args(), Image.fromarray(data.astronaut())
     with server("txst", "serve", "--model", MODEL) as (url, process):
         styles = [style["name"] for style in requests.get(f"{url}/v1/styles").json()["styles"]]
-        if not given.no_speed:
+        if not options.no_speed:
             compare_speeds(url, photo, styles[0])
-        watch_memory(url, process, photo, styles, given.requests)
+        watch_memory(url, process, photo, styles, options.requests)
 
 
 if __name__ == "__main__":

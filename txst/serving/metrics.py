@@ -9,12 +9,12 @@ SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
-        counter, gauge, histogram = (partial(kind, registry=self.registry) for kind in (Counter, Gauge, Histogram))
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        counter, gauge = partial(Counter, registry=registry), partial(Gauge, registry=registry)
         labels = ["route", "version"]
         self.requests = counter("txst_requests", "Answered requests.", [*labels, "status"])
-        self.seconds = histogram("txst_request_seconds", "Time to answer.", labels, buckets=SECONDS)
+        self.seconds = Histogram("txst_request_seconds", "Time to answer.", labels, buckets=SECONDS, registry=registry)
         self.queue = gauge("txst_queue_length", "Requests waiting or worked on.")
         self.versions = gauge("txst_loaded_version", "1 for each loaded version.", ["role", "version"])
         self.registry_up = gauge("txst_registry_up", "Whether the last poll of the registry worked.")
