@@ -90,7 +90,8 @@ def test_the_budget_scales_width_crop_and_steps_once(budget, widths, crop, step_
     settings = params("open", budget=budget)
     assert (settings.network.widths, settings.crops.size, settings.stage2.open.clip_side) == (widths, crop, crop)
     assert settings.stage2.steps == step_share * params("open").stage2.steps
-    assert type(settings).model_validate(settings.model_dump(by_alias=True)) == settings
+    pinned = settings.model_dump(by_alias=True)
+    assert type(settings).model_validate(pinned).model_dump(by_alias=True) == pinned
 
 
 @pytest.mark.parametrize("budget", [0, -1, 10**6, "tpu"])
