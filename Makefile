@@ -29,7 +29,7 @@ gpu: $(INSTALLED) ## Train, resume, evaluate and paint on a GPU, and print its f
 test: $(INSTALLED)
 	$(PYTEST) -m "not cluster and not kubeflow and not releases"
 
-test-cluster: $(INSTALLED) ## Needs the servers that docs/cluster.md lists
+test-cluster: $(INSTALLED) ## Needs the servers that CONTRIBUTING.md lists
 	$(PYTEST) -m "cluster or kubeflow"
 
 test-kubeflow: $(INSTALLED) ## Against Kubeflow's own programs, as root, in a network that has only loopback

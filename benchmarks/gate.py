@@ -1,4 +1,4 @@
-"""How often the gate refuses simulated models, with the default rules. Prints the table in docs/releases.md.
+"""How often the gate refuses simulated models, with the default rules. Prints the table in docs/results.md.
 
 A model hits each style at that style's own rate, and a photo that is hard for one model is hard for the other.
 """

@@ -18,7 +18,7 @@ from PIL import Image
 
 from tests.support import edit_settings
 from txst import Stylizer, tasks
-from txst.errors import UserError, exiting_with_the_cause
+from txst.errors import UserError, exit_on_user_error
 from txst.ops.dvc.storage import Store
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.products import open_project
@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=600, help="of stage 2")
     options = parser.parse_args()
     quieten_libraries()
-    with exiting_with_the_cause(), tempfile.TemporaryDirectory() as folder:
+    with exit_on_user_error(), tempfile.TemporaryDirectory() as folder:
         if not torch.cuda.is_available():
             raise UserError(f"torch {torch.__version__} finds no GPU. It needs a CUDA build, and nvidia-smi to work.")
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")

@@ -20,7 +20,7 @@ from tests.support import BIN, ROOT, Shell, edit_settings
 from tests.toy.txst_toy.product import TOY
 from txst import cli, products, tasks
 from txst.data import collections
-from txst.errors import exiting_with_the_cause
+from txst.errors import exit_on_user_error
 from txst.ops.dvc import graph, working_copy
 from txst.ops.workspace import Workspace, git
 from txst.workspace.scaffold import init
@@ -41,7 +41,7 @@ def install_toy(folder):
 def run_tasks():
     """The tasks of `txst run`, one after the other, without the seconds that Kubeflow's runner takes to start each."""
     workspace = Workspace.current()
-    with exiting_with_the_cause(), workspace.locked(), tempfile.TemporaryDirectory() as folder:
+    with exit_on_user_error(), workspace.locked(), tempfile.TemporaryDirectory() as folder:
         collections.check_out_indexes(products.open_project())
         working_copy.settle_data(workspace)
         lock, locks = f"{folder}/lock", []

@@ -45,7 +45,7 @@ def test_the_public_names():
 
 
 def test_no_folder_has_more_than_15_modules():
-    sizes = Counter(path.parent for path in (ROOT / "txst").rglob("*.py") if path.name != "__init__.py")
+    sizes = Counter(path.parent for path in (ROOT / "txst").rglob("*.py"))
     assert {folder: size for folder, size in sizes.items() if size > 15} == {}
 
 

@@ -45,7 +45,7 @@ def is_machines_fault(error: BaseException) -> bool:
 
 
 @contextmanager
-def naming_damage(path: Path, remedy: str, *library_errors: type[Exception]) -> Iterator[None]:
+def report_corruption(path: Path, remedy: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Wraps the reading of a file that txst wrote, and reports a missing or corrupt one as a UserError."""
     malformed: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, *library_errors)
     try:
@@ -59,7 +59,7 @@ def naming_damage(path: Path, remedy: str, *library_errors: type[Exception]) -> 
 
 
 @contextmanager
-def exiting_with_the_cause() -> Iterator[None]:
+def exit_on_user_error() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as error:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from txst.data import inbox
-from txst.errors import UserError, exiting_with_the_cause
+from txst.errors import UserError, exit_on_user_error
 from txst.ops import events, usage
 from txst.ops.dvc import graph, pinned
 from txst.ops.dvc.graph import Graph, direct_needs
@@ -121,14 +121,14 @@ def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
 
 @retried
 def stop_train_jobs(namespace: str, run_id: str) -> None:
-    with exiting_with_the_cause():
+    with exit_on_user_error():
         TrainJobs(namespace, 0).stop_unfinished(run_id)
 
 
 @retried
 def notify(repository: str, revision: str, model: str, run_id: str, state: str) -> None:
     if state not in GOOD_STATES:
-        with exiting_with_the_cause():
+        with exit_on_user_error():
             RunOutcome(run_id=run_id, model=model, outcome="failed", reasons=[f"Kubeflow run {run_id}"]).announce()
         return
     with _task(_request(repository, revision, revision, run_id).model_dump_json(), "notify") as project:
@@ -172,7 +172,7 @@ def run_stage(name: str, arguments: list[str]) -> None:
 
 
 def _request(repository: str, revision: str, release_branch: str, run_id: str) -> RunRequest:
-    with exiting_with_the_cause():
+    with exit_on_user_error():
         if not os.environ.get("MLFLOW_TRACKING_URI"):
             raise UserError("Tasks share no disk, so they need an MLflow server. Set registry.uri, and compile again.")
         state = checkout.resolve(repository, revision, release_branch)
@@ -192,7 +192,7 @@ def _took_in_deliveries(request: RunRequest, branch: str) -> bool:
 @contextmanager
 def _task(run: str, name: str) -> Iterator[Project]:
     prepare_process()
-    with exiting_with_the_cause(), events.task(name):
+    with exit_on_user_error(), events.task(name):
         if not run:
             # After `settings`, tasks read the pinned params, because params.yaml may be edited while a run goes on.
             yield open_project(overrides=RunRequest.current().overrides, pinned=name != "settings")

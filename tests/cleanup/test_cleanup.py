@@ -160,3 +160,28 @@ def test_a_removal_keeps_out_a_model_that_a_task_with_only_the_last_commit_has_t
     git.git(b.root, "push", "-q")
     git.git(a.outside, "clone", "-q", "--depth=1", (a.outside / "origin.git").as_uri(), "shallow")
     assert "removed on" in Clone(a.outside / "shallow", a.environment)("run", fails=True)
+
+
+def test_a_withdrawn_champion_can_be_erased_and_only_a_clone_with_the_registry_withdraws_it(a):
+    train(a, "first", [1, 2, 3])
+    lost = Clone(a.clone("b").root, a.environment | {"MLFLOW_TRACKING_URI": ""})
+    assert "No version was withdrawn" in lost("data", "remove", "class-first", "--push", fails=True)
+    git.git(a.root, "pull", "-q")
+    assert "Withdrawn versions: 1" in a("data", "remove", "class-first")
+    assert "Erased numbers/first" in a("data", "erase", "numbers/first", "--yes")
+    train(a, "second", [3, 3])
+    assert a.json("models", "show", "champion")["version"] == 2
+
+
+def test_gc_after_a_pull_and_a_kill_leaves_a_workspace_that_runs(a):
+    train(a, "first", [1, 2, 3])
+    a.clone("b").add("second", [2, 2], "--push")
+    git.git(a.root, "pull", "-q")
+    a.clone("c").add("third", [2], "--push")
+    a("data", "remove", "first", "--push")
+    a.add("fourth", [2.5], "--push")
+    (b := Clone(a.outside / "b", a.environment)).shell("git", "pull", "-q")
+    (b.root / ".dvc" / "tmp" / "rwlock").write_text("")  # as a kill leaves it
+    b("gc", "--keep", "1")
+    b("run")
+    assert [row["name"] for row in b.json("data", "list")] == ["second", "third", "fourth"]

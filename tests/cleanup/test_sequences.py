@@ -15,7 +15,7 @@ import pytest
 from tests.support import Shell
 from tests.team import Clone, start_team
 from tests.toy.txst_toy.product import TOY
-from txst.data import collections
+from txst.data import collections, sharing
 from txst.data.index import Index
 from txst.errors import UserError
 from txst.ops.dvc import working_copy
@@ -36,6 +36,7 @@ REFUSALS = re.compile(
     "No collection is named|has no version or alias|The gate refused|is withdrawn|no earlier champion"
     "|never been the champion|moved the champion just now|There are no numbers|which .* removed on"
     "|freed by txst gc|was erased|is in service|is not finished|git pull|cannot tell what your models need"
+    "|No state of the data has"
 )
 
 
@@ -135,6 +136,8 @@ class Sequence:
         third = self.clones[0].clone("third")
         for clone in (*self.clones, third):
             workspace = Workspace(clone.root)
+            if sharing.is_behind(workspace) and git.git(clone.root, "diff", "HEAD...@{upstream}", "--", "erasures"):
+                sharing.pull(workspace)  # as the receipt says; its own commit names erased files
             collections.check_out_indexes(Project(TOY, workspace))
             working_copy.settle_data(workspace)
             assert git.state(clone.root).uncommitted == ()

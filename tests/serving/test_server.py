@@ -391,6 +391,10 @@ def test_an_alias_serves_no_refused_or_withdrawn_version(server, registry):
 
     registry.point("champion", 2)
     wait_until(lambda: stylize(server).headers["X-Txst-Version"] == "2")
+    source = registry.client.get_model_version("txst", "2").source
+    registry.point("champion", registry.client.create_model_version("txst", source).version)
+    wait_until(lambda: "has never passed the gate" in server.log.read_text() and server.metric("txst_behind_alias"))
+    assert stylize(server).headers["X-Txst-Version"] == "2"
     judge("rejected")
     registry.point("champion", 1)
     wait_until(lambda: "is version 1, which was refused by the gate" in server.log.read_text())

@@ -96,7 +96,7 @@ class Erasure:
                             f"as {copy.name}@{alias}. Move or delete that alias first."
                         )
             serving = [a for a, number in aliases[registry].items() if number == version.number and a != "challenger"]
-            if serving:
+            if serving and not version.withdrawn:  # no alias serves a withdrawn version
                 copies = f"exclude {some(list(self.data.elsewhere), 3)}, " if self.data.elsewhere else ""
                 way = (
                     f"Promote a version that did not, with --to {registry.label}, or roll back there."

@@ -4,12 +4,15 @@ import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 
+from txst.cleanup.dvc_stores import DvcStores
 from txst.data.collections import check_out_indexes
 from txst.data.index import INDEX_FILE, Exclusion
 from txst.data.names import fold
 from txst.errors import UserError
 from txst.ops.dvc import transaction
+from txst.ops.dvc.versioning import dvc
 from txst.ops.mlflow.lineage import Version
+from txst.ops.workspace import git
 from txst.product import Classes
 from txst.project import Project
 from txst.versions.withdrawal import withdraw_versions
@@ -78,6 +81,21 @@ def remove_class(project: Project, name: str) -> Removal:
             others = tuple(other for other in index.excluded if fold(other.name) != fold(removed.name))
             index.model_copy(update={"excluded": (*others, exclusion)}).write(folder)
     return Removal(excluded=removed, withdrawn=tuple(affected))
+
+
+def require_registry_reached(project: Project, name: str) -> None:
+    """A clone that lacks the team's registry has withdrawn nothing, so the class would stay in service."""
+    if project.registry.model():
+        return
+    with dvc(project.workspace) as repo:
+        stores = DvcStores(project.workspace, repo)
+        data = stores.in_history("data.dvc")
+        marked = any(data.intersection(mark.hashes) for store in stores.all for mark in store.marks.values())
+    if marked or git.git(project.workspace.root, "log", "-1", "--format=%H", "--", "dvc.lock"):
+        raise UserError(
+            f"No version was withdrawn: this workspace has trained models, but its registry is not here. Repeat "
+            f"`txst data remove {shlex.quote(name)}` with registry.uri set, or after `git pull` where the registry is."
+        )
 
 
 def _classes(project: Project, name: str) -> Classes:

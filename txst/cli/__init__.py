@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from txst.cli import cleanup, cluster, data, models, run, serve, versions, workspace
-from txst.errors import WithdrawnModel, exiting_with_the_cause
+from txst.errors import WithdrawnModel, exit_on_user_error
 from txst.ops.workspace import prepare_process
 from txst.products import PRODUCTS
 from txst.version import VERSION
@@ -72,5 +72,5 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack some characters
     # SIGTERM raises SystemExit, so that a terminated command cleans up like an interrupted one.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with exiting_with_the_cause():
+    with exit_on_user_error():
         app()

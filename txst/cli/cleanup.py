@@ -12,6 +12,7 @@ from txst.data import sharing
 from txst.data.readers.sources import ARCHIVE_SUFFIX
 from txst.errors import UserError
 from txst.ops.dvc.versioning import dvc
+from txst.ops.dvc.working_copy import catch_up
 from txst.products import open_project
 from txst.support.console import JsonFlag, console, counted, print_json, print_table, size, some
 
@@ -32,6 +33,8 @@ def gc(
 
     project = open_project()
     with project.workspace.locked(), dvc(project.workspace) as repo:
+        if not dry_run:
+            catch_up(project.workspace)  # which needs old objects to tell files that a `git pull` outdated from edits
         plan = garbage.plan(project, DvcStores(project.workspace, repo), keep, unshared=unshared)
         if not dry_run:
             garbage.collect(project, plan)

@@ -124,3 +124,5 @@ def remove(
             console.print(
                 f"The champion{where} is one of them, so nothing is served until {way} or a rollback replaces it."
             )
+    if removal.excluded:
+        removing.require_registry_reached(project, removal.excluded.name)

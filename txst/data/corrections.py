@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.workspace.yaml_files import Section
 
 CORRECTIONS_FILE = "corrections.json"
@@ -30,7 +30,7 @@ class Corrections(Section):
 
     @classmethod
     def parse(cls, content: bytes | None) -> Self:
-        with naming_damage(Path(CORRECTIONS_FILE), "Restore it with: dvc checkout --force data.dvc"):
+        with report_corruption(Path(CORRECTIONS_FILE), "Restore it with: dvc checkout --force data.dvc"):
             return cls() if content is None else cls.model_validate_json(content)
 
     def as_bytes(self) -> bytes:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from txst.data.names import fold
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.workspace import Workspace
 from txst.support.files import write_atomically
 from txst.support.records import digest
@@ -37,7 +37,7 @@ class Receipt(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with naming_damage(path, "Restore it from git."):
+        with report_corruption(path, "Restore it from git."):
             return cls.model_validate_json(path.read_bytes())
 
     def write(self, workspace: Workspace) -> Path:

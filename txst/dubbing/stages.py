@@ -107,7 +107,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     for number in range(params.curate.rounds, 0, -1):  # backwards, because the page shows round 1
         weights = {system: _weights(workspace, system, number) for system in TRAINED_SYSTEMS}
         dubber, lines = Dubber(workspace.model, params.runtime, weights), read_lines(manifest, "test", number)
-        outputs = report.translate_by_all(dubber, lines, events.progress_reporter())
+        outputs = report.translate_by_all(dubber, lines, events.progress_reporter("systems"))
         language_model = NgramModel(general or (line.target for line in read_lines(manifest, "train", number)))
         rounds.append(report.score_by_class(lines, outputs, dubber.card.fit(), language_model))
     is_synthetic = has_synthetic_labels(manifest)

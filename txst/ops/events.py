@@ -20,7 +20,7 @@ def emit(event: str, **fields: Any) -> None:
             file.write(json.dumps({"event": event, "time": time.time(), **fields}) + "\n")
 
 
-def progress_reporter(unit: str = "") -> Progress:
+def progress_reporter(unit: str) -> Progress:
     """`unit` is a plural noun, such as "steps", which `txst run` prints after the counts."""
     last = 0.0
 

@@ -86,10 +86,10 @@ class Follower:
     def poll(self) -> None:
         try:
             wanted, self.challenger_listing = self.source.look_up()
-            current = wanted if wanted.files == self.listing.files else self.source.look_up_again(self.listing)
+            current = wanted if wanted.number == self.listing.number else self.source.look_up_again(self.listing)
         except Exception as error:  # no failure to poll may stop the loaded version from serving
             if self._is_registry_up:
-                log.warning("Version %s serves on. %s", self.champion.version, without_credentials(str(error)))
+                log.warning("Version %s stays loaded. %s", self.champion.version, without_credentials(str(error)))
             self._is_registry_up = False
         else:
             if not self._is_registry_up:
@@ -101,7 +101,8 @@ class Follower:
             self.listing = current
             self._move_to(wanted)
             self._update_disk_copy()
-            self._metrics.behind.set(wanted.files != self.champion.files)
+            is_refused = bool(wanted.refusal) and wanted.number != self.listing.number
+            self._metrics.behind.set(is_refused or wanted.files != self.champion.files)
         self._update_metrics()
         self._free_replaced()
 

@@ -28,7 +28,8 @@ def curate(workspace: Workspace, params: Params, kind: str) -> None:
     cache, out = workspace.scratch / "cache" / kind, workspace.build / kind
     include = () if kind == "photos" else params.styles.include
     opener = collection_opener(workspace, kind, params.cluster.patience_seconds)
-    curated = curating.curate(workspace.data / kind, out, cache, params.curate, include, progress_reporter(), opener)
+    progress = progress_reporter("images")
+    curated = curating.curate(workspace.data / kind, out, cache, params.curate, include, progress, opener)
     _write(workspace.reports / f"{kind}.html", curation_page(curated))
 
 
@@ -50,7 +51,7 @@ def align(workspace: Workspace, params: Params) -> None:
     parent = Painter.load(workspace.parent / "model").space if (workspace.parent / "model").exists() else None
     dataset, encoder = _streamed_dataset(workspace, params), Encoder.pretrained(params.encoder)
     cache = workspace.scratch / "embedded.safetensors"
-    space, results = METHODS[params.method].align(dataset, encoder, params, parent, cache, progress_reporter())
+    space, results = METHODS[params.method].align(dataset, encoder, params, parent, cache, progress_reporter("batches"))
     save_weights(space, workspace.build / "align" / "space.safetensors")
     results.save(workspace.build / "align")
 
@@ -115,7 +116,7 @@ def judge(workspace: Workspace, params: Params) -> None:
     from txst.trainer.hardware import Hardware
 
     dataset, cache = _streamed_dataset(workspace, params), workspace.scratch / JUDGE_CACHE
-    fitted = Judge.fit(dataset, params.judge, Hardware.choose(params.runtime), cache, progress_reporter())
+    fitted = Judge.fit(dataset, params.judge, Hardware.choose(params.runtime), cache, progress_reporter("batches"))
     fitted.save(workspace.build / "judge")
 
 
@@ -142,7 +143,7 @@ def evaluate(workspace: Workspace, params: Params) -> None:
     write_paintings(choose_paintings(workspace.root, dataset, params.evaluate.paintings), workspace.build)
     evaluator, out = Evaluator.of(workspace.build, params), workspace.build / "evaluation"
     spread = load_file(workspace.model / CRITIC_FILE)["spread"]  # the unit in which training measured the style loss
-    scores = metrics.score(stylizer, plain, evaluator, dataset, spread, progress_reporter())
+    scores = metrics.score(stylizer, plain, evaluator, dataset, spread, progress_reporter("prompt sets"))
     summary = metrics.summarise(scores, evaluator, params.gate.min_judge_recall)
     _write(workspace.reports / "metrics.json", json.dumps(summary, indent=1))
     _write(out / "confusion.json", json.dumps({"format": metrics.METRICS_FORMAT, **metrics.confusion(scores)}))

@@ -2,7 +2,7 @@
 
 import os
 
-from txst.errors import UserError, exiting_with_the_cause
+from txst.errors import UserError, exit_on_user_error
 from txst.ops.processes import GPUS_VARIABLE
 from txst.support.console import counted
 
@@ -25,5 +25,5 @@ def require_given_gpus() -> None:
 
 
 if __name__ == "__main__":
-    with exiting_with_the_cause():
+    with exit_on_user_error():
         require_given_gpus()

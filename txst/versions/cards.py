@@ -9,7 +9,7 @@ from typing import Literal
 
 from txst.data import collections
 from txst.data.index import Index
-from txst.errors import UserError, naming_damage
+from txst.errors import UserError, report_corruption
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import Registry
 from txst.ops.usage import Usage
@@ -41,7 +41,7 @@ def card_of_build(project: Project, used: Mapping[str, Usage]) -> ModelCard:
 def read(registry: Registry, version: Version) -> ModelCard | None:
     if (text := registry.read_text(version, JSON)) is None:
         return None
-    with naming_damage(Path(f"The card of version {version.title}"), f"Delete {JSON} in its MLflow run."):
+    with report_corruption(Path(f"The card of version {version.title}"), f"Delete {JSON} in its MLflow run."):
         return ModelCard.model_validate_json(text)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from txst.data.erasures import surviving_data
-from txst.errors import UserError, naming_damage
+from txst.errors import UserError, report_corruption
 from txst.ops.dvc.locks import output_hashes_in
 from txst.ops.dvc.objects import MissingObject, Objects, overlaps
 from txst.ops.dvc.versioning import dvc
@@ -17,7 +17,7 @@ def output_hashes(registry: Registry, version: Version) -> dict[str, str]:
     """DVC's hash of data/ and of each stage output, by path."""
     with tempfile.TemporaryDirectory() as folder:
         lock = registry.download(version, Path(folder), "dvc.lock")
-        with naming_damage(Path(f"The dvc.lock of version {version.number}"), "Train a new version."):
+        with report_corruption(Path(f"The dvc.lock of version {version.number}"), "Train a new version."):
             recorded = output_hashes_in(lock)
     hashes = {path: md5 for path, md5 in recorded.items() if not path.startswith("/") and ".." not in path}
     if version.lineage:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.workspace import Workspace, git
 from txst.product import Product
 from txst.support.files import write_atomically
@@ -50,7 +50,7 @@ class Origin(BaseModel):
     def read(cls, workspace: Workspace, template: Mapping[str, str]) -> Self:
         """Release 0.1 kept no record, but its first commit holds the files as they were copied."""
         if (path := workspace.root / ORIGIN_FILE).exists():
-            with naming_damage(path, "Restore it from git, or upgrade txst."):
+            with report_corruption(path, "Restore it from git, or upgrade txst."):
                 return cls.model_validate_json(path.read_bytes())
         first = git.git(workspace.root, "log", "-1", "--format=%H", f"--grep=^{FIRST_COMMIT}$", check=False)
         files = {name: git.file_at(workspace.root, first, name) for name in template} if first else {}

@@ -28,7 +28,7 @@ def trained_classes(workspace):
 
 
 def find_class(project, name):
-    if name not in trained_classes(project.workspace):
+    if not any(name in entry.classes for entry in Index.read(project.workspace.data / "numbers").collections):
         raise UserError(f'No collection is named "{name}".')
     return Exclusion(name=name)
 

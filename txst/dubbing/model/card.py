@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from txst.dubbing.config import Base, Decoding, Unit
 from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import Fit
-from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
+from txst.errors import REPAIR_A_MODEL, UserError, report_corruption
 
 
 class Card(BaseModel):
@@ -24,7 +24,7 @@ class Card(BaseModel):
     def read(cls, folder: Path) -> Self:
         if not (path := folder / "dubbing.json").is_file():
             raise UserError(f"{folder} holds no dubbing model: it has no dubbing.json.")
-        with naming_damage(path, REPAIR_A_MODEL):
+        with report_corruption(path, REPAIR_A_MODEL):
             return cls.model_validate_json(path.read_bytes())
 
     def fit(self, unit: Unit | None = None, ratio: float | None = None) -> Fit:

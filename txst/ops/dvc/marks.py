@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, Store, StoredFile
 
 FOLDER = "txst/versions"
@@ -44,7 +44,7 @@ def stores_of(repo: Any) -> Iterator[Store]:
 
 def read(store: Store) -> dict[StoredFile, Mark]:
     def parsed(file: StoredFile) -> Mark | None:
-        with naming_damage(Path(store.path(file.name)), "Upgrade txst, or delete that file."):
+        with report_corruption(Path(store.path(file.name)), "Upgrade txst, or delete that file."):
             return None if (content := store.read(file.name)) is None else Mark.model_validate_json(content)
 
     files = [file for file in store.files(FOLDER) if file.name.endswith(".json")]

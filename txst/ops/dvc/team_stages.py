@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.dvc.graph import read_graph
 from txst.ops.dvc.objects import overlaps
 from txst.ops.dvc.versioning import dvc, stages_of
@@ -65,7 +65,7 @@ def read_metrics(root: Path, stage: TeamStage) -> dict[str, float]:
     values: dict[str, Any] = {}
     for name in stage.metrics:
         for path in sorted(filter(Path.is_file, [root / name, *(root / name).rglob("*")])):
-            with naming_damage(path, f"The stage {stage.name} must write JSON, YAML or TOML there.", ParseError):
+            with report_corruption(path, f"The stage {stage.name} must write JSON, YAML or TOML there.", ParseError):
                 content = load_path(str(path), localfs)
             values |= flatten(content if isinstance(content, dict) else {path.stem: content}, f"{stage.name}.")
     numbers = {key: value for key, value in values.items() if isinstance(value, int | float) and math.isfinite(value)}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.dvc.versioning import track
 from txst.ops.workspace import Workspace, git
 from txst.support.files import write_atomically
@@ -65,7 +65,7 @@ def recover(workspace: Workspace) -> None:
 
 def _undo(root: Path, journal: Path) -> None:
     remedy = f"Delete {journal}, then run: git checkout HEAD data.dvc && dvc checkout --force data.dvc"
-    with naming_damage(journal / RECORD, remedy):
+    with report_corruption(journal / RECORD, remedy):
         record = json.loads((journal / RECORD).read_bytes())
         since, paths = f"{record['head']}..HEAD", record["paths"]
     # The user may have pulled or committed since the kill, so a later commit of data.dvc need not be this change's.

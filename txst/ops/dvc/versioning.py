@@ -3,11 +3,11 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from txst.errors import UserError, naming_damage
+from txst.errors import UserError, report_corruption
 from txst.ops.dvc.objects import Hashes, MissingObject, Objects, matches
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.yaml_files import read_yaml, write_yaml
@@ -30,9 +30,21 @@ def dvc(workspace: Workspace) -> Iterator[Any]:
     try:
         with chdir(workspace.root), Repo(str(workspace.root), _wait_for_lock=True) as repo:
             repo.scm_context.quiet = True
+            _drop_torn_lock_table(Path(repo.tmp_dir))
             yield repo
     except DvcException as error:
         raise UserError(f"DVC: {error}" + (f": {error.__cause__}" if error.__cause__ else "")) from error
+
+
+def _drop_torn_lock_table(folder: Path) -> None:
+    """DVC rewrites this file in place, so a kill can leave it empty, and DVC then refuses every command."""
+    from dvc.lock import make_lock
+
+    with suppress(FileNotFoundError):
+        if not (table := folder / "rwlock").stat().st_size:
+            with make_lock(f"{table}.lock", tmp_dir=str(folder)):  # a living writer holds this
+                if not table.stat().st_size:
+                    table.unlink()
 
 
 def stages_of(repo: Any) -> dict[str, Any]:
@@ -42,7 +54,7 @@ def stages_of(repo: Any) -> dict[str, Any]:
 
 def data_hash(workspace: Workspace, commit: str | None = None) -> str:
     path = workspace.root / "data.dvc"
-    with naming_damage(path, "Restore it with: git checkout HEAD data.dvc"):
+    with report_corruption(path, "Restore it with: git checkout HEAD data.dvc"):
         if commit:
             return re.findall(r"md5: (\S+)", git.file_at(workspace.root, commit, path.name) or "")[0]
         return read_yaml(path)["outs"][0]["md5"]

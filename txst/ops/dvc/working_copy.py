@@ -73,7 +73,8 @@ def settle_data(workspace: Workspace) -> None:
         try:
             pull(workspace, workspace.data)
         except UserError as error:
-            raise UserError(f"Some of data/ is missing and could not be fetched. {error}") from error
+            remedy = "If a colleague has erased it, run `git pull`."
+            raise UserError(f"Some of data/ is missing and could not be fetched. {error}\n{remedy}") from error
     elif changes.get("deleted"):
         raise UserError(
             f"data/ was edited by hand and lacks {changes['deleted'][0]}. "

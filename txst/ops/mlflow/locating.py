@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from txst.errors import REPAIR_A_MODEL, UserError, WithdrawnModel, naming_damage
+from txst.errors import REPAIR_A_MODEL, UserError, WithdrawnModel, report_corruption
 from txst.ops import checksums
 from txst.ops.mlflow.relocating import follow_move
 from txst.ops.mlflow.servable import Listing, look_up
@@ -157,7 +157,7 @@ def _folder_of(source: str, tracking: str | None, download: Path) -> Path:
 
 
 def _read_stamp(folder: Path) -> dict[str, Any]:
-    with naming_damage(path := folder / checksums.STAMP, REPAIR_A_MODEL):
+    with report_corruption(path := folder / checksums.STAMP, REPAIR_A_MODEL):
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.style.names import Style
 
 MANIFEST_FORMAT = 1
@@ -65,7 +65,7 @@ class Summary(BaseModel):
 
     @classmethod
     def read(cls, kind_build: Path) -> Self:
-        with naming_damage(path := kind_build / "summary.json", "`txst run` makes it again."):
+        with report_corruption(path := kind_build / "summary.json", "`txst run` makes it again."):
             return cls.model_validate_json(path.read_bytes())
 
     def write(self, kind_build: Path) -> None:

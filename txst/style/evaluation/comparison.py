@@ -75,7 +75,7 @@ class Comparison:
         judged = self.evaluator.judge.card.judged(self.params.gate.min_judge_recall)
         photos, rotation = len(self.evaluator.photos), Rotation(challenger.number, last_checked or {})
         budget = self.params.evaluate.max_pictures
-        scores = gate.score_candidates(ours, theirs, judged, photos, budget, rotation, progress_reporter())
+        scores = gate.score_candidates(ours, theirs, judged, photos, budget, rotation, progress_reporter("checks"))
         textures = {style.name for style in self.evaluator.judge.card.styles if style.kind == "textures"}
         styles = gate.decide(*scores, judged, self.params.gate, textures)
         # The champion's pictures matter only where the challenger has some to compare them with.

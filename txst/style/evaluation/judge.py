@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from txst.errors import UserError, naming_damage
+from txst.errors import UserError, report_corruption
 from txst.style.config import JudgeSettings
 from txst.style.curation.dataset import Dataset
 from txst.style.curation.shards import Sample, map_batches
@@ -141,7 +141,7 @@ class Judge:
 
     @classmethod
     def load(cls, folder: Path, hardware: Hardware) -> Self:
-        with naming_damage(folder, "`txst run` makes it again.", SafetensorError):
+        with report_corruption(folder, "`txst run` makes it again.", SafetensorError):
             card = JudgeCard.model_validate_json((folder / "judge.json").read_bytes())
             probe = load_file(folder / "probe.safetensors")
         backbone = JudgeBackbone(card.backbone, hardware)

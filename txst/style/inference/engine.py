@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel
 
-from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
+from txst.errors import REPAIR_A_MODEL, UserError, report_corruption
 from txst.style.config import Crops
 from txst.style.names import Style
 
@@ -38,7 +38,7 @@ class ModelInfo(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        with naming_damage(path := folder / "styles.json", REPAIR_A_MODEL):
+        with report_corruption(path := folder / "styles.json", REPAIR_A_MODEL):
             info = cls.model_validate_json(path.read_bytes())
         if info.format > CANVAS_EXPORT_FORMAT:
             raise UserError(f"{folder} is in export format {info.format}; upgrade txst to open it.")

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from txst.data.index import Index
 from txst.data.readers.containers import open_nested
 from txst.data.readers.sources import SourceFile, open_source
-from txst.errors import naming_damage
+from txst.errors import report_corruption
 from txst.ops.workspace.yaml_files import Section, check, read_yaml, write_yaml
 
 DESCRIPTION_FILE = "collection.yaml"
@@ -84,5 +84,5 @@ def collections_in(kind_folder: Path) -> list[Collection]:
 
 def _read_labels(path: Path) -> Labels:
     remedy = "Restore it with `dvc checkout --force data.dvc`, or remove the collection and add it again."
-    with naming_damage(path, remedy):
+    with report_corruption(path, remedy):
         return Labels.model_validate_json(path.read_bytes())

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from txst.errors import REPAIR_A_MODEL, UserError, naming_damage
+from txst.errors import REPAIR_A_MODEL, UserError, report_corruption
 from txst.migrations.release_0_2 import MODEL_DEFAULTS
 from txst.ops.workspace.yaml_files import with_defaults
 from txst.style.config import ClipSettings, Crops, EncoderSettings, NetworkSettings
@@ -45,7 +45,7 @@ class ModelCard(BaseModel):
     def read(cls, folder: Path) -> Self:
         if not (folder / "model.json").is_file():
             raise UserError(f"{folder} holds no txst model: it has no model.json.")
-        with naming_damage(path := folder / "model.json", REPAIR_A_MODEL):
+        with report_corruption(path := folder / "model.json", REPAIR_A_MODEL):
             card = cls.model_validate_json(path.read_bytes())
         if card.format > MODEL_FORMAT:
             raise UserError(f"{folder} is in model format {card.format}; upgrade txst to open it.")
@@ -122,6 +122,6 @@ def save_weights(module: nn.Module, path: Path) -> None:
 
 
 def load_weights(module: nn.Module, path: Path) -> None:
-    with naming_damage(path, REPAIR_A_MODEL, SafetensorError):
+    with report_corruption(path, REPAIR_A_MODEL, SafetensorError):
         weights = load_file(path)
     module.load_state_dict(weights)

@@ -88,18 +88,12 @@ def restore(files: FilesArgument, push: PushFlag = False) -> None:
 def _curating(push: bool | None = None) -> Iterator[Project[Params]]:
     """`push` is None for a command that changes no data."""
     from txst.data import sharing
-    from txst.ops.dvc import versioning
 
     if (workspace := Workspace.current()).pipeline != "retrain":
         raise UserError("This command is for pictures, and this workspace's pipeline has none.")
     # Imported by name to avoid a cycle: the product imports these commands.
     project = Project[Params](pkgutil.resolve_name("txst.style.product:STYLE"), workspace)
-    with workspace.locked():
-        if push:
-            versioning.require_remotes(project.workspace)
+    with sharing.changing(workspace, then_push=bool(push)):
         yield project
-        if push:
-            sharing.push(project.workspace)
-            console.print("Pushed.")
-        elif push is not None and sharing.is_shared(project.workspace):
+        if push is False and sharing.is_shared(workspace):
             console.print("It is committed only here. To share it: dvc push data.dvc && git push")
