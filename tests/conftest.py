@@ -24,7 +24,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 WARM = Path(__file__).with_name("warm")
-LONGEST_FILES = ("test_pipeline.py", "test_workspaces.py", "test_tasks.py", "test_open_pipeline.py")
+LONGEST_FILES = ("test_pipeline.py", "test_workspaces.py", "test_tasks.py", "test_docs.py", "test_open_pipeline.py")
 
 
 def pytest_collection_modifyitems(items):

@@ -1,12 +1,15 @@
 """The manual: its generated pages, its links and its tutorial."""
 
+import io
 import re
 import runpy
 from pathlib import Path
 
 import pytest
+import requests
 from PIL import Image
 
+from tests.servers import txst_serve
 from tests.support import ROOT, TINY_OPEN, Shell, edit_settings
 
 DOCS = ROOT / "docs"
@@ -68,9 +71,8 @@ def test_the_source_files_that_the_pages_name_exist():
     assert named and [path for path in named if not (ROOT / path).exists()] == []
 
 
-@pytest.mark.cluster
 @pytest.mark.usefixtures("warm")
-def test_the_tutorial_promotes_a_model_adds_an_artist_and_rolls_back(tmp_path):
+def test_the_tutorial_promotes_and_serves_the_default_model_adds_an_artist_and_rolls_back(tmp_path):
     sections = re.split(r"^## ", (DOCS / "tutorial.md").read_text(encoding="utf-8"), flags=re.MULTILINE)[1:]
     scripts = {
         section.partition("\n")[0]: "".join(code for language, code in CODE_BLOCK.findall(section) if language == "sh")
@@ -98,6 +100,12 @@ def test_the_tutorial_promotes_a_model_adds_an_artist_and_rolls_back(tmp_path):
         Image.open(sh.folder / name) for name in ("astronaut.png", "reports/swirls.jpg", "reports/pencil.jpg")
     )
     assert photo.size == swirls.size == pencil.size
+    with txst_serve(sh.folder) as server:
+        photo_file = (sh.folder / "astronaut.png").read_bytes()
+        reply = requests.post(f"{server.url}/v1/stylize", {"style": "a pencil drawing"}, files={"image": photo_file})
+    served = Image.open(io.BytesIO(reply.content))
+    assert (reply.headers["X-Txst-Version"], served.size) == ("1", photo.size)
+    assert served.tobytes() != photo.tobytes()
 
     follow("Add a second artist")
     assert champion() == (2, [1], 5)

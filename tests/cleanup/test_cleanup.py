@@ -11,7 +11,7 @@ from tests.team import Clone, start_team
 from txst.ops.dvc.objects import hashes_in, md5_of
 from txst.ops.workspace import git
 
-pytestmark = pytest.mark.usefixtures("warm")
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
 
 def stored(clone, md5):

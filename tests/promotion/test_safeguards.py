@@ -11,7 +11,7 @@ from tests.support import ROOT, edit_settings
 from tests.team import start_team
 from txst.ops.workspace import git
 
-pytestmark = pytest.mark.usefixtures("warm")
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
 
 @pytest.fixture
@@ -99,7 +99,6 @@ def test_a_failing_check_blocks_every_run_and_a_passing_one_logs_its_metrics(a):
     assert "gaet: unknown key" in a("models", "list", fails=True)
 
 
-@pytest.mark.cluster
 def test_on_a_cluster_a_check_blocks_even_a_pipeline_that_was_compiled_before_it(a):
     def run(pipeline, name):
         git.git(a.root, "push", "-q")

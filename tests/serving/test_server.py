@@ -391,8 +391,8 @@ def test_an_alias_serves_no_refused_or_withdrawn_version(server, registry):
 
     registry.point("champion", 2)
     wait_until(lambda: stylize(server).headers["X-Txst-Version"] == "2")
-    source = registry.client.get_model_version("txst", "2").source
-    registry.point("champion", registry.client.create_model_version("txst", source).version)
+    served = registry.client.get_model_version("txst", "2")
+    registry.point("champion", registry.client.create_model_version("txst", served.source, served.run_id).version)
     wait_until(lambda: "has never passed the gate" in server.log.read_text() and server.metric("txst_behind_alias"))
     assert stylize(server).headers["X-Txst-Version"] == "2"
     judge("rejected")

@@ -17,7 +17,7 @@ from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
 from txst.style.curation.dataset import read_photos
 
-pytestmark = pytest.mark.usefixtures("warm")
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
 TRAINING = {"align", "stage1", "stage2", "judge", "export", "evaluate"}
 ODD_NAME = "Rosa <b>O'Neill & $HOME"

@@ -23,7 +23,7 @@ class Stage:
 
     def status(self, report: dict[str, Any]) -> str:
         first = self.first_report = self.first_report or report
-        line = f"{self.name:<18} {report['done']:,} of {report['total']:,} {report['unit']}".rstrip()
+        line = f"{self.name:<18} {report['done']:,} of {report['total']:,} {report['unit']}"
         if report["done"] > first["done"]:
             seconds_each = (report["time"] - first["time"]) / (report["done"] - first["done"])
             line += f", {duration(seconds_each * (report['total'] - report['done']))} left"
