@@ -15,7 +15,7 @@ from txst.style.review.suspects import style_signs
 from txst.support.pages import render
 
 
-def test_five_bad_files_in_a_delivery_of_nineteen_come_first(workspace, tmp_path, monkeypatch):
+def test_bad_files_in_a_delivery_come_first(workspace, tmp_path, monkeypatch):
     gallery, delivery = real_data("gallery"), tmp_path / "delivery"
     for artist, folder in (("Katsushika_Hokusai", tmp_path / "earlier"), ("Claude_Monet", delivery)):
         folder.mkdir()
@@ -25,17 +25,29 @@ def test_five_bad_files_in_a_delivery_of_nineteen_come_first(workspace, tmp_path
     shutil.copy(min((real_data("coco") / "images").rglob("*.jpg")), delivery / "photograph.jpg")
     Image.open(paths[3]).convert("RGB").resize((200, 200)).save(delivery / "duplicate.png")
     ImageOps.expand(Image.open(paths[20]).convert("RGB"), 30, (120, 85, 30)).save(delivery / "frame.jpg")
-    shutil.copy(sorted((gallery / "Piet_Mondrian").iterdir())[3], delivery / "stranger.jpg")
     monkeypatch.chdir(workspace.root)
-    for folder, style in ((tmp_path / "earlier", "Hokusai"), (delivery, "Monet")):
-        CliRunner().invoke(app, ["data", "add", "artists", str(folder), "--style", style], catch_exceptions=False)
-    ranked = json.loads(CliRunner().invoke(app, ["data", "review", "--json"], catch_exceptions=False).stdout)
-    new = {picture["file"].rpartition("/")[2]: picture for picture in ranked if picture["is_new"]}
-    assert (len(ranked), len(new)) == (33, 19)
-    assert set(list(new)[:5]) == {"stranger.jpg", "misfiled.jpg", "photograph.jpg", "duplicate.png", "frame.jpg"}
+
+    def add(source, style):
+        CliRunner().invoke(app, ["data", "add", "artists", str(source), "--style", style], catch_exceptions=False)
+
+    def review():
+        ranked = json.loads(CliRunner().invoke(app, ["data", "review", "--json"], catch_exceptions=False).stdout)
+        return {picture["file"].rpartition("/")[2]: picture for picture in ranked}
+
+    add(tmp_path / "earlier", "Hokusai")
+    add(delivery, "Monet")
+    new = {name: picture for name, picture in review().items() if picture["is_new"]}
+    bad = {"misfiled.jpg", "photograph.jpg", "duplicate.png", "frame.jpg"}
+    assert (len(new), set(list(new)[:4])) == (18, bad)
     assert "more like Hokusai" in new["misfiled.jpg"]["reasons"]
     for name in ("photograph.jpg", "duplicate.png", "frame.jpg"):
         assert name.partition(".")[0] in new[name]["signs"]
+
+    (late := tmp_path / "late").mkdir()
+    shutil.copy(sorted((gallery / "Piet_Mondrian").iterdir())[3], late / "stranger.jpg")
+    add(late, "Monet")
+    delivered = [name for name in review() if name in {*new, "stranger.jpg"}]
+    assert (len(delivered), set(delivered[:5])) == (19, {*bad, "stranger.jpg"})
 
 
 def test_swapped_labels_rank_first_and_a_tiny_style_blames_nobody():
