@@ -7,9 +7,11 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
-from tests.support import params, write_pictures
+from tests.support import edit_settings, params, write_pictures
 from txst.cleanup import removal
+from txst.cli import app
 from txst.data import collections
 from txst.data.corrections import CORRECTIONS_FILE, Correction, Corrections
 from txst.data.readers.transfer import ImportRequest
@@ -276,3 +278,11 @@ def test_on_change_runs_once_for_each_change_and_again_after_it_failed(registry)
     roll_back(registry, None, "")
     on_change.announce(registry)
     assert (root / "heard").read_text().splitlines() == ["promote 1 2", "rollback 2 1"]
+
+
+def test_the_history_prints_a_reason_on_one_line_with_no_escape_code(registry, monkeypatch):
+    moves.force(registry, add(registry), "a \x1b[31mred\nforged line"
+    edit_settings(registry.workspace.params, {"registry.model": registry.name})
+    monkeypatch.chdir(registry.workspace.root)
+    _, row = CliRunner().invoke(app, ["models", "history"], catch_exceptions=False).stdout.splitlines()
+    assert row.endswith("a \\x1b[31mred forged line")

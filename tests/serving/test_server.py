@@ -308,6 +308,10 @@ def test_the_page(server, registry, browser, tmp_path):
     expect(page.locator("#verdict")).to_contain_text("version 2: promotedIt is <b>bluer</b>.")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    page.evaluate("document.querySelector('#prompt').scrollIntoView()")
+    box = page.locator("#prompt").bounding_box()
+    assert page.evaluate("([x, y]) => document.elementFromPoint(x, y).id", [box["x"] + 9, box["y"] + 9]) == "prompt"
     (tmp_path / "huge.png").write_bytes(bytes(3_000_000))
     page.set_input_files("#painting", tmp_path / "huge.png")
     expect(page.get_by_role("alert")).to_contain_text("With huge.png, the files are over the limit")

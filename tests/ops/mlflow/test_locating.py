@@ -1,6 +1,8 @@
 import pytest
 from mlflow import MlflowClient
 
+from tests.support import edit_settings
+from txst import Stylizer
 from txst.errors import UserError
 from txst.ops import checksums
 from txst.ops.mlflow import locating
@@ -31,3 +33,10 @@ def test_files_must_match_the_checksums_that_the_registry_recorded(tmp_path):
     checksums.write(tmp_path)
     with pytest.raises(UserError, match=r"Version 4 is damaged: checksums\.json .* repair 4"):
         locating.fetch(listing, None, tmp_path)
+
+
+def test_the_librarys_default_is_the_workspaces_own_model(workspace, monkeypatch):
+    edit_settings(workspace.params, {"registry.model": "house"})
+    monkeypatch.chdir(workspace.root)
+    with pytest.raises(UserError, match="models:/house@champion"):
+        Stylizer.load()
