@@ -16,6 +16,7 @@ from txst.serving.budget import Budget
 from txst.serving.metrics import Metrics
 from txst.serving.service import Limits
 from txst.serving.uploads import Uploads
+from txst.support.request_ids import ID_RULE, answering, is_valid_id, new_id
 
 GUARDED = ("/v1/", "/v2/models/", "/invocations")  # the page, the docs, the metrics and the probes need no token
 CLIENT_GONE = 499  # as nginx logs it
@@ -91,19 +92,25 @@ class Guard:
             return await self.app(scope, receive, send)
         started, status, state = time.monotonic(), 500, scope.setdefault("state", {})
         is_guarded = scope["path"].startswith(GUARDED) and not scope["path"].endswith("/ready")
+        request = Request(scope, receive)
+        given = request.headers.get("x-request-id", "")
+        identifier = given if is_valid_id(given) else new_id()
 
         async def send_with_version(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", identifier.encode())]
                 if "version" in state:
                     message["headers"] += [(b"x-txst-version", b"%d" % state["version"])]
             await send(message)
 
         try:
-            request = Request(scope, receive)
             self.access.require_local_host_header(request.headers)
-            await (self._admit(request, send_with_version) if is_guarded else self.app(scope, receive, send))
+            if is_guarded and given not in ("", identifier):
+                raise HTTPException(400, f"X-Request-ID must have {ID_RULE}.")
+            with answering(identifier):
+                await (self._admit(request, send_with_version) if is_guarded else self.app(scope, receive, send))
         except HTTPException as error:
             await error_reply(scope["path"], error.status_code, error.detail)(scope, receive, send_with_version)
         except ClientDisconnect:

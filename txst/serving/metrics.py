@@ -21,3 +21,7 @@ class Metrics:
         self.behind = gauge("txst_behind_alias", "1 while the alias names another version.")
         self.withdrawn = gauge("txst_withdrawn", "1 while the loaded version is withdrawn.")
         self.load_failures = counter("txst_load_failures", "Failed tries to load a version.", ["version"])
+        self.canary_share = gauge("txst_canary_share", "The share of callers that go to the canary; 0 without one.")
+        self.ratings = counter("txst_ratings", "Ratings that were accepted.", ["version", "rating"])
+        self.records_written = counter("txst_records_written", "Requests and ratings written to the record.")
+        self.records_lost = counter("txst_records_lost", "Requests and ratings that the record or the log dropped.")

@@ -1,6 +1,7 @@
 """Running a request's work on a worker thread, with one version, for as long as its client waits."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -46,7 +47,8 @@ async def worked(request: Request, work: Callable[[], Result], pixels: int = 0) 
     watcher = asyncio.create_task(watch())
     try:
         async with request.app.state.pixels.taking(pixels):
-            return await asyncio.get_running_loop().run_in_executor(request.app.state.workers, run)
+            context = contextvars.copy_context()  # so that the thread knows the request's id
+            return await asyncio.get_running_loop().run_in_executor(request.app.state.workers, context.run, run)
     finally:
         disconnected.set()
         watcher.cancel()

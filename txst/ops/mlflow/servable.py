@@ -11,9 +11,10 @@ from txst.ops.mlflow.lineage import DELETED_TAG, HISTORY_TAG, VERDICT_TAG, linea
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities.model_registry import ModelVersion
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 ADMITTING = ("promote", "force")  # the history's actions that admit a version; a rollback only returns to one
+CANARY_TAG = "txst.canary"
 
 
 class Listing(NamedTuple):
@@ -26,6 +27,26 @@ class Listing(NamedTuple):
     deleted: str | None = None  # the reason
     verdict: dict[str, Any] | None = None
     refusal: str | None = None  # the error message, if an alias led to a version that it may not serve
+
+
+class Canary(NamedTuple):
+    """A version that gets a share of the champion's callers. It is stored in a tag of the registered model."""
+
+    version: int
+    champion: int  # the version that it is compared with
+    share: float
+    since: str  # when it began; a change of its share keeps this
+    format: int = 1
+
+
+def canary_of(model: "RegisteredModel") -> Canary | None:
+    """None unless the alias `canary` and its tag agree, and the champion is still the one that it began beside."""
+    try:
+        canary = Canary(**json.loads(model.tags[CANARY_TAG]))
+    except (KeyError, TypeError, ValueError):
+        return None
+    aliases = [str(model.aliases.get(alias)) for alias in ("canary", "champion")]
+    return canary if canary.format == 1 and aliases == [str(canary.version), str(canary.champion)] else None
 
 
 def parse_uri(uri: str) -> tuple[str, str | None, str | None]:
