@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from ruamel.yaml import YAML
 
-from txst.ops.workspace.yaml_files import assign, load
+from txst.ops.workspace.settings import edit_settings as edit_settings
+from txst.ops.workspace.yaml_files import load
 from txst.style.config import Params
 from txst.style.product import STYLE
 from txst.workspace.template import SHARED
@@ -67,14 +67,6 @@ def params(profile="compact", **overrides):
     """A profile's settings; stage2__steps=3 sets stage2.steps."""
     changes = {"profile": profile} | {key.replace("__", "."): value for key, value in overrides.items()}
     return load(Params, ROOT / "params.yaml", [f"{key}={json.dumps(value)}" for key, value in changes.items()])
-
-
-def edit_settings(path, settings):
-    """Sets values in a params.yaml, by dotted key."""
-    content = YAML().load(path)
-    for key, value in settings.items():
-        assign(content, key, value)
-    YAML().dump(content, path)
 
 
 def real_data(name):

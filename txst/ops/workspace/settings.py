@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
+from ruamel.yaml import YAML, CommentedSeq, RoundTripRepresenter, SafeRepresenter
 
-from txst.ops.workspace.yaml_files import check, with_defaults
+from txst.ops.workspace.yaml_files import assign, check, flatten, with_defaults
+from txst.support.files import replacing
 
 _LAST = ("gate", "registry", "inbox", "checkpoints", "cluster")
 HEADER = """\
@@ -63,3 +66,30 @@ def params_file(schema: type[BaseModel], values: Mapping[str, object]) -> str:
             lines.append(f"{'  ' * len(sections)}{name}: {entry.as_yaml} # {entry.description}")
             opened = sections
     return HEADER + "\n".join(lines) + "\n"
+
+
+def edit_settings(path: Path, settings: Mapping[str, object]) -> None:
+    """Set values in a params.yaml, by dotted key, and keep its comments, order and quotes."""
+    yaml = YAML()
+    yaml.Representer, yaml.preserve_quotes, yaml.width = _NullWritingRepresenter, True, 4096
+    content = yaml.load(path)
+    present = flatten(content)
+    for key, value in settings.items():
+        if isinstance(value, list | tuple) and isinstance(old := present.get(key), list) and old:
+            kept = len(old) if old == list(value[: len(old)]) else 0  # items that stay keep their comments
+            del old[kept:]
+            old.extend(value[kept:])
+        elif isinstance(value, list | tuple):  # on one line, so that the line's comment stays beside it
+            assign(content, key, inline := CommentedSeq(value))
+            inline.fa.set_flow_style()
+        else:
+            assign(content, key, value)
+    with replacing(path) as partial:
+        yaml.dump(content, partial)
+
+
+class _NullWritingRepresenter(RoundTripRepresenter):
+    """By default, ruamel writes null as nothing."""
+
+
+_NullWritingRepresenter.add_representer(type(None), SafeRepresenter.represent_none)

@@ -56,7 +56,9 @@ def assign(tree: dict[str, Any], key: str, value: Any) -> None:
     """Set the setting at a dotted key. Whether there is such a setting is for the schema to say."""
     *sections, name = key.split(".")
     for section in sections:
-        if not isinstance(tree := tree.setdefault(section, {}), dict):
+        if tree.get(section) is None:  # YAML reads a heading whose keys were all deleted as null
+            tree[section] = {}
+        if not isinstance(tree := tree[section], dict):
             raise UserError(f'There is no setting "{key}": {section} is not a section.')
     tree[name] = value
 
