@@ -59,7 +59,7 @@ def use_style_commands(run, folder):
     run(f"stylize {photo} -o ../2.png {prompts} --engine tuned --model ../2")
     assert Image.open(folder / "1.png").size == Image.open(folder / "2.png").size == (160, 128)
     run("export -o ../3")
-    assert json.loads((folder / "3" / "version.json").read_bytes()) == {"version": 2}
+    assert json.loads((folder / "3" / "version.json").read_bytes())["version"] == 2
 
     assert "champion again" in run("models rollback 1 --reason test")
     assert "Version 2: promoted" in run("models promote 2")

@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, Unidentifie
 
 from txst.errors import UserError
 from txst.style import image_faults
+from txst.style.provenance import Picture, save_options
 from txst.support.files import replacing
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000")  # Pillow opens MPO as JPEG
@@ -127,15 +128,15 @@ def jpeg_bytes(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
 
 
 def write_image(image: Image.Image, path: Path) -> None:
-    """In the format that the suffix names. A failure leaves no partial file."""
+    """In the format that the suffix names, with a `marked` picture's metadata. A failure leaves no partial file."""
     image_format = Image.registered_extensions().get(path.suffix.lower())
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
+    options = save_options(image.info if isinstance(image, Picture) else {}, {}, SOFTWARE)
     if image.mode == "RGBA" and image_format in ("JPEG", "MPO"):
         image = as_viewed(image)
-    (exif := Image.Exif())[ExifTags.Base.Software] = SOFTWARE
     with replacing(path) as partial:
-        image.save(partial, image_format, exif=exif.tobytes(), **({} if image_format == "TIFF" else {"quality": 95}))
+        image.save(partial, image_format, **options, **({} if image_format == "TIFF" else {"quality": 95}))
 
 
 def was_written_by_txst(path: Path) -> bool:

@@ -174,7 +174,7 @@ class Registry:
         if (version := self.version(version.number)).deleted:
             return
         withdrawn, path = version.withdrawn, f"{FILES_IN_ARTIFACT}/{STAMP}"
-        content = {"version": version.number} | ({"withdrawn": withdrawn} if withdrawn else {})
+        content = {"model": self.name, "version": version.number} | ({"withdrawn": withdrawn} if withdrawn else {})
         with suppress(ValueError):  # a file that is right is left alone, because a server may be reading it
             if json.loads(self.read_text(version, path) or "") == content:
                 return
@@ -184,6 +184,8 @@ class Registry:
         if not version.withdrawn:
             self.tag(version.number, _REMOVAL_TAG, removal.model_dump_json())
             self.tag(version.number, "withdrawn", f"trained on {removal.name}, which was removed")
+        if self.aliases().get("canary") == version.number:
+            self.clear_canary()
         self.stamp(version)
 
     def record_removal(self, removal: ClassRemoval) -> None:
@@ -213,6 +215,20 @@ class Registry:
 
     def set_alias(self, alias: str, number: int) -> None:
         self.client.set_registered_model_alias(self.name, alias, str(number))
+
+    def canary(self) -> servable.Canary | None:
+        return servable.canary_of(model) if (model := self.model()) else None
+
+    def set_canary(self, canary: servable.Canary) -> None:
+        self.client.set_registered_model_tag(self.name, servable.CANARY_TAG, json.dumps(canary._asdict()))
+        self.set_alias("canary", canary.version)
+
+    def clear_canary(self) -> None:
+        """An alias `canary` that txst did not set is the team's own, and stays."""
+        if (model := self.model()) and servable.CANARY_TAG in model.tags:
+            self.client.delete_registered_model_alias(self.name, "canary")
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                self.client.delete_registered_model_tag(self.name, servable.CANARY_TAG)
 
     def history_run(self) -> str:
         """The id of the run that holds the champion's history. It is created if the model has none."""

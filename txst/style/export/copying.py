@@ -3,12 +3,14 @@
 import json
 import shutil
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
 from txst.ops import checksums
 from txst.ops.mlflow.locating import locate
 from txst.ops.workspace import require_empty
 from txst.style.inference.engine import export_in
+from txst.style.provenance import Provenance
 
 
 def copy_export(model: str, out: Path) -> None:
@@ -26,7 +28,8 @@ def copy_export(model: str, out: Path) -> None:
 
             onnx_files.export(Painter.load(folder), partial)
         if stored.version:
-            stamp = {"version": stored.version} | ({"withdrawn": stored.withdrawn} if stored.withdrawn else {})
+            known = asdict(Provenance.of_model(folder)) | {"withdrawn": stored.withdrawn}
+            stamp = {name: value for name, value in known.items() if value}
             (partial / checksums.STAMP).write_text(json.dumps(stamp), encoding="utf-8")
         checksums.write(partial)
         shutil.copytree(partial, out, dirs_exist_ok=True, copy_function=shutil.move)

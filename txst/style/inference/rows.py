@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from PIL import Image
@@ -12,7 +12,9 @@ from pydantic import AfterValidator, BaseModel
 from txst.errors import TooLarge, UserError
 from txst.style.images import ImageError, as_viewed, open_image
 from txst.style.inference.stylizer import BRUSHES, MAX_PIXELS, Stylizer
+from txst.style.provenance import marked
 from txst.support.cancelling import stop_if_cancelled
+from txst.support.request_ids import request_id
 from txst.support.rows import Row, checked_rows, in_row
 
 MAX_ROWS = 64
@@ -60,10 +62,12 @@ class Job:
         stop_if_cancelled()
         embedding = stylizer.embed(texts, self.paintings, warn=False)
         picture = stylizer.paint(self.photo, embedding, strength=self.strength, seed=self.seed, brush=self.brush)
+        picture = as_viewed(picture) if image_format == "JPEG" and picture.mode == "RGBA" else picture
+        # The stylizer does not add the id itself, because the server caches its thumbnails for every caller.
+        picture = marked(picture, replace(stylizer.provenance, request_id=request_id()), self.photo)
         for image in (self.photo, *(painting for painting, _ in self.paintings)):
             image.close()
         stop_if_cancelled()
-        picture = as_viewed(picture) if image_format == "JPEG" and picture.mode == "RGBA" else picture
         try:
             picture.save(buffer := io.BytesIO(), image_format, **SAVING[image_format])
         except ValueError as error:  # WebP takes at most 16,383 pixels a side

@@ -13,6 +13,7 @@ from PIL import Image
 
 from txst.errors import PromptRemark, UserError
 from txst.ops.mlflow.locating import champion_uri, locate
+from txst.ops.mlflow.servable import parse_uri
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
 from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, export_in
@@ -20,6 +21,7 @@ from txst.style.inference.enlarging import enlarged
 from txst.style.inference.free_text import FreeText, check_length
 from txst.style.prompts.names import StyleFinder, UnknownStyle
 from txst.style.prompts.weights import weighted_parts
+from txst.style.provenance import Provenance, marked
 
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 65_500  # JPEG's own limit
@@ -48,7 +50,8 @@ class Stylizer:
         stylizer.stylize(photo, {"Monet": 2, "Van Gogh": 1}, strength=0.8).save("blended.jpg")
     """
 
-    def __init__(self, engine: Engine, version: int | None = None) -> None:
+    def __init__(self, engine: Engine, version: int | None = None, provenance: Provenance | None = None) -> None:
+        self.provenance = provenance or Provenance(None, version)
         self.withdrawal: str | None = None  # a warning, if the version was withdrawn when it was loaded
         self.engine, self.info, self.version = engine, engine.info, version
         self._finder = StyleFinder(self.info.styles)
@@ -69,8 +72,10 @@ class Stylizer:
         """
         if engine not in get_args(EngineName):
             raise UserError(f'The engine must be auto, tuned or plain, not "{engine}".')
-        with locate(default_model() if model is None else str(model)) as stored:
-            stylizer = cls(start_engine(stored.folder, engine), stored.version)
+        uri = default_model() if model is None else str(model)
+        with locate(uri) as stored:
+            provenance = Provenance.of_model(stored.folder, parse_uri(uri)[0] if uri.startswith("models:/") else None)
+            stylizer = cls(start_engine(stored.folder, engine), stored.version, provenance)
         stylizer.withdrawal = stored.warning
         return stylizer
 
@@ -102,7 +107,9 @@ class Stylizer:
                 By default it suits the photo's size.
 
         Returns:
-            An upright RGB picture of the photo's size, or RGBA if the photo has transparency.
+            An upright RGB picture of the photo's size, or RGBA if the photo has transparency. Its `save` writes XMP
+            that names the model, and the photo's author, copyright and resolution. That of a copy, such as `resize`
+            returns, does not.
 
         Raises:
             UserError: For any of the mistakes that `embed` and `paint` refuse.
@@ -201,7 +208,7 @@ class Stylizer:
         result = painted if strength == 1 else Image.blend(photo, painted, strength)
         if alpha:
             result.putalpha(alpha)
-        return result
+        return marked(result, self.provenance, image)
 
     def _brush_for(self, size: tuple[int, int]) -> float:
         if self.info.canvas:
