@@ -281,7 +281,7 @@ def test_on_change_runs_once_for_each_change_and_again_after_it_failed(registry)
 
 
 def test_the_history_prints_a_reason_on_one_line_with_no_escape_code(registry, monkeypatch):
-    moves.force(registry, add(registry), "a \x1b[31mred\nforged line"
+    force(registry, add(registry), "a \x1b[31mred\nforged line")
     edit_settings(registry.workspace.params, {"registry.model": registry.name})
     monkeypatch.chdir(registry.workspace.root)
     _, row = CliRunner().invoke(app, ["models", "history"], catch_exceptions=False).stdout.splitlines()
