@@ -143,6 +143,28 @@ class Classes:
 
 
 @dataclass(frozen=True)
+class Prompts:
+    """For a product whose callers type free text, which `txst usage` reports and adopts."""
+
+    # From the params, the prompts to train on and those to hold out, to new values for params.yaml, by dotted key.
+    # Raises UserError for a prompt that would be both trained on and held out.
+    adopt: Callable[[Any, Sequence[str], Sequence[str]], Mapping[str, object]]
+    # For each prompt, the classes that it names and that are not among the trained ones.
+    missing_classes: Callable[[Sequence[str], Sequence[str]], list[list[str]]] | None = None
+    missing_noun: str = "classes"
+
+
+@dataclass(frozen=True)
+class Sweeping:
+    """For `txst sweep`. In a trial, the last training stage gives its scores to `txst.sweeps.trials.Reporter`."""
+
+    settings: Mapping[str, object]  # with these, the stages drop the test set, and hold out training data instead
+    objective: str  # what the score means, in a sentence
+    needs: tuple[str, ...] = ()  # the other stages whose outputs the scoring reads
+    constant: tuple[str, ...] = ()  # the starts of the keys that change the scoring, and so cannot be swept
+
+
+@dataclass(frozen=True)
 class Commands:
     add_to: Callable[["Typer", "Typer"], None] = lambda *_: None  # to `txst` and to `txst data`
     run_summary: Callable[["Workspace", Sequence[str]], Iterable[str]] = lambda *_: ()  # after these stages finished
@@ -165,9 +187,11 @@ class Product:
     model: Model
     gate: Gate
     classes: Classes | None = None
+    sweeping: Sweeping | None = None
     commands: Commands = Commands()
     load_pretrained: Callable[[Any], list[str]] = lambda params: []  # for `txst doctor`; returns their names
     service_for: Callable[[Path], "type[Service] | None"] = lambda folder: None  # for a folder with its model
+    prompts: Prompts | None = None
 
     @property
     def built_in_stages(self) -> set[str]:

@@ -18,6 +18,7 @@ from typing import Any
 
 from txst.data import inbox
 from txst.errors import UserError, exit_on_user_error
+from txst.monitoring import last_run
 from txst.ops import events, usage
 from txst.ops.dvc import graph, pinned
 from txst.ops.dvc.graph import Graph, direct_needs
@@ -41,7 +42,8 @@ from txst.promotion.checks import SHOWN_CHARACTERS, Checks
 from txst.runs import planning, unfinished, warm_start
 from txst.runs.doctor import report_from_a_pod
 
-__all__ = ["Graph", "StageCard", "Target", "direct_needs", "input_names", "stage_component"]  # for components/
+# For components/.
+__all__ = ["Graph", "RunRequest", "StageCard", "Target", "direct_needs", "input_names", "stage_component"]
 GOOD_STATES = ("COMPLETE", "SUCCEEDED")  # KFP's driver says the first, and its SDK documents the second
 
 
@@ -105,8 +107,10 @@ def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
         passes = {stage: entry[PASS] for stage, entry in read_locks(lock).items() if PASS in entry}
         was_decided = moves.standing_verdict(registry, registry.version(version)) is not None
         verdict = gate.promote(project, version, passes)
+        outcome = "nothing new" if was_decided else verdict.outcome
+        events.emit("outcome", outcome=outcome)
+        last_run.beat(project)
         if run:
-            outcome = "nothing new" if was_decided else verdict.outcome
             run_id, store = RunRequest.current().run_id, Store.beside_data(workspace, params.cluster.patience_seconds)
             if not RunOutcome.read(store, run_id):  # a retry keeps the first try's outcome
                 RunOutcome(
@@ -117,6 +121,41 @@ def promote(run: str, lock: str, version: int, report: str) -> dict[str, float]:
         shutil.copyfile(workspace.reports / "report.html", report)
         metrics = json.loads((workspace.reports / "metrics.json").read_bytes())
         return {"version": version, **{name: value for name, value in metrics.items() if isinstance(value, float)}}
+
+
+@retried
+def resolve_sweep(repository: str, revision: str, request: str, run_id: str) -> str:
+    asked = RunRequest.model_validate_json(request)
+    options = {"overrides": asked.overrides, "from_scratch": asked.from_scratch, "sweep": asked.sweep}
+    return _request(repository, revision, revision, run_id).model_copy(update=options).model_dump_json()
+
+
+@retried
+def trial(run: str, number: int, lock: str) -> None:
+    """One trial of a sweep. `lock` has the stages that the trials share."""
+    with _task(run, f"trial {number}") as project:
+        from txst.sweeps.trials import run_trial
+
+        number = int(number)  # a cluster passes every number as a float
+        run_trial(project.registry, RunRequest.current(), number, lambda own: _trial_stages(own, read_locks(lock)))
+
+
+@retried
+def rank(run: str, report: str) -> None:
+    """Ends a sweep, and writes its page to `report` and to its MLflow run."""
+    with _task(run, "rank") as project:
+        from txst.sweeps.records import Sweep
+        from txst.sweeps.results import Results
+
+        events.emit("working")
+        request, patience = RunRequest.current(), project.params.cluster.patience_seconds
+        assert request.sweep
+        results = Results(sweep := Sweep.open(project.registry, request.sweep.id))
+        Path(report).write_text(page := results.page(), encoding="utf-8")
+        sweep.client.log_text(sweep.id, page, "sweep.html")
+        sweep.end("FINISHED" if results.best else "FAILED")
+        if run:
+            claims.release(Store.beside_data(project.workspace, patience), request.run_id)
 
 
 @retried
@@ -193,22 +232,50 @@ def _took_in_deliveries(request: RunRequest, branch: str) -> bool:
 def _task(run: str, name: str) -> Iterator[Project]:
     prepare_process()
     with exit_on_user_error(), events.task(name):
-        if not run:
-            # After `settings`, tasks read the pinned params, because params.yaml may be edited while a run goes on.
-            yield open_project(overrides=RunRequest.current().overrides, pinned=name != "settings")
-            return
-        os.environ[REQUEST_VARIABLE] = run
-        signal.signal(signal.SIGTERM, _stop)
-        # In another process, so that this one holds no GPU memory while the stage trains.
-        if GPUS_VARIABLE in os.environ and subprocess.call([sys.executable, "-m", "txst.trainer.gpus"]):
-            raise Stopped(1)
-        with checkout.cloned(request := RunRequest.current()) as workspace:
-            project = open_project(workspace, request.overrides)
-            try:
-                yield project
-            except (Stopped, Exception) as error:
-                unfinished.end_tracked_run(project, "KILLED" if isinstance(error, Stopped) else "FAILED")
-                raise
+        if run:
+            os.environ[REQUEST_VARIABLE] = run
+            signal.signal(signal.SIGTERM, _stop)
+            # In another process, so that this one holds no GPU memory while the stage trains.
+            if GPUS_VARIABLE in os.environ and subprocess.call([sys.executable, "-m", "txst.trainer.gpus"]):
+                raise Stopped(1)
+        with _opened(run, name) as project:
+            yield project
+
+
+@contextmanager
+def _opened(run: str, name: str) -> Iterator[Project]:
+    request = RunRequest.current()
+    if not run:
+        # After `settings`, tasks read the pinned params, because params.yaml may be edited while a run goes on.
+        yield open_project(overrides=request.overrides, pinned=name != "settings")
+        return
+    with checkout.cloned(request) as workspace:
+        project = open_project(workspace, request.overrides)
+        try:
+            yield project
+        except (Stopped, Exception) as error:
+            unfinished.end_tracked_run(project, "KILLED" if isinstance(error, Stopped) else "FAILED")
+            raise
+
+
+def _trial_stages(request: RunRequest, lock: Lock) -> None:
+    """On a cluster each stage gets a fresh clone, as in a run. The last one runs outside DVC, which stores no model."""
+    assert request.sweep
+    os.environ[REQUEST_VARIABLE] = request.model_dump_json()
+    run, (*before, last) = os.environ[REQUEST_VARIABLE] if request.repository else "", request.sweep.own
+    for stage in before:
+        with _opened(run, stage) as project:
+            lock = _stage(project, run, stage, lock)
+    with _opened(run, last) as project:
+        workspace, params, sweeping = project.workspace, project.params, project.product.sweeping
+        if run and sweeping:
+            RemoteStage(workspace, last, lock, params.cluster.patience_seconds).fetch()
+            pull(workspace, hashes_of(*(lock[stage] for stage in sweeping.needs)), params.cluster.patience_seconds)
+        status = subprocess.call(["txst", "stage", last], cwd=workspace.root)
+        if status not in (128 + signal.SIGTERM, -signal.SIGTERM):  # else a retry resumes from it
+            pinned.discard_checkpoints(workspace, params, last)
+    if status:
+        raise UserError(f"{last} ended with the status {status}. The cause is in the log.")
 
 
 def _stop(number: int, frame: object) -> None:

@@ -1,10 +1,12 @@
 """The stage `settings`, which pins a run's params and code hashes for DVC; and the dry run."""
 
+from txst.errors import UserError
 from txst.ops.dvc import graph
 from txst.ops.dvc.pinned import PinnedRun, pinned_parent
 from txst.ops.dvc.versioning import data_hash
 from txst.ops.dvc.working_copy import unversioned_files
 from txst.ops.workspace.request import RunRequest
+from txst.ops.workspace.settings import settings_of
 from txst.ops.workspace.yaml_files import write_yaml
 from txst.project import Project
 from txst.runs.code_hashes import function_hash
@@ -25,6 +27,12 @@ def plan_run(project: Project) -> PinnedRun:
 
 
 def pin_settings(project: Project) -> None:
+    if (sweeping := project.product.sweeping) and not RunRequest.current().sweep:
+        for entry in settings_of(project.params):
+            if entry.key in sweeping.settings and entry.value != entry.default:
+                raise UserError(
+                    f"{entry.key} would replace the gate's test set, so only a sweep sets it. Leave it out."
+                )
     write_yaml(project.workspace.run_params, plan_run(project).content)
 
 

@@ -35,6 +35,7 @@ class Curate(Section):
     min_per_style: int = setting(10, "a style with fewer usable files is left out", common=True, ge=2)
     max_per_style: PositiveInt | None = setting(None, "keep at most this many files of a style", common=True)
     test_share: float = setting(0.15, "held out from training, within each collection and style", gt=0, le=0.5)
+    validation_share: float = setting(0, "only `txst sweep` sets it, to hold out training data", ge=0, le=0.5)
     licenses: tuple[str, ...] = setting((), "keep only files under these licences; [] keeps all", common=True)
 
     @model_validator(mode="after")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from txst.product import Classes, Commands, Data, Gate, Model, Product, Stages, Template, deferred
+from txst.product import Classes, Commands, Data, Gate, Model, Product, Prompts, Stages, Sweeping, Template, deferred
 from txst.style import commands, profiles, stages, summaries
 from txst.style.config import KINDS, STYLE_KINDS, Params
 from txst.style.review import commands as review
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _add_commands(app: "Typer", data: "Typer") -> None:
-    for command in (commands.stylize, commands.export):
+    for command in (commands.stylize, commands.export, commands.trace):
         app.command()(command)
     for data_command in (review.review, review.exclude, review.relabel, review.restore):
         data.command()(data_command)
@@ -46,7 +46,7 @@ STYLE = Product(
         ),
         training=("curate", "align", "stage1", "stage2"),
         weights_format=1,
-        advisory_modules=("txst.style.evaluation.forecast",),
+        advisory_modules=("txst.style.evaluation.forecast", "txst.style.evaluation.trial_scores", "txst.sweeps"),
     ),
     model=Model(
         inputs=(
@@ -74,7 +74,18 @@ STYLE = Product(
         labels_in=deferred("txst.style.intake.stored_labels:labels_in"),
         erasing_changes_labels=deferred("txst.style.intake.stored_labels:layout_depends_on"),
     ),
+    sweeping=Sweeping(
+        {"curate.validation_share": 0.15},
+        "The score is the harmonic mean of the gate's measures, and below 0 if one of them misses its floor.",
+        needs=("judge",),
+        constant=("curate.", "styles.", "judge.", "evaluate.", "gate."),
+    ),
     commands=Commands(_add_commands, summaries.run_summary, summaries.usage_hints),
     load_pretrained=deferred("txst.style.pretrained:load_pretrained"),
     service_for=_service_for,
+    prompts=Prompts(
+        deferred("txst.style.serving.adoption:adopted_settings"),
+        deferred("txst.style.serving.missing_artists:missing_artists"),
+        "artists",
+    ),
 )

@@ -76,6 +76,7 @@ def stage1(workspace: Workspace, params: Params) -> None:
 
 def stage2(workspace: Workspace, params: Params) -> None:
     """Train the network on every style, starting from stage 1 or from the parent."""
+    from txst.ops.workspace.request import RunRequest
     from txst.runs.callbacks import training_callbacks
     from txst.style.curation.dataset import read_dataset
     from txst.style.evaluation.forecast import Forecast
@@ -88,6 +89,16 @@ def stage2(workspace: Workspace, params: Params) -> None:
         if (workspace.parent / "model").exists():
             training.continue_from(workspace.parent / "model")
         callbacks = training_callbacks(workspace, params, "stage2", is_main=is_main)
+        if is_main and RunRequest.current().trial:  # a sweep keeps a trial's scores, and not its model
+            from txst.style.evaluation.trial_scores import TrialScores
+            from txst.sweeps.trials import Reporter
+
+            scores = TrialScores(
+                training.painter, dataset, params, build / "judge", Reporter.current(workspace, params)
+            )
+            training.run(replace(callbacks, progress=scores.after(callbacks.progress)))
+            scores.finish()
+            return
         if is_main:
             cache, is_warm = workspace.scratch / JUDGE_CACHE, training.parent is not None
             forecast = Forecast(training.painter, dataset, params, cache, is_warm=is_warm)

@@ -10,6 +10,10 @@ class Params(PipelineParams):
     weight_sections = ("shrinkage",)
 
     shrinkage: float = setting(0, "of the mean, towards zero", common=True)
+    validation: bool = setting(False, "a sweep sets it, to hold out the middle number")
+    phrases: tuple[str, ...] = setting((), "that its server knows")
+    test_phrases: tuple[str, ...] = setting((), "held out")
+    fails_every: int = setting(0, "its server fails one request in this many")
     gate: GateRules = GateRules()
 
     @classmethod

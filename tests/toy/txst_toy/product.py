@@ -5,7 +5,7 @@ from txst.data.index import Exclusion, Index, IndexEntry
 from txst.data.readers.transfer import copy_source
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
-from txst.product import Classes, Data, Gate, Model, Product, Stages, Template
+from txst.product import Classes, Data, Gate, Model, Product, Prompts, Stages, Sweeping, Template
 from txst.promotion.decision import Decision
 from txst.support.pages import with_verdict
 
@@ -40,6 +40,16 @@ def package(workspace, params, out):
     mlflow.models.Model().save(out / "MLmodel")
 
 
+def service_for(folder):
+    from .service import ToyService
+
+    return ToyService if (folder / "mean.json").exists() else None
+
+
+def adopted(params, train, test):
+    return {"phrases": [*params.phrases, *train], "test_phrases": [*params.test_phrases, *test]}
+
+
 class ErrorComparison:
     def __init__(self, test_set, params, download):
         self.test_set, self.params, self.download = Workspace(test_set), params, download
@@ -66,8 +76,11 @@ TOY = Product(
     params=Params,
     template=Template({"dvc.yaml": FILES / "graph.yaml", "pipelines/toy.py": FILES / "pipeline.py"}),
     data=Data(("numbers",), ("numbers",), import_collection),
-    stages=Stages((stages.train, stages.evaluate), training=("train",)),
+    stages=Stages((stages.train, stages.evaluate), training=("train",), advisory_modules=("txst.sweeps",)),
     model=Model(("build/model", "build/evaluation", "reports/metrics.json"), package, headline_metrics=("error",)),
     gate=Gate(("data/numbers",), ErrorComparison),
+    service_for=service_for,
+    prompts=Prompts(adopted),
     classes=Classes("class", ("numbers",), trained_classes, find_class),
+    sweeping=Sweeping({"validation": True}, "The score is the error on one held-out number, negated."),
 )

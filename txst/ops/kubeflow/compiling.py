@@ -19,9 +19,10 @@ from txst.ops.kubeflow.artifacts import StageCard, read_cards
 from txst.ops.kubeflow.checkout import FOLDER_VARIABLE, repository_of, ssh_fault
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import write_yaml
 
-OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor")
+OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor", "rank")
 CONTAINER_KEYS = ("image", "command", "args")
 
 
@@ -62,7 +63,10 @@ class Target:
 
 
 @contextmanager
-def compiled(workspace: Workspace, params: PipelineParams, until: str | None = None) -> Iterator[Path]:
+def compiled(
+    workspace: Workspace, params: PipelineParams, until: str | None = None, sweep: RunRequest | None = None
+) -> Iterator[Path]:
+    """The workspace's pipeline, or that of a sweep."""
     from kfp.compiler import Compiler
 
     stages = graph.read_graph(workspace)
@@ -78,8 +82,8 @@ def compiled(workspace: Workspace, params: PipelineParams, until: str | None = N
         print(f"Warning: {fault}", file=sys.stderr)
     # kfp looks up the source of the whole call stack for each setting of each task, and a new thread's is short.
     with ThreadPoolExecutor(1) as pool:
-        build = import_module(f"pipelines.{workspace.pipeline}").build
-        pipeline = pool.submit(build, stages, until, target).result()
+        build = import_module("components.sweep" if sweep else f"pipelines.{workspace.pipeline}").build
+        pipeline = pool.submit(build, stages, sweep or until, target).result()
     with tempfile.TemporaryDirectory() as folder:
         Compiler().compile(pipeline, f"{folder}/pipeline.yaml")
         yield Path(folder) / "pipeline.yaml"

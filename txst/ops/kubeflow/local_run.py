@@ -35,13 +35,15 @@ def new_log(workspace: Workspace) -> Path:
     return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
 
 
-def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Generator[dict[str, Any], None, None]:
+def run_locally(
+    workspace: Workspace, request: RunRequest, log: Path, tracking_uri: str | None = None
+) -> Generator[dict[str, Any], None, None]:
     """Yields the run's events as they happen, and raises the first error among them at the end."""
     errors: list[dict[str, Any]] = []
     with tempfile.NamedTemporaryFile(dir=workspace.scratch, suffix=".events") as channel, log.open("wb") as output:
         environment = {**stage_environment(request), events.VARIABLE: channel.name}
-        if workspace.has_tracking_server:  # params.yaml may be edited while the run goes on
-            environment["MLFLOW_TRACKING_URI"] = workspace.tracking_uri
+        if tracking_uri or workspace.has_tracking_server:  # params.yaml may be edited while the run goes on
+            environment["MLFLOW_TRACKING_URI"] = tracking_uri or workspace.tracking_uri
         command = [sys.executable, "-u", "-m", __name__]
         process = subprocess.Popen(command, cwd=workspace.root, env=environment, stdout=output, stderr=output)
         try:
@@ -51,6 +53,8 @@ def run_locally(workspace: Workspace, request: RunRequest, log: Path) -> Generat
                 *lines, unread = (unread + channel.read()).split(b"\n")
                 for event in map(json.loads, lines):
                     errors += [event] if event["event"] == "error" else []
+                    if event["event"] == "finish":  # a trial's task outlives the errors of its stages
+                        errors.clear()
                     yield event
                 time.sleep(0.1 * running)
         finally:
@@ -72,12 +76,16 @@ def main() -> None:
     workspace, request = Workspace.current(), RunRequest.current()
     with events.reporting_errors(), workspace.locked():
         stages = graph.until(graph.read_graph(workspace), request.until)
-        settle_data(workspace)
+        if not request.sweep:  # whose data/ is a link to one that is settled
+            settle_data(workspace)
         began = {"git": git.state(workspace.root), "started": time.time()}
         os.environ[REQUEST_VARIABLE] = request.model_copy(update=began).model_dump_json()
         with tempfile.TemporaryDirectory() as outputs:
             local.init(local.SubprocessRunner(use_venv=False), pipeline_root=outputs)
-            import_module(f"pipelines.{workspace.pipeline}").build(stages, request.until)()
+            if request.sweep:
+                import_module("components.sweep").build(stages, request)()
+            else:
+                import_module(f"pipelines.{workspace.pipeline}").build(stages, request.until)()
 
 
 if __name__ == "__main__":

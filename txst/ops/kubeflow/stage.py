@@ -63,7 +63,7 @@ class RemoteStage:
         return None
 
     def run(self) -> LockEntry:
-        self._fetch()
+        self.fetch()
         try:
             with versioning.dvc(self.workspace) as repo:
                 repo.reproduce([self.name], single_item=True, force=True, run_cache=False)
@@ -84,7 +84,7 @@ class RemoteStage:
 
     def run_as_worker(self) -> None:
         """Runs the command on a TrainJob's node other than the first. Only the first stores the results."""
-        self._fetch()
+        self.fetch()
         if subprocess.run(self._command, shell=True, cwd=self.workspace.root).returncode:
             raise UserError(f"{self.name} failed on this node. The cause is above, or in the first node's log.")
 
@@ -107,7 +107,7 @@ class RemoteStage:
             raise UserError(f"{self.name} depends on {path}, which is neither in git nor exactly an output of a stage.")
         return md5
 
-    def _fetch(self) -> None:
+    def fetch(self) -> None:
         for path in self._streamed:  # the stage reads these from the remote, but DVC wants every dependency to exist
             (self.workspace.root / path).mkdir(parents=True, exist_ok=True)
         pull(self.workspace, (path for path in self._deps if path in self._made), self.patience)

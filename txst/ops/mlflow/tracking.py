@@ -26,10 +26,13 @@ class TrackedRun:
     _paused_until = 0.0
 
     def __init__(self, registry: Registry, fingerprint: str) -> None:
-        """The run with this fingerprint that has no version yet, or a new one."""
+        """The run with this fingerprint that has no version yet, or a new one. A sweep has made its own runs."""
         self.client, self._registry, self._fingerprint = registry.client, registry, fingerprint
+        if (request := RunRequest.current()).sweep:
+            self.id: str = request.trial or request.sweep.id
+            return
         earlier = next(iter(_open_runs(registry, fingerprint)), None)
-        self.id: str = earlier.run_id if earlier else self._new_run()
+        self.id = earlier.run_id if earlier else self._new_run()
         if earlier and earlier.status != "RUNNING":
             self.client.update_run(self.id, "RUNNING")
 
@@ -95,7 +98,7 @@ class TrackedRun:
     def _new_run(self) -> str:
         """Its start time is that of the pipeline run, which began before the first stage that logs."""
         request, name = RunRequest.current(), f"run {self._fingerprint[:8]}"
-        tags = _tags(self._registry, self._fingerprint) | _origin(self._registry.workspace.root, request)
+        tags = _tags(self._registry, self._fingerprint) | origin_tags(self._registry.workspace.root, request)
         start = int(request.started * 1000) if request.started else None
         return self.client.create_run(self._registry.experiment_id(), start, tags, name).info.run_id
 
@@ -113,7 +116,7 @@ def _tags(registry: Registry, fingerprint: str) -> dict[str, str]:
     return {"txst.model": registry.name, "txst.fingerprint": fingerprint, "txst.open": "yes"}
 
 
-def _origin(root: Path, request: RunRequest) -> dict[str, str]:
+def origin_tags(root: Path, request: RunRequest) -> dict[str, str]:
     """The tags from which MLflow's UI shows the author and the source. On a cluster, the author is the commit's."""
     state = request.git or git.state(root)
     repository = without_credentials(request.repository or git.git(root, "remote", "get-url", "origin", check=False))

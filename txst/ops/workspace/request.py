@@ -10,6 +10,14 @@ from txst.ops.workspace.git import GitState
 REQUEST_VARIABLE = "TXST_REQUEST"
 
 
+class SweepRequest(BaseModel):
+    id: str = ""  # of its MLflow run
+    trials: int
+    parallel: int = 1
+    shared: list[str]  # the stages that run once
+    own: list[str]  # those that each trial runs, upstream first
+
+
 class RunRequest(BaseModel):
     """It is passed in an environment variable, so that --set never edits params.yaml."""
 
@@ -21,6 +29,8 @@ class RunRequest(BaseModel):
     folder: str = ""  # of the workspace in that repository
     run_id: str = ""  # Kubeflow's
     started: float | None = None  # in seconds since 1970
+    sweep: SweepRequest | None = None
+    trial: str = ""  # the id of its MLflow run
 
     @classmethod
     def current(cls) -> Self:

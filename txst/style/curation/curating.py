@@ -103,7 +103,7 @@ def curate(
     """`source` is data/KIND. `cache` holds decoded images and finished shards, and only saves time."""
     curated = examine(source, cache, settings, include, progress, opener)
     _write_shards(curated, out / "shards")
-    write_manifest(curated.rows, out / "manifest.parquet")
+    write_manifest(curated.rows, out / "manifest.parquet", settings.validation_share)
     curated.summary.write(out)
     return curated
 

@@ -8,8 +8,9 @@ import pyarrow.parquet as pq
 
 from txst.errors import UserError
 from txst.style.config import STYLE_KINDS
-from txst.style.curation.manifest import Summary
+from txst.style.curation.manifest import VALIDATION_SHARE, Summary
 from txst.style.curation.shards import Sample, ShardOpener, open_local
+from txst.style.curation.splits import held_out
 from txst.style.names import Style
 
 
@@ -47,7 +48,7 @@ def read_dataset(build: Path, open_shard: ShardOpener = open_local) -> Dataset:
 
 
 def _splits(kind_build: Path, open_shard: ShardOpener) -> dict[str | None, Split]:
-    """By style; photos are under None."""
+    """By style; photos are under None. In a sweep, the test set is dropped, and some training data takes its place."""
     table = pq.read_table(kind_build / "manifest.parquet", filters=[("status", "=", "kept")]).sort_by("key")
     columns = (table[name].to_pylist() for name in ("style", "split", "shard", "offset", "size", "key"))
     checksums = table["crc32"].to_pylist() if "crc32" in table.column_names else [None] * len(table)
@@ -57,4 +58,8 @@ def _splits(kind_build: Path, open_shard: ShardOpener) -> dict[str | None, Split
         if shard not in shards:
             shards[shard] = kind_build / "shards" / shard
         getattr(splits[style], split).append(Sample(shards[shard], offset, size, key, open_shard, crc32))
+    if share := float((table.schema.metadata or {}).get(VALIDATION_SHARE, 0)):
+        for style, whole in splits.items():
+            count = held_out(len(whole.train), share)
+            splits[style] = Split(whole.train[count:], whole.train[:count])
     return splits

@@ -12,6 +12,7 @@ from txst.errors import report_corruption
 from txst.style.names import Style
 
 MANIFEST_FORMAT = 1
+VALIDATION_SHARE = b"txst.validation_share"  # in its metadata
 
 
 @dataclass(slots=True)
@@ -45,8 +46,11 @@ SCHEMA = pa.schema(
 )
 
 
-def write_manifest(rows: list[Row], path: Path) -> None:
-    pq.write_table(pa.table({name: [getattr(row, name) for row in rows] for name in SCHEMA.names}, SCHEMA), path)
+def write_manifest(rows: list[Row], path: Path, validation_share: float = 0) -> None:
+    """A sweep's validation split is only noted here. Its shards are then a run's, and DVC stores them once."""
+    noted = {VALIDATION_SHARE: str(validation_share)} if validation_share else {}
+    schema = SCHEMA.with_metadata(SCHEMA.metadata | noted)
+    pq.write_table(pa.table({name: [getattr(row, name) for row in rows] for name in SCHEMA.names}, schema), path)
 
 
 class Summary(BaseModel):

@@ -10,7 +10,7 @@ from txst.style.curation.manifest import Row
 def draw_splits(kept: Sequence[Row], test_share: float) -> None:
     """By content hash within each collection and style, so no other delivery can move a file."""
     for rows in _by_collection_and_style(kept):
-        test_count = _held_out(len(rows), test_share)
+        test_count = held_out(len(rows), test_share)
         for index, row in enumerate(rows):
             row.split = "test" if index < test_count else "train"
 
@@ -25,7 +25,7 @@ def limit_styles(kept: Sequence[Row], settings: Curate) -> None:
         taken[style] += room
         if room < len(rows):
             test, train = ([row for row in rows if row.split == split] for split in ("test", "train"))
-            test_count = min(len(test), _held_out(room, settings.test_share))
+            test_count = min(len(test), held_out(room, settings.test_share))
             for row in (*test[test_count:], *train[room - test_count :]):
                 row.reject(f"left out: over curate.max_per_style ({settings.max_per_style})")
 
@@ -41,7 +41,7 @@ def leave_out_rare_styles(rows: Sequence[Row], minimum: int) -> dict[str, int]:
     return rare
 
 
-def _held_out(count: int, share: float) -> int:
+def held_out(count: int, share: float) -> int:
     return max(1, round(count * share)) if count > 1 else 0
 
 

@@ -49,13 +49,7 @@ class Forecast:
 
     def measure(self) -> dict[str, float]:
         """The gate's measures, on a few training photos."""
-        evaluator, sample = self._evaluator, gate.Judgements()
-        candidate = evaluator.candidate(Stylizer(PlainEngine(self.painter, self.params.runtime)))
-        judged = evaluator.judge.card.judged(self.params.gate.min_judge_recall) or set(candidate.styles)
-        textures = {style.name for style in self.dataset.styles if style.kind == "textures"}
-        for styles, pictures in ((judged - textures, PICTURES), (judged & textures, PICTURES // 2)):
-            sample |= candidate.judgements(sampling_plan(sorted(styles), len(evaluator.photos), pictures))
-        return gate.measures(sample, self.params.gate, textures)
+        return measure(self.painter, self._evaluator, self.dataset, self.params, PICTURES)
 
     @cached_property
     def _evaluator(self) -> Evaluator:
@@ -68,6 +62,18 @@ class Forecast:
             few = Dataset(_few(dataset.photos), {style: _few(dataset.styles[style]) for style in styles})
             judge = Judge.fit(few, settings, hardware, None)
         return Evaluator(judge, dataset.photos.train, self.params.evaluate.model_copy(update={"large_side": None}))
+
+
+def measure(
+    painter: Painter, evaluator: Evaluator, dataset: Dataset, params: Params, pictures: int
+) -> dict[str, float]:
+    """The gate's measures of a model in training, on at most that many pictures of artists."""
+    candidate, sample = evaluator.candidate(Stylizer(PlainEngine(painter, params.runtime))), gate.Judgements()
+    judged = evaluator.judge.card.judged(params.gate.min_judge_recall) or set(candidate.styles)
+    textures = {style.name for style in dataset.styles if style.kind == "textures"}
+    for styles, most in ((judged - textures, pictures), (judged & textures, pictures // 2)):
+        sample |= candidate.judgements(sampling_plan(sorted(styles), len(evaluator.photos), most))
+    return gate.measures(sample, params.gate, textures)
 
 
 def outlook(scores: dict[str, float], rules: GateRules, done: float, fading: float = 0) -> str:

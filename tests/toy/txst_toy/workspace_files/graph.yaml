@@ -7,7 +7,7 @@ stages:
     cmd: txst stage train
     deps: [data/numbers]
     params:
-      - build/params.yaml: [shrinkage, code.train]
+      - build/params.yaml: [shrinkage, validation, phrases, fails_every, code.train]
     outs: [build/model]
   evaluate:
     cmd: txst stage evaluate
