@@ -1,15 +1,19 @@
-"""`txst stylize` and `txst export`."""
+"""`txst stylize`, `txst export` and `txst trace`."""
 
+import pkgutil
 import sys
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from txst.errors import UserError
+from txst.ops.workspace import Workspace
+from txst.project import Project
 from txst.style.prompts.weights import split_weight
-from txst.support.console import OverwriteFlag, console, counted
+from txst.support.console import JsonFlag, OverwriteFlag, console, counted, print_json, print_table, printable, some
 
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
@@ -78,3 +82,48 @@ def export(
 
     copy_export(model or default_model(), out)
     console.print(f"Wrote {out}: model.onnx takes a photo, noise, and an embedding from styles.json.")
+
+
+def trace(
+    file: Annotated[Path, typer.Argument(help="A picture that txst painted.")], as_json: JsonFlag = False
+) -> None:
+    """Which version made a picture: its commit, data and verdict, and whether it has since been withdrawn."""
+    from txst.style.images import allow_large_images, read_provenance
+    from txst.versions import tracing
+
+    allow_large_images()
+    claim = read_provenance(file)
+    facts: dict[str, Any] = {"picture": asdict(claim), "version": None}
+    try:
+        workspace = Workspace.current()
+        if workspace.pipeline != "retrain":
+            raise UserError("This workspace's pipeline paints no pictures. Change into the one that trained the model.")
+        # Imported by name to avoid a cycle: the product imports these commands.
+        registry = Project(pkgutil.resolve_name("txst.style.product:STYLE"), workspace).registry
+        version = tracing.version_that_made(registry, claim.model, claim.version, claim.checksum)
+        facts |= tracing.facts_of(registry, version) | {"matched_by": "checksum" if claim.checksum else "number"}
+    finally:  # what the file says is worth having even where no registry knows it
+        print_json(facts) if as_json else print_table(("picture", printable(str(file))), _traced_rows(facts))
+
+
+def _traced_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
+    claim = facts["picture"]
+    rows = [("it names", f"{claim['model'] or 'a model'}, version {claim['version'] or 'none'}")]
+    rows.append(("request", claim["request_id"]))
+    if facts["version"]:
+        aliases = "".join(f", @{alias}" for alias in facts["aliases"])
+        how = "the checksum of its files" if claim["checksum"] else "number alone, which another registry may also have"
+        rows += [
+            ("made by", f"{facts['model']}, version {facts['version']}{aliases}"),
+            ("matched by", how),
+            ("registered", facts["created"]),
+            ("commit", facts["commit"]),
+            ("uncommitted", some(facts["uncommitted"])),
+            ("--set", " ".join(facts["overrides"])),
+            *((f"DVC hash of {path}", md5) for path, md5 in facts["data"].items()),
+            ("styles", some(facts["classes"], 30)),
+            ("verdict", f"{facts['verdict'] or 'none'}. {' '.join(facts['reasons'])}"),
+            ("withdrawn", f"YES: {facts['withdrawn']}" if facts["withdrawn"] else "no"),
+            ("files deleted", facts["deleted"]),
+        ]
+    return [(name, value) for name, value in rows if value]

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, Unidentifie
 
 from txst.errors import UserError
 from txst.style import image_faults
-from txst.style.provenance import Picture, save_options
+from txst.style.provenance import Picture, Provenance, provenance_in, save_options
 from txst.support.files import replacing
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000")  # Pillow opens MPO as JPEG
@@ -144,6 +144,26 @@ def was_written_by_txst(path: Path) -> bool:
     with suppress(ImageError, *_DECODER_FAULTS), open_image(path) as image:
         return image.getexif().get(ExifTags.Base.Software) == SOFTWARE
     return False
+
+
+def read_provenance(path: Path) -> Provenance:
+    """Reads only the header, so a picture that was cut short still tells."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    try:
+        with open_image(path) as image:
+            if image.format == "PNG" and "xmp" not in image.info:  # some editors put it after the pixels
+                with suppress(*_DECODER_FAULTS):
+                    image.load()
+            provenance = provenance_in(image)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    if provenance is None:
+        raise UserError(
+            f"{path} does not say what made it. Screenshots, chat apps and some editors drop that, and BMP and GIF "
+            "cannot hold it, so ask for the file as txst wrote it."
+        )
+    return provenance
 
 
 def scaled_size(size: tuple[int, int], short_side: int) -> tuple[int, int]:
