@@ -18,6 +18,7 @@ pytest_plugins = ["tests.style.models"]
 quieten_libraries()
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and spinning threads would starve them
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # a test must never write to a team's registry
+os.environ.pop("TXST_WEBHOOK", None)  # nor post to its chat
 os.environ.pop("UV_COMPILE_BYTECODE", None)  # a test's own environment imports little of what it installs
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else each of hundreds of processes compiles txst again
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)

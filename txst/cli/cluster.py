@@ -97,7 +97,8 @@ def list_schedules(as_json: JsonFlag = False) -> None:
             }
             due = schedule.next_run(datetime.now(UTC))
             next_run = due.isoformat(timespec="minutes") if due else None
-            rows.append(asdict(schedule) | {"next_run": next_run} | last)
+            added = schedule.created.isoformat(timespec="minutes") if schedule.created else None
+            rows.append(asdict(schedule) | {"created": added, "next_run": next_run} | last)
             lines.append((schedule.name, schedule.as_typed, "paused" if schedule.paused else next_run, *last.values()))
     if as_json:
         print_json(rows)

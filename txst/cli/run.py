@@ -12,6 +12,7 @@ from txst.cli.models import print_verdict
 from txst.cli.run_progress import show_progress
 from txst.data import collections, inbox, sharing
 from txst.errors import UserError, without_credentials
+from txst.monitoring import last_run
 from txst.ops.dvc.versioning import require_remotes
 from txst.ops.kubeflow.local_run import new_log, run_locally
 from txst.ops.workspace.request import RunRequest
@@ -36,9 +37,8 @@ def run(
     """Run what is stale of the pipeline. It curates, validates, trains, evaluates, registers and promotes."""
     if sys.platform == "win32":
         raise UserError("Training needs Linux or macOS. On Windows, install txst in WSL.")
-    request, started = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until), time.time()
+    request = RunRequest(overrides=tuple(overrides or ()), from_scratch=from_scratch, until=until)
     project = open_project(overrides=request.overrides)
-    workspace, _ = project.workspace, project.params  # the params are checked now, before Kubeflow starts
     if push and (dry_run or on == "kubeflow"):
         raise UserError(
             "--push is for a run on this machine. A dry run makes nothing, and a cluster pushes as it goes."
@@ -55,17 +55,23 @@ def run(
         else:
             console.print("Nothing would run: everything is up to date.")
         return
+    with last_run.reporting(project, request) as watcher:
+        _run_here(project, request, watcher, push=push)
+
+
+def _run_here(project: Project, request: RunRequest, watcher: last_run.Watcher, *, push: bool) -> None:
+    started, workspace, _ = time.time(), project.workspace, project.params  # checked now, before Kubeflow starts
     if push:
         require_remotes(workspace)
     collections.check_out_indexes(project)
-    if project.params.inbox.url and not (overrides or inbox.obstacle(project, push=push)):
+    if project.params.inbox.url and not (request.overrides or inbox.obstacle(project, push=push)):
         inbox.take_in(project, console.print, push=push)
     else:
         _mention_inbox(project)
     log = new_log(workspace)
     try:
         with closing(run_locally(workspace, request, log)) as events:
-            finished = show_progress(events)
+            finished = show_progress(watcher.watch(events))
     except (KeyboardInterrupt, SystemExit):
         print("Stopped. The next `txst run` goes on from the last finished stage or checkpoint.", file=sys.stderr)
         unfinished.end_tracked_run(project, "KILLED")
@@ -92,8 +98,10 @@ def _first_reasons(reasons: list[str]) -> str:
 
 
 def _mention_inbox(project: Project) -> None:
+    if not project.params.inbox.url:
+        return
     try:
-        if project.params.inbox.url and (lines := inbox.waiting(project)):
+        if lines := inbox.waiting(project):
             console.print("\n  ".join(["Waiting in the inbox, for a scheduled run or `txst data inbox`:", *lines]))
     except UserError as error:  # this run does not need the inbox
         console.print(f"Warning: {without_credentials(str(error))}")

@@ -30,6 +30,10 @@ class ModelCard(CardContents):
     scores: dict[str, float] = {}
     stages: dict[str, Usage] = {}  # those that ran, as far as the run knew of them
 
+    def costs(self) -> dict[str, dict[str, float]]:
+        """By stage. One whose results came from an earlier run is left out, so that no cost counts twice."""
+        return {stage: used.costs for stage, used in self.stages.items() if used.started >= self.started}
+
 
 def card_of_build(project: Project, used: Mapping[str, Usage]) -> ModelCard:
     card = _from_results(project, collections.indexes(project))

@@ -16,7 +16,7 @@ from txst.ops.dvc.versioning import data_hash
 from txst.ops.mlflow.lineage import Lineage, Version
 from txst.ops.mlflow.registry import Registry, scores_tag
 from txst.ops.mlflow.tracking import TrackedRun, log_scores
-from txst.ops.usage import Usage
+from txst.ops.usage import Usage, as_metrics
 from txst.ops.workspace import git
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import flatten
@@ -68,6 +68,7 @@ def _new_version(project: Project, parent: int | None, used: Mapping[str, Usage]
     log_scores(registry.client, run.id, scores)
     registry.client.set_tag(run.id, "mlflow.source.git.commit", lineage.git.commit or "")
     card = cards.card_of_build(project, used)
+    log_scores(registry.client, run.id, as_metrics(card.costs()))
     in_use = {f"data/{collection.kind}" for collection in card.collections}
     run.log_data({path: md5 for path, md5 in lineage.data.items() if path in in_use or not in_use})
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:

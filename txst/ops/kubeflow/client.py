@@ -29,6 +29,7 @@ class Schedule:
     name: str
     cron: str
     paused: bool
+    created: datetime | None = None
 
     @property
     def as_typed(self) -> str:
@@ -36,11 +37,14 @@ class Schedule:
         return self.cron.removeprefix("0 ")
 
     def next_run(self, now: datetime) -> datetime | None:
-        from croniter import croniter
+        from croniter import CroniterBadDateError, croniter
 
         if self.paused or not croniter.is_valid(self.cron, second_at_beginning=True):
             return None
-        return croniter(self.cron, now, second_at_beginning=True).get_next(datetime)
+        try:
+            return croniter(self.cron, now, second_at_beginning=True).get_next(datetime)
+        except CroniterBadDateError:  # such as 30 February
+            return None
 
 
 class Kubeflow:
@@ -87,12 +91,15 @@ class Kubeflow:
         return state or ""
 
     def schedules(self) -> list[Schedule]:
-        schedules, token, experiment = [], "", self._experiment()
+        if not (experiment := self._existing_experiment()):
+            return []
+        schedules, token = [], ""
         while True:
             page = self.client.list_recurring_runs(token, 100, experiment_id=experiment, namespace=self.namespace)
             for run in page.recurring_runs or ():
                 cron = run.trigger.cron_schedule.cron if run.trigger and run.trigger.cron_schedule else ""
-                schedules.append(Schedule(run.recurring_run_id, run.display_name, cron, run.status == "DISABLED"))
+                paused = run.status == "DISABLED"
+                schedules.append(Schedule(run.recurring_run_id, run.display_name, cron, paused, run.created_at))
             if not (token := page.next_page_token):
                 return schedules
 
@@ -114,10 +121,25 @@ class Kubeflow:
             pipeline_package_path=str(pipeline),
         )
 
-    def last_run(self, schedule: Schedule) -> Any:
-        only = {"predicates": [{"operation": "EQUALS", "key": "recurring_run_id", "stringValue": schedule.id}]}
-        page = self.client.list_runs("", 1, "created_at desc", self._experiment(), self.namespace, json.dumps(only))
+    def last_run(self, schedule: Schedule | None = None) -> Any:
+        """The schedule's, or else the model's."""
+        if not (experiment := self._existing_experiment()):
+            return None
+        rule = {"operation": "EQUALS", "key": "recurring_run_id"}
+        only = json.dumps({"predicates": [rule | {"stringValue": schedule.id}]}) if schedule else None
+        page = self.client.list_runs("", 1, "created_at desc", experiment, self.namespace, only)
         return page.runs[0] if page.runs else None
+
+    def _existing_experiment(self) -> str | None:
+        """For the commands that only show, and so must not create it."""
+        try:
+            found = self.client.get_experiment(experiment_name=self.experiment_name, namespace=self.namespace)
+        except ValueError as error:
+            if not str(error).startswith("No experiment is found"):
+                raise
+            self.release()  # a login page has no experiments either
+            return None
+        return found.experiment_id
 
     def _experiment(self) -> str:
         with _quietly():

@@ -1,4 +1,4 @@
-"""How a run on a cluster ended. An exit task cannot read other tasks' outputs, so `promote` leaves this in storage."""
+"""How a run ended. On a cluster, an exit task cannot read other tasks' outputs, so `promote` leaves this in storage."""
 
 import os
 from typing import Literal, Self
@@ -42,8 +42,9 @@ class RunOutcome(BaseModel):
             raise UserError(f"cluster.webhook is on, but the secret has no {WEBHOOK_VARIABLE}.")
         try:
             # `text` is the field that chat services show.
-            body = {"text": "\n".join([self.headline, *self.reasons]), **self.model_dump()}
+            body = {"text": "\n".join([self.headline, *self.reasons]), **self.model_dump(mode="json")}
             requests.post(address, json=body, timeout=30).raise_for_status()
-        except requests.RequestException as error:  # its message holds the address, which is a secret
-            cause = type(error).__name__ if error.response is None else f"status {error.response.status_code}"
+        except (requests.RequestException, ValueError) as error:  # its message holds the address, which is a secret
+            reply = getattr(error, "response", None)
+            cause = type(error).__name__ if reply is None else f"status {reply.status_code}"
             raise UserError(f"The webhook failed: {cause}.") from None

@@ -1,0 +1,1 @@
+"""Watching a model's pipeline: its status, its trend over versions, and word of each run."""
