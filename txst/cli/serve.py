@@ -9,12 +9,24 @@ import typer
 from txst.errors import UserError
 from txst.ops.processes import usable_cores
 from txst.ops.workspace import Workspace
+from txst.ops.workspace.config import RecordSettings
+from txst.ops.workspace.yaml_files import check, read_yaml
 from txst.products import DEFAULT, PRODUCTS
 
 if TYPE_CHECKING:
     from txst.serving.service import Service
 
 MAX_DEFAULT_WORKERS = 4
+
+RecordOption = Annotated[
+    str | None,
+    typer.Option(
+        "--record",
+        metavar="URL",
+        envvar="TXST_RECORD_URL",
+        help="The folder or bucket with the record of requests, prompts and ratings. By default, record.url.",
+    ),
+]
 
 
 def serve(
@@ -44,6 +56,10 @@ def serve(
     cache: Annotated[
         Path, typer.Option(envvar="TXST_SERVE_CACHE", help="Keeps the version in service, for a start in an outage.")
     ] = Path("~/.cache/txst/serve"),
+    record: RecordOption = None,
+    record_days: Annotated[
+        float | None, typer.Option(envvar="TXST_RECORD_DAYS", help="How long it is kept. By default, record.keep_days.")
+    ] = None,
 ) -> None:
     """Serve a model over HTTP, with a page to try it. It follows promotions and rollbacks without a restart."""
     from txst.ops.mlflow.locating import champion_uri
@@ -59,7 +75,28 @@ def serve(
     limits = Limits(int(max_megabytes * 1e6), int(max_megapixels * 1e6), queue, workers)
     access = Access(token, approver_token, is_open=no_token, offers_challenger=challenger)
     cache = Path(os.path.expanduser(cache))  # Path.expanduser fails for a user with no home
-    app.serve(uri, _service_for, (host, port), limits, name=name, access=access, poll_seconds=poll_seconds, cache=cache)
+    kept = record_settings(workspace, record, record_days)
+    app.serve(
+        uri,
+        _service_for,
+        (host, port),
+        limits,
+        name=name,
+        access=access,
+        poll_seconds=poll_seconds,
+        cache=cache,
+        record=kept,
+    )
+
+
+def record_settings(workspace: Workspace | None, url: str | None, days: float | None = None) -> RecordSettings:
+    """The options override the workspace's `record`."""
+    settings = RecordSettings()
+    if workspace:
+        section = read_yaml(workspace.params).get("record") or {}
+        settings = check(RecordSettings, section, "the section `record` of params.yaml").located(workspace.root)
+    given = {"url": url or settings.url, "keep_days": settings.keep_days if days is None else days}
+    return check(RecordSettings, given, "--record or --record-days")
 
 
 def _service_for(folder: Path) -> type["Service"]:

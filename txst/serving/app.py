@@ -23,12 +23,16 @@ from starlette.requests import ClientDisconnect
 
 from txst.errors import TooLarge, UserError
 from txst.ops.mlflow.locating import IMPATIENT
+from txst.ops.workspace.config import RecordSettings
 from txst.serving import invocations, open_inference
 from txst.serving.budget import Budget
 from txst.serving.examples import show_examples
 from txst.serving.follower import Follower, log
 from txst.serving.guard import CLIENT_GONE, Access, ErrorReply, Guard, error_reply, is_loopback
 from txst.serving.metrics import Metrics
+from txst.serving.record import feedback
+from txst.serving.record.layout import RecordStore
+from txst.serving.record.recorder import Recorder
 from txst.serving.service import Limits, Service
 from txst.serving.source import Source
 from txst.support.cancelling import Cancelled
@@ -45,13 +49,16 @@ router = APIRouter(tags=["Operations"])
 
 @router.get("/v1/versions")
 async def versions(request: Request) -> dict[str, Any]:
-    """The version in service, the challenger with the gate's verdict on it, and the limits."""
+    """The version in service, any canary, the challenger with the gate's verdict on it, and the limits."""
     state = request.app.state
     challenger = state.access.sees_challenger(request.headers) and state.follower.challenger_listing
+    split = state.follower.split
     return {
         "model": state.name,
         "champion": {"version": state.follower.champion.version, "withdrawn": state.follower.listing.withdrawn},
         "challenger": {"version": challenger.number, "verdict": challenger.verdict} if challenger else None,
+        "canary": {"version": split.canary.version, "share": split.canary.share} if split else None,
+        "record": {"keep_days": state.recorder.keep_days} if state.recorder.record else None,
         "limits": vars(state.limits),
     }
 
@@ -76,7 +83,9 @@ class _OneLine(logging.Formatter):
         return printable(super().formatMessage(record))
 
 
-def create_app(follower: Follower, metrics: Metrics, limits: Limits, name: str, access: Access) -> FastAPI:
+def create_app(
+    follower: Follower, metrics: Metrics, recorder: Recorder, limits: Limits, name: str, access: Access
+) -> FastAPI:
     # The dependency only gives the docs their field for a token. `Guard` checks it, before any body is read.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     errors = {"4XX": {"model": ErrorReply, "description": "The request was refused."}}
@@ -87,13 +96,14 @@ def create_app(follower: Follower, metrics: Metrics, limits: Limits, name: str, 
     state.follower, state.metrics, state.limits, state.name = follower, metrics, limits, name
     state.access, state.workers = access, ThreadPoolExecutor(limits.workers)
     state.pixels = Budget(limits.max_pixels, limits.queue)
+    state.recorder, state.ratings_allowed = recorder, feedback.TokenBucket()
     follower.champion.service.add_routes(app)
-    for routes in (router, invocations.router, open_inference.router):
+    for routes in (feedback.router, router, invocations.router, open_inference.router):
         app.include_router(routes)
     show_examples(app, follower.champion.service.example)
-    for kind in (UserError, HTTPException, RequestValidationError, Cancelled, ClientDisconnect, Exception):
+    for kind in (UserError, HTTPException, RequestValidationError, Cancelled, ClientDisconnect):
         app.add_exception_handler(kind, _handle_error)
-    app.add_middleware(Guard, limits=limits, access=access, metrics=metrics)
+    app.add_middleware(Guard, limits=limits, access=access, metrics=metrics, recorder=recorder)
     return app
 
 
@@ -107,6 +117,7 @@ def serve(
     access: Access,
     poll_seconds: float,
     cache: Path,
+    record: RecordSettings,
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then drains the requests in flight."""
     for variable, value in (IMPATIENT | SMALL_KERNEL_CACHE).items():
@@ -123,16 +134,20 @@ def serve(
             "If a proxy already authenticates the callers, add --no-token."
         )
     source, metrics, kinds = Source(uri, cache), Metrics(), set()
+    recorder = Recorder(metrics, RecordStore(record.url, source.name) if record.url else None, record.keep_days)
 
     def start(folder: Path, version: int | None) -> Service:
         kinds.add(kind := service_for(folder))
         if len(kinds) > 1:
             kinds.remove(kind)
             raise UserError("It is a model of another pipeline, which needs a server of its own.")
-        return kind(folder, version, limits)
+        service = kind(folder, version, limits)
+        if source.is_registry:
+            service.registered_as(source.name)
+        return service
 
     follower = Follower(source, start, metrics)
-    app = create_app(follower, metrics, limits, name or source.name, access)
+    app = create_app(follower, metrics, recorder, limits, name or source.name, access)
     gc.set_threshold(2000)  # a refused request's pictures can be in a reference cycle with its exception
     threading.Thread(target=follower.follow, args=(poll_seconds, stopped := threading.Event()), daemon=True).start()
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises it again once it has drained
@@ -145,6 +160,7 @@ def serve(
         app, log_level="warning", timeout_lame_duck=1, timeout_graceful_shutdown=DRAIN_SECONDS, timeout_keep_alive=75
     )
     uvicorn.Server(config).run([listener])
+    recorder.close()
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -167,8 +183,6 @@ async def _handle_error(request: Request, error: Exception) -> Response:
             status, message = 400, faults_of(error.errors())
         case UserError():
             status, message = 413 if isinstance(error, TooLarge) else 400, str(error)
-        case Cancelled() | ClientDisconnect():
-            status, message = CLIENT_GONE, "The client has gone."
         case _:
-            status, message = 500, "The server failed. Its log has the cause."
+            status, message = CLIENT_GONE, "The client has gone."
     return error_reply(request.url.path, status, message)

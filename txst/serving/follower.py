@@ -12,7 +12,7 @@ from pathlib import Path
 
 from txst.errors import UserError, without_credentials
 from txst.ops.mlflow.locating import StoredModel
-from txst.ops.mlflow.servable import Listing
+from txst.ops.mlflow.servable import Canary, Listing
 from txst.ops.processes import release_freed_memory
 from txst.serving.metrics import Metrics
 from txst.serving.service import Service
@@ -34,6 +34,12 @@ class Loaded:
     folder: Path  # deleted when the service is garbage-collected
 
 
+@dataclass(frozen=True)
+class Split:
+    canary: Canary
+    loaded: Loaded
+
+
 class Follower:
     def __init__(self, source: Source, start: Callable[[Path, int | None], Service], metrics: Metrics) -> None:
         self.source, self._start, self._metrics = source, start, metrics
@@ -45,8 +51,10 @@ class Follower:
         self._on_disk: Listing | None = None
         self._logged_refusal: str | None = None
         self.challenger_listing: Listing | None = None
+        self.split: Split | None = None
+        canary = None
         try:
-            self.listing, self.challenger_listing = source.look_up()
+            self.listing, self.challenger_listing, canary = source.look_up()
         except UserError as error:
             if not (cached := source.listing_in_outage(error)):
                 raise
@@ -59,6 +67,7 @@ class Follower:
         self.champion.service.scale_up()
         if self._is_registry_up:
             self._update_disk_copy()
+        self._start_canary(canary)
         release_freed_memory()
         self._update_metrics()
 
@@ -73,7 +82,7 @@ class Follower:
             if (listing := self.challenger_listing) is None:
                 raise UserError("There is no challenger besides the version in service.")
             if self._challenger is None or self._challenger.files != listing.files:
-                if not (loaded := self._try_to_load(listing)):
+                if not (loaded := self._loaded(listing)):
                     raise UserError(f"The challenger, version {listing.number}, does not load. The log says why.")
                 self._challenger = loaded
                 self._update_metrics()
@@ -85,7 +94,7 @@ class Follower:
 
     def poll(self) -> None:
         try:
-            wanted, self.challenger_listing = self.source.look_up()
+            wanted, self.challenger_listing, canary = self.source.look_up()
             current = wanted if wanted.number == self.listing.number else self.source.look_up_again(self.listing)
         except Exception as error:  # no failure to poll may stop the loaded version from serving
             if self._is_registry_up:
@@ -99,14 +108,42 @@ class Follower:
             if current.withdrawn and not self.listing.withdrawn:
                 _warn_if_withdrawn(self.champion.service, current.number, current.withdrawn)
             self.listing = current
-            self._move_to(wanted)
+            self._move_to(wanted, self._stop_canary(canary, wanted))
+            self._start_canary(canary)
             self._update_disk_copy()
             is_refused = bool(wanted.refusal) and wanted.number != self.listing.number
             self._metrics.behind.set(is_refused or wanted.files != self.champion.files)
         self._update_metrics()
         self._free_replaced()
 
-    def _move_to(self, wanted: Listing) -> None:
+    def _stop_canary(self, canary: tuple[Canary, Listing] | None, champion: Listing) -> Loaded | None:
+        """Before any slow load, so that an ended canary gets no more callers. Returns it, if it was promoted."""
+        if not (split := self.split) or (canary and canary[1].files == split.loaded.files):
+            return None
+        self.split = None
+        if split.loaded.files == champion.files:
+            return split.loaded
+        log.info("Version %s is no longer the canary.", split.loaded.version)
+        self._replaced.append(weakref.ref(split.loaded.service))
+        return None
+
+    def _start_canary(self, wanted: tuple[Canary, Listing] | None) -> None:
+        if not wanted or (self.split and self.split.canary == wanted[0]):
+            return
+        canary, listing = wanted
+        if loaded := self._loaded(listing):
+            if not self.split:
+                loaded.service.scale_up()  # else its latency would be no fair match for the champion's
+            self.split = Split(canary, loaded)
+            log.info("Version %s is the canary, for %g%% of the callers.", canary.version, 100 * canary.share)
+
+    def _loaded(self, listing: Listing) -> Loaded | None:
+        """The canary is usually the challenger too, and is loaded only once."""
+        split = self.split
+        others = (self._challenger, split.loaded if split else None)
+        return next((one for one in others if one and one.files == listing.files), None) or self._try_to_load(listing)
+
+    def _move_to(self, wanted: Listing, promoted_canary: Loaded | None) -> None:
         challenger, listed = self._challenger, self.challenger_listing
         if challenger and challenger.files != (listed and listed.files):
             self._challenger = None
@@ -118,7 +155,7 @@ class Follower:
         self._logged_refusal = wanted.refusal
         if wanted.files != self.champion.files and not wanted.refusal:
             self._free_replaced()
-            if not (loaded := challenger or self._try_to_load(wanted)):
+            if not (loaded := promoted_canary or challenger or self._try_to_load(wanted)):
                 return
             loaded.service.scale_up()
             log.info("Serving version %s in place of %s.", loaded.version, self.champion.version)
@@ -171,17 +208,24 @@ class Follower:
         """A request may still be using a replaced version, so every poll collects garbage until all are freed."""
         if self._replaced:
             gc.collect()
-            self._replaced = [old for old in self._replaced if old() not in (None, self.champion.service)]
+            in_use = [loaded.service for loaded in self._by_role().values()]
+            self._replaced = [old for old in self._replaced if old() not in (None, *in_use)]
         release_freed_memory()
 
+    def _by_role(self) -> dict[str, Loaded]:
+        split = self.split
+        roles = {"champion": self.champion, "challenger": self._challenger, "canary": split.loaded if split else None}
+        return {role: loaded for role, loaded in roles.items() if loaded}
+
     def _update_metrics(self) -> None:
-        metrics, loaded = self._metrics, {"champion": self.champion, "challenger": self._challenger}
-        current = {(role, str(model.version or 0)) for role, model in loaded.items() if model}
+        metrics, split = self._metrics, self.split
+        current = {(role, str(model.version or 0)) for role, model in self._by_role().items()}
         for sample in next(iter(metrics.versions.collect())).samples:
             if (old := (sample.labels["role"], sample.labels["version"])) not in current:
                 metrics.versions.remove(*old)
         for labels in current:
             metrics.versions.labels(*labels).set(1)
+        metrics.canary_share.set(split.canary.share if split else 0)
         metrics.registry_up.set(self._is_registry_up)
         metrics.withdrawn.set(bool(self.listing.withdrawn))
 

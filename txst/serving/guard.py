@@ -1,9 +1,10 @@
-"""The middleware before every route: authentication, the limits on size and on the queue, and request metrics."""
+"""The middleware before every route: authentication, the limits on size and on the queue, metrics and the record."""
 
 import ipaddress
 import secrets
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from fastapi import HTTPException
 from pydantic import BaseModel
@@ -14,12 +15,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from txst.serving.budget import Budget
 from txst.serving.metrics import Metrics
-from txst.serving.service import Limits
+from txst.serving.record import feedback
+from txst.serving.record.layout import FORMAT, Entry
+from txst.serving.record.recorder import Recorder, log
+from txst.serving.service import Asked, Limits
 from txst.serving.uploads import Uploads
 from txst.support.request_ids import ID_RULE, answering, is_valid_id, new_id
 
 GUARDED = ("/v1/", "/v2/models/", "/invocations")  # the page, the docs, the metrics and the probes need no token
 CLIENT_GONE = 499  # as nginx logs it
+FAILED = "The server failed. Its log has the cause."
 
 
 class ErrorReply(BaseModel):
@@ -82,9 +87,10 @@ def _is_from_another_site(headers: Headers) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, limits: Limits, access: Access, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, limits: Limits, access: Access, metrics: Metrics, recorder: Recorder) -> None:
         self.app, self.limits, self.access, self.metrics, self.admitted = app, limits, access, metrics, 0
         self.uploads, self.body_budget = Uploads(limits), Budget(limits.max_bytes, limits.queue)
+        self.recorder = recorder
         metrics.queue.set_function(lambda: self.admitted)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,14 +98,14 @@ class Guard:
             return await self.app(scope, receive, send)
         started, status, state = time.monotonic(), 500, scope.setdefault("state", {})
         is_guarded = scope["path"].startswith(GUARDED) and not scope["path"].endswith("/ready")
-        request = Request(scope, receive)
+        request, is_replying = Request(scope, receive), False
         given = request.headers.get("x-request-id", "")
-        identifier = given if is_valid_id(given) else new_id()
+        identifier = state["id"] = given if is_valid_id(given) else new_id()
 
         async def send_with_version(message: Message) -> None:
-            nonlocal status
+            nonlocal status, is_replying
             if message["type"] == "http.response.start":
-                status = message["status"]
+                status, is_replying = message["status"], True
                 message["headers"] = [*message["headers"], (b"x-request-id", identifier.encode())]
                 if "version" in state:
                     message["headers"] += [(b"x-txst-version", b"%d" % state["version"])]
@@ -115,16 +121,41 @@ class Guard:
             await error_reply(scope["path"], error.status_code, error.detail)(scope, receive, send_with_version)
         except ClientDisconnect:
             status = CLIENT_GONE
+        except Exception:
+            # Left to uvicorn, it would close the connection unannounced, and so fail the client's next request too.
+            if is_replying or not is_guarded:
+                raise
+            log.exception("Request %s failed.", identifier)
+            await error_reply(scope["path"], 500, FAILED)(scope, receive, send_with_version)
         finally:
             if is_guarded:
-                labels = getattr(scope.get("route"), "path", "refused"), state.get("version", "none")
-                self.metrics.requests.labels(*labels, status).inc()
-                self.metrics.seconds.labels(*labels).observe(time.monotonic() - started)
+                self._record(scope, status, time.monotonic() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        state, route = scope["state"], getattr(scope.get("route"), "path", "refused")
+        labels, asked = (route, state.get("version", "none")), state.get("asked") or Asked([], [])
+        self.metrics.requests.labels(*labels, status).inc()
+        self.metrics.seconds.labels(*labels).observe(seconds)
+        entry: Entry = {
+            "format": FORMAT,
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "id": state["id"],
+            "route": route,
+            "status": status,
+            "seconds": round(seconds, 4),
+            "version": state.get("version"),
+            "styles": asked.styles,
+        }
+        entry.update(state.get("split", {}))
+        # Strangers must not be able to fill the record.
+        is_work = scope["method"] == "POST" and scope["path"] != feedback.PATH and state.get("is_authenticated", False)
+        self.recorder.add_request(entry, asked.prompts, is_work=is_work)
 
     async def _admit(self, request: Request, send: Send) -> None:
         scope = request.scope
         self.access.authenticate(request.headers)
-        if scope["method"] != "POST" and not scope["path"].endswith("/thumbnail"):
+        scope["state"]["is_authenticated"] = True
+        if scope["path"] == feedback.PATH or (scope["method"] != "POST" and not scope["path"].endswith("/thumbnail")):
             return await self.app(scope, request.receive, send)
         self._require_room()  # also before the upload, so that a client does not send it in vain
         async with self.uploads.received(request) as upload:

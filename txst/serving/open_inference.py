@@ -107,7 +107,8 @@ async def infer(request: Request, name: str, version: str = "") -> Response:
 
 
 async def _model(request: Request, name: str, version: str) -> Loaded:
-    loaded, served = await version_for(request), request.app.state.name
+    names_champion = version == str(request.app.state.follower.champion.version or 0)
+    loaded, served = await version_for(request, may_be_canary=not names_champion), request.app.state.name
     if name != served or version not in ("", str(loaded.version or 0)):
         raise HTTPException(404, f'This server has only version {loaded.version or 0} of "{served}".')
     return loaded

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from txst.support.rows import Row
 
@@ -22,6 +22,13 @@ class Limits:
     workers: int
 
 
+class Asked(NamedTuple):
+    """What a request asks for, as far as the record may keep it."""
+
+    styles: list[str]  # the names of trained classes
+    prompts: list[str]  # free texts
+
+
 class Service(ABC):
     """One loaded version. Threads share it."""
 
@@ -34,7 +41,10 @@ class Service(ABC):
         """Loads the version and runs every part once, which proves that it works and warms it up."""
 
     def scale_up(self) -> None:  # noqa: B027 (optional, so not abstract)
-        """Called just before it gets all the traffic. Until then, it may save memory at the cost of speed."""
+        """Called just before it gets callers, as a canary or the champion. Until then, it may save memory."""
+
+    def registered_as(self, name: str) -> None:  # noqa: B027 (optional, so not abstract)
+        """Called with the registered model's name, if it came from a registry."""
 
     def withdraw(self, warning: str) -> None:  # noqa: B027 (optional, so not abstract)
         """Called if the version is withdrawn while it is loaded."""
@@ -48,6 +58,10 @@ class Service(ABC):
     def pixels(checked: Any) -> int:
         """How many pixels `answer` will hold in memory."""
         return 0
+
+    def asked(self, checked: Any) -> Asked:
+        """By default nothing, because a request's content is its caller's own."""
+        return Asked([], [])
 
     @property
     @abstractmethod

@@ -6,14 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from txst.errors import UserError
 from txst.ops.mlflow import locating
-from txst.ops.mlflow.servable import Listing, look_up, parse_uri
+from txst.ops.mlflow.servable import Canary, Listing, canary_of, look_up, parse_uri
 from txst.support.files import replacing
 from txst.support.records import digest
 
 CACHE_FORMAT = 1
+
+
+class Wanted(NamedTuple):
+    served: Listing
+    challenger: Listing | None = None  # if that is another usable version
+    canary: tuple[Canary, Listing] | None = None  # if it may be served beside `served`
 
 
 class Source:
@@ -24,18 +31,22 @@ class Source:
         can_be_down = self.is_registry and not (self._tracking_uri or "").startswith("sqlite:")
         self.last_served = LastServed(cache / digest([self._tracking_uri, uri])) if can_be_down else None
 
-    def look_up(self) -> tuple[Listing, Listing | None]:
-        """The version to serve, and the challenger if that is another usable version."""
+    def look_up(self) -> Wanted:
         if not self.is_registry:
-            return Listing(self.uri), None
+            return Wanted(Listing(self.uri))
         with locating.asking_mlflow(self.uri) as mlflow:
             client = mlflow.MlflowClient(self._tracking_uri, self._tracking_uri)
             served = look_up(client, self.uri)
-            number = self._alias and client.get_registered_model(self.name).aliases.get("challenger")
-            if not number or int(number) == served.number:
-                return served, None
-            challenger = look_up(client, self.uri, int(number))
-        return served, None if challenger.withdrawn or challenger.deleted else challenger
+            if not self._alias:
+                return Wanted(served)
+            wanted, model = Wanted(served), client.get_registered_model(self.name)
+            if (number := model.aliases.get("challenger")) and int(number) != served.number:
+                listing = look_up(client, self.uri, int(number))
+                wanted = wanted if listing.withdrawn or listing.deleted else wanted._replace(challenger=listing)
+            if self._alias == "champion" and (canary := canary_of(model)):
+                listing = look_up(client, f"models:/{self.name}@canary", canary.version)
+                wanted = wanted if listing.refusal else wanted._replace(canary=(canary, listing))
+        return wanted
 
     def look_up_again(self, listing: Listing) -> Listing:
         """The current listing of a version that the alias has left."""

@@ -15,7 +15,7 @@ from txst.ops.workspace.yaml_files import read_yaml
 from txst.support.records import digest
 
 # These sections say how data arrives, where a model is trained and what happens to it. They are no part of a version.
-_OPERATIONAL = ("gate", "registry", "checkpoints", "cluster", "inbox", "review")
+_OPERATIONAL = ("gate", "registry", "checkpoints", "cluster", "inbox", "review", "record", "canary")
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def look_up(client: "MlflowClient", uri: str, number: int | None = None) -> List
     else:
         version = client.get_model_version(name, str(number or number_in_uri))
     original, message = _original_of(client, version), None
-    if alias and (why := _refusal(client, original)):
+    if alias and (why := _refusal(client, original)) and not (alias == "canary" and _is_on_trial(client, version)):
         message = (
             f"{uri} is version {version.version}, which {why}. Promote a version or roll back, "
             f"or ask for this one by its number: models:/{name}/{version.version}"
@@ -100,6 +100,15 @@ def _refusal(client: "MlflowClient", original: "ModelVersion") -> str | None:
         return None
     phrases = {"rejected": "was refused by the gate", "awaiting approval": "is awaiting approval"}
     return phrases.get(outcome, "has never passed the gate")
+
+
+def _is_on_trial(client: "MlflowClient", version: "ModelVersion") -> bool:
+    """A version that awaits approval has passed the gate. Whoever starts its canary approves it for that share."""
+    if version.tags.get("withdrawn") or _original_of(client, version) is not version:
+        return False
+    canary = canary_of(client.get_registered_model(version.name))
+    outcome = json.loads(version.tags.get(VERDICT_TAG, "{}")).get("outcome")
+    return canary is not None and canary.version == int(version.version) and outcome == "awaiting approval"
 
 
 def _was_admitted(client: "MlflowClient", version: "ModelVersion") -> bool:

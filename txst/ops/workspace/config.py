@@ -1,7 +1,9 @@
 """The settings that every product has, each with its default and its description."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
@@ -66,6 +68,23 @@ class RegistrySettings(Section):
 class InboxSettings(Section):
     url: Public | None = setting(None, "a folder or a bucket where curators drop deliveries", common=True)
     quiet_minutes: NonNegativeFloat = setting(10, "a delivery is complete when it has not changed for this long")
+
+
+class RecordSettings(Section):
+    url: Public | None = setting(None, "a folder or a bucket for the servers' record; null keeps no prompt or rating")
+    keep_days: float = setting(30, "a running server deletes what is older", gt=0, le=3650)
+
+    def located(self, root: Path) -> Self:
+        """With a relative folder taken from the workspace's top, wherever in it the command runs."""
+        is_folder = self.url and "://" not in self.url
+        return self.model_copy(update={"url": str(root / os.path.expanduser(self.url or ""))}) if is_folder else self
+
+
+class CanaryRules(Section):
+    confidence: float = setting(0.95, "how sure `--decide` must be, however often it is run", gt=0.5, lt=1)
+    max_error_rise: float = setting(0.02, "to promote, the share of errors must surely rise by less", gt=0, lt=1)
+    max_rating_drop: float | None = setting(0.1, "the same for bad ratings; null needs no ratings", gt=0, lt=1)
+    max_slowdown: float = setting(1.5, "a canary may take this many times as long as the champion", ge=1)
 
 
 class Distributed(Section):
@@ -170,6 +189,8 @@ class PipelineParams(Section):
     seed: NonNegativeInt = setting(0, "of the training's random draws", common=True)
     gate: Gate = Gate()
     registry: RegistrySettings = RegistrySettings()
+    record: RecordSettings = RecordSettings()
+    canary: CanaryRules = CanaryRules()
     inbox: InboxSettings = InboxSettings()
     checkpoints: Checkpoints = Checkpoints()
     cluster: Cluster = Cluster()

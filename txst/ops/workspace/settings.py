@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, CommentedSeq, RoundTripRepresenter, SafeRepresente
 from txst.ops.workspace.yaml_files import assign, check, flatten, with_defaults
 from txst.support.files import replacing
 
-_LAST = ("gate", "registry", "inbox", "checkpoints", "cluster")
+_LAST = ("gate", "registry", "record", "canary", "inbox", "checkpoints", "cluster")
 HEADER = """\
 # The settings that teams change most. `txst params` lists them all, and any of them can be added here.
 # `txst run --set KEY=VALUE` changes one for a single run.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
@@ -15,18 +16,22 @@ from starlette.concurrency import run_in_threadpool
 from txst.errors import UserError
 from txst.ops.processes import release_large_blocks_when_freed
 from txst.serving.forms import Filled, only_its_own_fields
-from txst.serving.service import Limits, Role, Service
-from txst.serving.work import version_for, worked
+from txst.serving.service import Asked, Limits, Role, Service
+from txst.serving.work import answered, version_for, worked
 from txst.style.images import jpeg_bytes, read_image
 from txst.style.inference import rows
 from txst.style.inference.stylizer import Stylizer, check_prompts, start_engine
 from txst.style.inference.tuned import TunedEngine
+from txst.style.prompts.names import NameReader, StyleFinder
+from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS
+from txst.style.provenance import Provenance
 from txst.support.rows import Row
 
 PAGE = Path(__file__).with_name("page")
 PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"
 THUMBNAIL_SIDE = 192
 CACHED_THUMBNAILS = 2000
+CACHED_NAMES = 512
 
 router = APIRouter(prefix="/v1", tags=["Painting"])
 
@@ -38,7 +43,13 @@ class StyleService(Service):
     outputs = MappingProxyType({"image": "FILE", "version": "INT64", "remarks": "BYTES"})
 
     def __init__(self, folder: Path, version: int | None, limits: Limits) -> None:
-        self.stylizer = stylizer = Stylizer(start_engine(folder), version)
+        stamped = Provenance.of_model(folder)
+        provenance = stamped if stamped.model else replace(stamped, version=version)
+        self.stylizer = stylizer = Stylizer(start_engine(folder), version, provenance)
+        styles = stylizer.info.styles
+        self._named = lru_cache(CACHED_NAMES)(
+            NameReader(styles).named if stylizer.info.open else StyleFinder(styles).find
+        )
         self.sample = read_image(PAGE / "sample.jpg", short_side=THUMBNAIL_SIDE)
         self.thumbnail = lru_cache(CACHED_THUMBNAILS)(self._thumbnail)
         self._workers = limits.workers
@@ -53,6 +64,10 @@ class StyleService(Service):
             self.stylizer.engine.share_cores(self._workers)
             self.stylizer.engine.releases_memory = False
 
+    def registered_as(self, name: str) -> None:
+        if not self.stylizer.provenance.model:  # an earlier release did not write it into the version's files
+            self.stylizer.provenance = replace(self.stylizer.provenance, model=name)
+
     def withdraw(self, warning: str) -> None:
         self.stylizer.withdrawal = warning
 
@@ -63,6 +78,19 @@ class StyleService(Service):
     @staticmethod
     def pixels(checked: Sequence[rows.Job]) -> int:
         return round(sum(job.pixels for job in checked))
+
+    def asked(self, checked: Sequence[rows.Job]) -> Asked:
+        """A text counts as the trained styles that the model takes it for, and else as free text."""
+        styles, prompts = [], []
+        for job in checked:
+            for text in list(self.stylizer.weights_of(job.styles))[: rows.MAX_PROMPTS]:
+                try:
+                    places = self._named(text) if len(text) <= MAX_PROMPT_CHARACTERS else []
+                except UserError:
+                    places = []
+                styles += [self.stylizer.info.styles[place].name for place in places]
+                prompts += [] if places else [text]
+        return Asked(list(dict.fromkeys(styles)), prompts)
 
     @property
     def example(self) -> Row:
@@ -105,7 +133,10 @@ async def stylize(
     format: Annotated[Literal["jpeg", "png", "webp"] | None, Form(description="By default, like the photo's.")] = None,
     role: Annotated[Role, Form()] = "champion",
 ) -> Response:
-    """Returns the picture. `X-Txst-Version` has the version, and `X-Txst-Remarks` any remarks as a JSON list."""
+    """Returns the picture. `X-Txst-Version` has the version, and `X-Txst-Remarks` any remarks as a JSON list.
+
+    `X-Request-ID` is the id to rate it by. Send `X-Txst-Caller`, any text, to stay on one side of a canary.
+    """
     limit, files = request.app.state.limits.max_pixels, [file for file in style_image or () if file.size]
     if len(weights := style_image_weight or [1.0] * len(files)) != len(files):
         raise UserError("Give one style_image_weight for each style_image, or none.")
@@ -122,10 +153,10 @@ async def stylize(
         prompts = weighted if style_weight else texts, [*zip(paintings, weights, strict=True)]
         return rows.within_limit([rows.Job(photo, *prompts, strength, seed, brush)], limit)[0]
 
-    job, stylizer = await run_in_threadpool(checked), (await _service(request, role)).stylizer
+    job, service = await run_in_threadpool(checked), await _service(request, role)
     is_lossless = job.photo.format in ("PNG", "GIF", "BMP", "TIFF") or job.photo.has_transparency_data
     kind = format or ("webp" if job.photo.format == "WEBP" else "png" if is_lossless else "jpeg")
-    picture, remarks = await worked(request, lambda: job.paint(stylizer, kind.upper()), StyleService.pixels([job]))
+    picture, remarks = await answered(request, service, [job], lambda: job.paint(service.stylizer, kind.upper()))
     return Response(picture, 200, {"X-Txst-Remarks": json.dumps(remarks[:3])} if remarks else {}, f"image/{kind}")
 
 

@@ -3,9 +3,11 @@
 export class Unauthorized extends Error {}
 
 const BUSY_TRIES = 5;
+// A random key keeps this browser on one side of a canary.
+const caller = localStorage.caller ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export async function request(path, options = {}) {
-  const token = sessionStorage.getItem("token"), headers = token ? {Authorization: `Bearer ${token}`} : {};
+  const token = sessionStorage.getItem("token"), headers = {"X-Txst-Caller": caller, ...token && {Authorization: `Bearer ${token}`}};
   for (let tries = 1; ; tries++) {
     const reply = await fetch(path, {...options, headers}).catch(error => {
       throw error.name == "AbortError" ? error : new Error("The server cannot be reached. Try again in a moment.");

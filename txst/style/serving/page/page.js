@@ -43,7 +43,7 @@ function usePhoto(file) {
 }
 
 function clearResults() {
-  for (const part of document.querySelectorAll(".after, figcaption a, #wipe-row, #again")) part.hidden = true;
+  for (const part of document.querySelectorAll(".after, figcaption a, .rating, #wipe-row, #again")) part.hidden = true;
   for (const caption of document.querySelectorAll("figcaption span")) caption.textContent = "";
 }
 
@@ -65,10 +65,27 @@ async function paintWith(role, signal) {
   caption.textContent = `${role == "champion" ? "In service" : "Challenger"}: version ${version}`;
   const name = `${photo.name.replace(/\.\w+$/, "")}-v${version}.${blob.type.replace("image/", "").replace("jpeg", "jpg")}`;
   Object.assign(link, {href: after.src, download: name, hidden: false});
+  offerRating($(role).querySelector(".rating"), reply.headers.get("X-Request-ID"));
   $("wipe-row").hidden = $("again").hidden = false;
   $("wipe").value = 0;
   $("wipe").oninput();
   return JSON.parse(reply.headers.get("X-Txst-Remarks") ?? "[]");
+}
+
+function offerRating(group, id) {
+  const mark = rating => {
+    for (const button of group.children) Object.assign(button, {disabled: Boolean(rating), ariaPressed: button.value == rating});
+  };
+  for (const button of group.children) button.onclick = () => {
+    mark(button.value);
+    request("v1/feedback", {method: "POST", body: JSON.stringify({id, rating: button.value})}).catch(error => {
+      if (group.dataset.id == id) mark(null);  // unless a newer picture has taken its place
+      fail(error);
+    });
+  };
+  mark(null);
+  group.dataset.id = id;
+  group.hidden = false;
 }
 
 async function paint() {
@@ -96,7 +113,7 @@ async function paint() {
   $("status").textContent = [...new Set(outcomes.flatMap(outcome => outcome.value ?? []))].join("\n");
   outcomes.forEach(({reason}, place) => {
     if (!reason) return;
-    for (const stale of $(roles[place]).querySelectorAll(".after, a")) stale.hidden = true;
+    for (const stale of $(roles[place]).querySelectorAll(".after, a, .rating")) stale.hidden = true;
     fail(reason);
   });
 }
@@ -186,11 +203,13 @@ function showChallenger() {
 async function refresh() {
   const now = await json("v1/versions"), before = server;
   if (JSON.stringify(now) == JSON.stringify(before)) return;
-  if (!before || now.champion.version != before.champion.version) await loadStyles();
+  if (!before || now.champion.version != before.champion.version || JSON.stringify(now.canary) != JSON.stringify(before.canary)) await loadStyles();
   server = now;
   $("login").hidden = true;
   const {version, withdrawn} = now.champion;
   $("serving").textContent = (version ? `Version ${version} is ` : "") + (withdrawn ? `withdrawn: ${withdrawn}` : version ? "in service" : "");
+  $("recorded").hidden = !now.record;
+  $("recorded").textContent = `Prompts and ratings are kept for ${now.record?.keep_days} days. Photos are not kept.`;
   showChallenger();
 }
 
