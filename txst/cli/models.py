@@ -110,7 +110,7 @@ def repair(version: VersionArgument = "champion", label: RegistryOption = None) 
 
 @app.command()
 def history(label: RegistryOption = None, as_json: JsonFlag = False) -> None:
-    """Every change of champion, and every withdrawal: who, when and why."""
+    """Every change of champion, canary and withdrawal: who, when and why."""
     from txst.ops.mlflow.history import ChampionHistory
 
     entries = ChampionHistory(open_project().in_registry(label).registry).timeline()

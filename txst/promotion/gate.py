@@ -53,14 +53,15 @@ def promote(project: Project, number: int, passes: Mapping[str, Pass]) -> Verdic
     return verdict
 
 
-def run_gate(project: Project, version: Version, remark: str) -> Verdict:
-    """`txst models promote`: runs the team's checks, compares with the champion, and publishes the verdict."""
-    checks = Checks(project)
-    if project.registry.is_shared:
-        _require_committed_rules(project, checks)
+def run_gate(project: Project, version: Version, remark: str, *, waits: bool = False) -> Verdict:
+    """`txst models promote`: runs the team's checks, compares with the champion, and publishes the verdict.
+
+    With `waits`, a version that passes awaits approval.
+    """
+    require_committed_rules(project)
     integrity.refuse_deleted(version)
-    checks.require(version)
-    return _decide(project, version, remark=remark)
+    Checks(project).require(version)
+    return _decide(project, version, waits=waits, remark=remark)
 
 
 def require_working(project: Project, version: Version) -> None:
@@ -116,12 +117,14 @@ def _decide(
     return verdict
 
 
-def _require_committed_rules(project: Project, checks: Checks) -> None:
+def require_committed_rules(project: Project) -> None:
     """A shared registry is decided by the rules on the release branch, as in a run."""
+    if not project.registry.is_shared:
+        return
     root, branch = project.workspace.root, project.params.registry.branch
     names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", "HEAD")
     revision = next(name for name in names if git.git(root, "rev-parse", "--verify", name, check=False))
-    scripts = [path for stage in checks.stages for path in stage.sources if not path.startswith("..")]
+    scripts = [path for stage in Checks(project).stages for path in stage.sources if not path.startswith("..")]
     rules = "params.yaml", "dvc.yaml", *scripts
     if changed := git.git(root, "diff", "--name-only", "--relative", revision, "--", *rules):
         raise UserError(

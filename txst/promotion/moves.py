@@ -81,7 +81,8 @@ def put_to_gate(
             outcome, would = "experiment", "pass" if decision.passed else "refuse"
             reasons.insert(0, f"No alias moves, because {experiment}. The gate would {would} it:")
         elif outcome == "awaiting approval":
-            reasons.append(f"gate.require_approval is set. Approve it with: txst models promote {version.number}")
+            named = f"{version.number}{registry.flag}"
+            reasons.append(f"Try it with `txst models canary {named}`, or approve it with: txst models promote {named}")
         verdict = Verdict(
             version=version.number,
             champion=rival.number if rival else None,

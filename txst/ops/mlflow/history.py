@@ -2,6 +2,7 @@
 
 MLflow's aliases have no history and no compare-and-swap. A run's parameter, though, can be written only once.
 So entry N is the parameter N of one run: of two writers exactly one gets it, and the alias then follows the last entry.
+A canary's start and end move no champion. They are tags of that run, which earlier releases and rollback do not read.
 """
 
 from datetime import UTC, datetime
@@ -13,14 +14,15 @@ from pydantic import BaseModel
 
 from txst.ops.mlflow.lineage import HISTORY_TAG
 from txst.ops.mlflow.registry import Registry
-from txst.ops.mlflow.servable import ADMITTING
+from txst.ops.mlflow.servable import ADMITTING, CANARY_TAG, canary_of
 from txst.ops.workspace import git
 
 MAX_REASON_CHARACTERS = 800
 UNKNOWN = "unknown"
+CANARY_PREFIX = "canary."
 MOVED_OUTSIDE = "the alias was moved outside txst"
 
-Action = Literal["promote", "force", "rollback", "outside", "withdraw"]
+Action = Literal["promote", "force", "rollback", "outside", "withdraw", "start canary", "end canary"]
 
 
 class ChampionChange(BaseModel):
@@ -54,10 +56,10 @@ class ChampionHistory:
 
     def changes(self) -> list[ChampionChange]:
         """The changes of champion. Unlike `entries`, this writes nothing."""
-        return [event for event in self.timeline() if event.action != "withdraw"]
+        return [event for event in self.timeline() if event.action in ("promote", "force", "rollback", "outside")]
 
     def timeline(self) -> list[ChampionChange]:
-        """The changes of champion and the withdrawals, for showing. Unlike `entries`, this writes nothing."""
+        """The changes of champion, the canaries and the withdrawals. Unlike `entries`, this writes nothing."""
         if (model := self.registry.model()) is None:
             return []
         events, applied = self._read() if HISTORY_TAG in model.tags else ([], 0)
@@ -66,6 +68,10 @@ class ChampionHistory:
             when = datetime.fromtimestamp(model.last_updated_timestamp / 1000, UTC).isoformat()
             move = ChampionChange(action="outside", version=champion, previous=last, when=when, reason=MOVED_OUTSIDE)
             events.append(move)
+        tags = self._run_data().tags if HISTORY_TAG in model.tags else {}
+        for key in sorted(key for key in tags if key.startswith(CANARY_PREFIX)):
+            entry = ChampionChange.model_validate_json(tags[key])
+            events.insert(sum(event.when <= entry.when for event in events), entry)
         for version in self.registry.versions():
             if reason := version.withdrawn:
                 # Release 0.1 recorded neither who nor when. Such a withdrawal comes last, with the version's own time.
@@ -81,6 +87,12 @@ class ChampionHistory:
             return False
         self._apply()
         return True
+
+    def note_canary(self, action: Action, version: int, reason: str) -> None:
+        now, who = datetime.now(UTC), git.user(self.registry.workspace.root)
+        reason, key = reason[:MAX_REASON_CHARACTERS], f"{CANARY_PREFIX}{now:%Y%m%dT%H%M%S.%f}"
+        entry = ChampionChange(action=action, version=version, who=who, when=now.isoformat(), reason=reason)
+        self.registry.client.set_tag(self.registry.history_run(), key, entry.model_dump_json())
 
     def unannounced(self) -> tuple[int, ChampionChange] | None:
         """The last change and its number, unless `announced` has been called for it."""
@@ -114,7 +126,17 @@ class ChampionHistory:
         while len(entries := self._read()[0]) > done:
             self.registry.set_alias("champion", entries[-1].version)
             done = len(entries)
+        self._end_outdated_canary()
         self.registry.client.set_tag(self.registry.history_run(), f"applied.{done}", "yes")
+
+    def _end_outdated_canary(self) -> None:
+        """A canary is compared with one champion. Left in place, it would resume after a rollback to that one."""
+        model = self.registry.model()
+        if model and CANARY_TAG in model.tags and "canary" in model.aliases and not canary_of(model):
+            canary, champion = (int(model.aliases[alias]) for alias in ("canary", "champion"))
+            self.registry.clear_canary()
+            if canary != champion:
+                self.note_canary("end canary", canary, f"Version {champion} became the champion.")
 
     def _read(self) -> tuple[list[ChampionChange], int]:
         """The entries, and how many of them are known to have been applied to the alias."""
