@@ -75,9 +75,15 @@ def test_status_shows_what_waits_and_changes_nothing(team):
         "not committed: params.yaml, dvc.lock",
         "2 commits (git push)",
         "the data (dvc push data.dvc)",
-    ]  # version 2 has the weights of version 1, so its results are there
+        "the last run's results (txst run --push)",
+    ]
     assert "txst models promote 2" in text and "[red].txt: 1 file for numbers" in text and "\x1b" not in text
     assert git.git(a.root, "status", "--porcelain") == before
+
+
+def test_status_shows_a_canary(team):
+    team.a("models", "canary", 2, "--share", 0.05)
+    assert "error 0.40, for 5% of callers" in team.b("status")
 
 
 def test_the_check_fails_when_no_run_has_reached_the_gate_and_a_quiet_run_mends_that(team):

@@ -62,7 +62,7 @@ def test_exiftool_reads_the_provenance_and_credits_and_finds_no_location(photo, 
         assert was_written_by_txst(path) == (path in written)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "JPEG2000"])
 def test_the_pixels_are_those_of_an_unmarked_picture(kind):
     noise().save(plain := io.BytesIO(), kind)
     mark(noise()).save(ours := io.BytesIO(), kind)

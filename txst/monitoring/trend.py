@@ -42,7 +42,8 @@ def trend_of(project: Project, last: int) -> list[Point]:
 def trend_page(model: str, points: Sequence[Point]) -> str:
     step = WIDTH / len(points)
     places = [step * (place + 0.5) for place in range(len(points))]
-    stages = dict.fromkeys(stage for point in points for stage in point.stages)
+    # The parts of a stage, such as curate@photos, share its colour.
+    stages = dict.fromkeys(stage.partition("@")[0] for point in points for stage in point.stages)
     colours = {stage: COLOURS[place % len(COLOURS)] for place, stage in enumerate(stages)}
     scores = dict.fromkeys(name for point in points for name in point.scores)
     return render(

@@ -160,8 +160,8 @@ def read_provenance(path: Path) -> Provenance:
         raise UserError(f"{path}: {error}") from error
     if provenance is None:
         raise UserError(
-            f"{path} does not say what made it. Screenshots, chat apps and some editors drop that, and BMP and GIF "
-            "cannot hold it, so ask for the file as txst wrote it."
+            f"{path} does not say what made it. Screenshots, chat apps and some editors drop that, so ask for the "
+            "file as txst wrote it. A BMP, a GIF, or a picture from an earlier release of txst never had it."
         )
     return provenance
 

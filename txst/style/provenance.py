@@ -31,7 +31,17 @@ MAX_XMP_BYTES = 2_000_000
 MAX_AUTHORS, MAX_NAME, MAX_NOTICE = 20, 250, 4000  # so that all of it, escaped, fits in JPEG's segment of 64 kB
 IPTC_AUTHOR, IPTC_COPYRIGHT = (2, 80), (2, 116)
 
-_DAMAGE = (OSError, ValueError, SyntaxError, LookupError, TypeError, ArithmeticError, struct.error)
+_DAMAGE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    struct.error,
+)
 
 
 @dataclass(frozen=True)
@@ -94,9 +104,8 @@ def marked(picture: Image.Image, provenance: Provenance, photo: Image.Image) -> 
 
 def save_options(info: dict[Any, Any], given: dict[str, Any], software: str | None = None) -> dict[str, Any]:
     """The arguments with which `Image.save` writes a marked picture's `info`, in any format. Those `given` prevail."""
-    options = {name: info[name] for name in ("xmp", "exif", "dpi") if name in info and "xmp" in info} | given
-    exif = Image.Exif()
-    exif.load(known.tobytes() if isinstance(known := options.get("exif") or b"", Image.Exif) else known)
+    options = {name: info[name] for name in ("xmp", "exif", "dpi") if name in info}
+    (exif := Image.Exif()).load(options.get("exif", b""))
     tags = {tag: value.encode("latin-1") if isinstance(value, str) else value for tag, value in exif.items()}
     if software:
         tags[ExifTags.Base.Software] = software
@@ -104,10 +113,10 @@ def save_options(info: dict[Any, Any], given: dict[str, Any], software: str | No
         options["exif"] = exif.tobytes()
     if xmp := options.get("xmp"):
         (chunks := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", xmp)
-        options.setdefault("pnginfo", chunks)
+        options["pnginfo"] = chunks
         if "exif" not in given:  # for a TIFF, Pillow takes one or the other
-            options.setdefault("tiffinfo", tags | {ExifTags.Base.XMLPacket: xmp})
-    return options
+            options["tiffinfo"] = tags | {ExifTags.Base.XMLPacket: xmp}
+    return options | given
 
 
 def provenance_in(image: Image.Image) -> Provenance | None:
@@ -131,7 +140,7 @@ def credits_of(photo: Image.Image) -> Credits:
     with suppress(*_DAMAGE):
         exif = dict(photo.getexif())
     with suppress(*_DAMAGE):
-        iptc = IptcImagePlugin.getiptcinfo(photo) or {}
+        iptc = IptcImagePlugin.getiptcinfo(photo) or {}  # type: ignore[arg-type]  # None for an image with no file
 
     def first(name: str, record: tuple[int, int], tag: int, key: str, length: int) -> list[str]:
         for found in (_values(xmp, "dc", name), iptc.get(record), exif.get(tag), photo.info.get(key)):
