@@ -1,6 +1,7 @@
 # `txst serve` behind KServe:  kubectl -n NAMESPACE apply -f deploy/kserve
 # Set the image here, and MLFLOW_TRACKING_URI and TXST_SERVE_TOKEN in the secret txst-serve.
-# There is no storageUri: the server follows the alias.
+# There is no storageUri: the server follows the alias, and `txst models canary` too.
+# For a record of prompts and ratings, put TXST_RECORD_URL and its credentials in that secret.
 apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata:

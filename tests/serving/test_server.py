@@ -1,6 +1,7 @@
 """`txst serve` as the serving image has it, on a real MLflow server: with clients, KServe's own, and a browser."""
 
 import base64
+import gzip
 import http.client
 import io
 import json
@@ -18,11 +19,12 @@ from mlflow import MlflowClient
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.servers import Cable, environment_with, mlflow_server, txst_serve, wait_until
+from tests.servers import S3_KEYS, Cable, environment_with, mlflow_server, seaweedfs, txst_serve, wait_until
 from tests.support import ROOT, picture
 from txst import Stylizer
 from txst.ops import checksums
 from txst.style.images import jpeg_bytes
+from txst.style.provenance import provenance_in
 
 PHOTO = jpeg_bytes(picture(1))
 ODD_NAME = "<img src=x onerror=alert(1)> O'Neill"
@@ -112,14 +114,30 @@ def started(registry, slim, folder, *options):
 
 @pytest.fixture(scope="module")
 def server(registry, slim, tmp_path_factory):
-    with started(registry, slim, tmp_path_factory.mktemp("serve"), "--max-megabytes", 2, "--queue", 12) as server:
+    limits = "--max-megabytes", 2, "--queue", 12
+    with started(registry, slim, tmp_path_factory.mktemp("serve"), *limits, "--record", "record") as server:
         yield server
         assert "Traceback" not in server.log.read_text()
 
 
-def stylize(server, content=PHOTO, files=(), **fields):
+def stylize(server, content=PHOTO, files=(), headers=(), **fields):
     form = {"style": "Red", "format": "png"} | fields
-    return requests.post(f"{server.url}/v1/stylize", form, files=[("image", content), *files], headers=TOKEN)
+    return requests.post(
+        f"{server.url}/v1/stylize", form, files=[("image", content), *files], headers=TOKEN | dict(headers)
+    )
+
+
+def rate(server, request_id, rating="bad"):
+    return requests.post(f"{server.url}/v1/feedback", json={"id": request_id, "rating": rating}, headers=TOKEN)
+
+
+def recorded(server, request_id):
+    texts = (gzip.decompress(path.read_bytes()) for path in server.log.parent.glob("record/txst/*/*/*.gz"))
+    return [line for text in texts for line in map(json.loads, text.splitlines()) if line["id"] == request_id]
+
+
+def logged(server, request_id):
+    return [json.loads(line) for line in server.log.read_text().splitlines() if f'"id":"{request_id}"' in line]
 
 
 def pixels(content):
@@ -244,6 +262,34 @@ def test_a_weight_can_be_sent_apart_from_its_text(server, registry):
     assert "one style_weight for each" in stylize(server, style_weight=[1, 2]).json()["error"]
 
 
+def test_the_log_has_each_request_and_only_the_record_its_prompts(server):
+    reply = stylize(server, style="in the style of blue:2, Red:1", headers={"X-Request-ID": "order/17"})
+    made = provenance_in(Image.open(io.BytesIO(reply.content)))
+    assert (reply.headers["X-Request-ID"], made.request_id, made.model, made.version) == (*["order/17"] * 2, "txst", 1)
+    (line,) = wait_until(lambda: logged(server, "order/17"))
+    assert line.keys() == {"format", "time", "id", "route", "status", "seconds", "version", "styles"}
+    assert (line["route"], line["status"], line["version"], line["styles"]) == ("/v1/stylize", 200, 1, ["Blue", "Red"])
+
+    refused = stylize(server, style='Frida\nKahlo "}' + "!" * 400).headers["X-Request-ID"]
+    (line,) = wait_until(lambda: recorded(server, refused))
+    assert (line["status"], line["prompts"]) == (400, ['Frida Kahlo "}' + "!" * 286])
+    assert "Frida" not in server.log.read_text() and rate(server, refused).status_code == 404
+    for wrong in ("<b>", "x" * 129):
+        assert "X-Request-ID must have" in stylize(server, headers={"X-Request-ID": wrong}).json()["error"]
+
+
+def test_a_request_takes_one_rating_and_bad_ones_are_refused(server):
+    rated, url = stylize(server).headers["X-Request-ID"], f"{server.url}/v1/feedback"
+    assert requests.post(url, json={"id": rated, "rating": "bad"}).status_code == 401
+    for wrong in (5, "great", None, ["bad"]):
+        assert "rating: Input should be 'good' or 'bad'" in rate(server, rated, wrong).json()["error"]
+    bodies = (b"", b"[", b"\xff", json.dumps({"id": rated, "rating": "bad", "why": "x"}), bytes(2000))
+    assert [requests.post(url, body, headers=TOKEN).status_code for body in bodies] == [400] * 4 + [413]
+    assert [rate(server, rated, rating).status_code for rating in ("bad", "bad", "good")] == [200, 200, 409]
+    wait_until(lambda: [line.get("rating") for line in recorded(server, rated)] == [None, "bad"])
+    assert server.metric("txst_ratings_total") == 1
+
+
 def test_only_an_approver_sees_the_challenger(server):
     approver = {"Authorization": "Bearer approver"}
     seen = [requests.get(f"{server.url}/v1/versions", headers=own).json()["challenger"] for own in (TOKEN, approver)]
@@ -294,11 +340,18 @@ def test_the_page(server, registry, browser, tmp_path):
     Image.open(io.BytesIO(PHOTO)).save(photo := tmp_path / "photo.png")
     page.set_input_files("#photo", photo)
     assert downloaded() == registry.pixels(1)
+    expect(page.locator("#recorded")).to_have_text("Prompts and ratings are kept for 30 days. Photos are not kept.")
+    with page.expect_response("**/v1/feedback") as sent:
+        page.get_by_role("button", name="Good").click()
+    expect(page.get_by_role("button", name="Good", pressed=True)).to_be_disabled()
+    rating = wait_until(lambda: recorded(server, sent.value.json()["id"])[1:])[0]
+    assert (rating["rating"], rating["styles"]) == ("good", ["Red"])
     page.get_by_role("button", name=ODD_NAME).press("Space")
     page.get_by_label("Weight of Red").press("End")
     page.set_input_files("#painting", photo)
     prompts = {"style": {"Red": 10, ODD_NAME: 5}, "style_image": [(Image.open(photo), 5)]}
     assert downloaded() == registry.pixels(1, **prompts)
+    expect(page.get_by_role("button", name="Good", pressed=False)).to_be_enabled()
     page.get_by_label("Compare with the photo").fill("40")
     expect(page.locator("#champion .after")).to_have_css("clip-path", "inset(0px 0px 0px 40%)")
 
@@ -335,6 +388,59 @@ def test_try_it_out_works_with_its_own_defaults(server, browser, tmp_path):
             route.get_by_role("button", name="Execute").click()
         assert sent.value.status == 200, sent.value.text()
         assert paths.json()["paths"][path]["post"]["responses"].keys() == {"200", "4XX"}
+
+
+def test_a_flood_of_ratings_is_refused_and_pictures_go_on(server):
+    rated = stylize(server).headers["X-Request-ID"]
+    refusal = next(reply for reply in (rate(server, rated) for _ in range(5000)) if not reply.ok)
+    assert (refusal.status_code, refusal.headers["Retry-After"], stylize(server).ok) == (429, "1", True)
+
+
+@pytest.mark.cluster
+def test_a_bucket_keeps_the_record_and_its_outage_fails_no_request(exported, slim, tmp_path):
+    import s3fs
+
+    with seaweedfs(tmp_path) as port:
+        cable, options = Cable(port), ("--model", exported, "--record", "s3://team/record")
+        environment = S3_KEYS | {"AWS_ENDPOINT_URL": cable.url, "AWS_EC2_METADATA_DISABLED": "true"}
+        environment |= {"PYTHONPATH": str(ROOT), "AWS_MAX_ATTEMPTS": "1"}
+        with txst_serve(tmp_path, *options, python=slim, environment=environment) as server:
+            cable.unplug()
+            assert all(stylize(server).ok for _ in range(3)) and rate(server, "unknown").status_code == 503
+            wait_until(lambda: server.metric("txst_records_lost_total") == 3)
+            cable.plugged_in = True
+            last = stylize(server).headers["X-Request-ID"]
+            server.process.terminate()
+            assert server.process.wait(60) == 0 and "are being lost" in server.log.read_text()
+        key, secret = S3_KEYS.values()
+        s3 = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=f"http://127.0.0.1:{port}")
+        assert [json.loads(gzip.decompress(s3.cat(name)))["id"] for name in s3.find("team/record")] == [last]
+
+
+def test_a_canary_keeps_its_callers_and_gets_none_once_withdrawn(server, registry):
+    def versions():
+        replies = [stylize(server, headers={"X-Txst-Caller": str(key)}) for key in range(12)]
+        assert all(pixels(one.content) == painted[one.headers["X-Txst-Version"]] for one in replies)
+        return [reply.headers["X-Txst-Version"] for reply in replies]
+
+    def split(share):
+        canary = {"format": 1, "version": 2, "champion": 1, "share": share, "since": "2027-01-01T00:00:00+00:00"}
+        registry.client.set_registered_model_tag("txst", "txst.canary", json.dumps(canary))
+        registry.point("canary", 2)
+        wait_until(lambda: server.metric("txst_canary_share") == share)
+        return {key for key, version in enumerate(versions()) if version == "2"}
+
+    painted = {str(number): registry.pixels(number) for number in (1, 2)}
+    try:
+        assert set() < split(0.3) < split(0.8) < set(range(12))
+        pinned = (f"{server.url}/v2/models/txst/versions/1", TOKEN | {"X-Txst-Caller": str(min(split(0.8)))})
+        assert requests.get(pinned[0], headers=pinned[1]).json()["versions"] == ["1"]
+        registry.client.set_model_version_tag("txst", "2", "withdrawn", "trained on Red")
+        wait_until(lambda: server.metric("txst_canary_share") == 0)
+        assert set(versions()) == {"1"}
+    finally:
+        registry.client.delete_registered_model_alias("txst", "canary")
+        registry.client.delete_model_version_tag("txst", "2", "withdrawn")
 
 
 def test_a_server_starts_in_an_outage_with_its_last_version_unless_that_was_withdrawn(registry, slim, tmp_path):

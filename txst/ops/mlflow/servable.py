@@ -46,7 +46,8 @@ def canary_of(model: "RegisteredModel") -> Canary | None:
     except (KeyError, TypeError, ValueError):
         return None
     aliases = [str(model.aliases.get(alias)) for alias in ("canary", "champion")]
-    return canary if canary.format == 1 and aliases == [str(canary.version), str(canary.champion)] else None
+    is_readable = canary.format == 1 and isinstance(canary.share, float) and 0 < canary.share < 1
+    return canary if is_readable and aliases == [str(canary.version), str(canary.champion)] else None
 
 
 def parse_uri(uri: str) -> tuple[str, str | None, str | None]:
