@@ -16,6 +16,7 @@ from tests.support import ROOT, TINY, Shell, edit_settings, params, picture, wri
 from txst import Stylizer, WithdrawnModel
 from txst.ops.workspace import Workspace
 from txst.style.curation.dataset import read_photos
+from txst.style.provenance import provenance_in
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("warm")]
 
@@ -127,6 +128,7 @@ def test_the_docs_examples_run_with_the_champion_served_from_its_own_requirement
         painted, untouched, _ = (Image.open(io.BytesIO(base64.b64decode(reply["image"]))) for reply in replies)
         assert painted.tobytes() == Image.open(here.folder / "library.png").tobytes()
         assert untouched.tobytes() == Image.open(here.folder / "photo.jpg").tobytes()
+        assert provenance_in(painted) == provenance_in(Image.open(here.folder / "library.png"))
         Image.new("1", (18_000, 18_000)).save(huge := io.BytesIO(), "PNG")
         for row, cause in (
             ({**good, "image": base64.b64encode(huge.getvalue()).decode()}, "limit is 100 megapixels"),
@@ -149,6 +151,9 @@ def test_the_docs_examples_run_with_the_champion_served_from_its_own_requirement
         assert "768 megapixels" in requests.post(url, json={"dataframe_records": rows}, timeout=20).text
     for name in ("painted.jpg", "painted/3.jpg", "exported.jpg", "onnx.png", "served.png"):
         assert Image.open(here.folder / name).size == (160, 128)
+    for name in ("exported.jpg", "served.png"):
+        traced = here.json("trace", name)
+        assert (traced["picture"]["model"], traced["version"], traced["matched_by"]) == ("txst", 1, "checksum")
 
 
 def test_plain_dvc_works_and_finds_nothing_stale_after_new_comments(sh):
