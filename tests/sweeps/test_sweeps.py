@@ -132,6 +132,7 @@ def test_values_and_errors_stay_text_in_the_page(copy, open_page, tmp_path):
     assert text in page.locator("tbody").inner_text() and page.locator("img").count() == 0
 
 
+@pytest.mark.cluster
 def test_the_compiled_pipeline_runs_trials_side_by_side_with_no_shared_disk(code, server, tmp_path, monkeypatch):
     team = start_team(
         tmp_path, code, server, {"registry.uri": server, "cluster.stages": {"train": {"cpu": "7", "retries": 0}}}

@@ -59,8 +59,8 @@ def should_prune(trial: Trial, others: Sequence[Trial]) -> bool:
 def _distribution(axis: Axis) -> BaseDistribution:
     if not axis.is_range:
         return CategoricalDistribution(range(len(axis.values)))  # by place, because Optuna takes no list as a choice
-    low, high = axis.values
-    return (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high, log=axis.is_log)
+    (low, high), is_whole = axis.values, all(isinstance(end, int) for end in axis.values)
+    return (IntDistribution if is_whole else FloatDistribution)(low, high, log=axis.is_log)
 
 
 def _encoded(axis: Axis, value: Any) -> Any:
