@@ -62,8 +62,13 @@ def push(workspace: Workspace) -> None:
 
 def pull(workspace: Workspace) -> None:
     """Merges what colleagues have pushed."""
-    if is_behind(workspace):
+    if not is_behind(workspace):
+        return
+    if git.git(workspace.root, "rev-list", "-1", f"{UPSTREAM}..HEAD"):
         _merge_upstream(workspace)
+    else:  # a fast-forward needs no listing of this clone's data, which an erasure may have deleted
+        git.merge(workspace.root, UPSTREAM)
+        catch_up(workspace)
 
 
 def push_run(workspace: Workspace) -> None:
