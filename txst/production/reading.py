@@ -15,7 +15,7 @@ import pyarrow.json
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, StoredFile
 from txst.serving.record.layout import FORMAT, RecordStore
 
-PART_BYTES = 8 * 2**20  # compressed; about 250,000 lines
+PART_BYTES = 4 * 2**20  # compressed; about 150,000 lines
 RATED_WITHIN = timedelta(hours=3)  # no line is written longer than this after its request
 
 COLUMNS = {

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from txst.production.reading import Reader
 
-MOST_PROMPTS = 500_000  # different ones; beyond three times this, the rarest are forgotten, which bounds the memory
+MOST_PROMPTS = 200_000  # different ones; beyond three times this, the rarest are forgotten, which bounds the memory
 SEARCHED_PROMPTS = 50_000  # the most frequent ones are searched for missing classes
 PROMPT_ID_LENGTH = 12
 
