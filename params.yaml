@@ -24,7 +24,7 @@ gate:
   require_approval: false # a passing version waits for `txst models promote`
   min_deception: 0.3 # share of pictures that the judge gives to the prompted style
   min_content: 0.4 # the judge's similarity of picture and photo
-  max_drop: 0.1 # the most that any measure may fall below the champion's
+  max_drop: 0.1 # a statistically sure drop of any measure by more is refused
 
 registry:
   uri: null # the team's MLflow server; MLFLOW_TRACKING_URI overrides it

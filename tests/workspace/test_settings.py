@@ -36,7 +36,7 @@ def test_params_prints_the_effective_values_with_descriptions(workspace):
     assert values == [4, 12_000, 2, False]
     assert all(row["description"] for row in found.values())
     assert (found["stage2.open.names"]["unused"], found["align.steps"]["unused"]) == (True, False)
-    assert sh("txst", "params", "gate.min_con").splitlines()[1].split()[:2] == ["gate.min_content", "0.4"]
+    assert sh("txst", "params", "gate.min_con").startswith("gate.min_content: 0.4  # the judge")
     assert "No setting starts" in sh("txst", "params", "gaet", fails=True)
 
 

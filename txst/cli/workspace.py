@@ -69,8 +69,9 @@ def params(
     if as_json:
         print_json({s.key: {"value": s.value, "description": s.description, "unused": unused} for s, unused in rows})
     else:
-        lines = ((s.key, s.as_yaml, ("(unused here) " if unused else "") + s.description) for s, unused in rows)
-        print_table(("setting", "value", "description"), lines)
+        for setting, unused in rows:
+            note = f"(unused here) {setting.description}" if unused else setting.description
+            console.print(f"{setting.key}: {setting.as_yaml}  # {note}")
 
 
 def upgrade(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False) -> None:

@@ -209,7 +209,7 @@ class GateRules(Gate):
     min_new_style_deception: Share = setting(0.2, "for each style that the champion lacks")
     max_style_drop: Share = setting(0.2, "the most that one style may fall below the champion's")
     min_judge_recall: Share = setting(0.4, "a style recognised less often in real paintings is unjudged")
-    max_drop: Share = setting(0.1, "the most that any measure may fall below the champion's", common=True)
+    max_drop: Share = setting(0.1, "a statistically sure drop of any measure by more is refused", common=True)
     min_texture_content: Share | None = setting(0.3, "replaces min_content for textures; null uses that")
     min_brushwork: Share | None = setting(0.15, "as min_deception, with colour taken away; null turns it off")
     min_text_recognition: Share | None = setting(0.2, "for evaluate.prompts, from 0 (chance) to 1; null turns it off")
