@@ -18,12 +18,12 @@ from skimage import data
 
 from txst.style.images import jpeg_bytes
 
-TURN = 24  # requests; the servers take short turns, because a shared machine's speed drifts
+TURN = 8  # requests; the servers take short turns, because a shared machine's speed drifts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=60)
     parser.add_argument("--side", type=int, default=256, help="of the photo; a small one shows the record's cost most")
     options = parser.parse_args()
     photo = jpeg_bytes(Image.fromarray(data.astronaut()).resize((options.side, options.side)))

@@ -225,10 +225,10 @@ def _judge(project: Project, running: "Canary", record: str | None, *, acts: boo
 def _figures(side: "Side") -> dict[str, Any]:
     return {
         "requests": side.errors.of,
-        "errors": side.errors.count,
+        "errors": side.errors.events,
         "median_seconds": side.median_seconds and round(side.median_seconds, 3),
         "ratings": side.bad_ratings.of,
-        "bad": side.bad_ratings.count,
+        "bad": side.bad_ratings.events,
     }
 
 

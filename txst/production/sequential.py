@@ -22,12 +22,12 @@ Finding = Literal["worse", "no worse", "undecided"]
 
 
 class Rate(NamedTuple):
-    count: int
+    events: int
     of: int
 
     @property
     def share(self) -> float:
-        return self.count / self.of if self.of else 0.0
+        return self.events / self.of if self.of else 0.0
 
 
 @dataclass(frozen=True)
@@ -87,16 +87,16 @@ def _finding(pairs: Sequence[tuple[Rate, Rate]], margin: float | None, risk: flo
 
 
 def _log_likelihood(seen: Rate, rate: float) -> float:
-    return seen.count * log(rate) + (seen.of - seen.count) * log(1 - rate)
+    return seen.events * log(rate) + (seen.of - seen.events) * log(1 - rate)
 
 
 def _slope(seen: Rate, rate: float) -> float:
-    return seen.count / rate - (seen.of - seen.count) / (1 - rate)
+    return seen.events / rate - (seen.of - seen.events) / (1 - rate)
 
 
 def _log_mixture(seen: Rate) -> float:
-    return lgamma(seen.count + 0.5) + lgamma(seen.of - seen.count + 0.5) - lgamma(seen.of + 1) - log(pi)
+    return lgamma(seen.events + 0.5) + lgamma(seen.of - seen.events + 0.5) - lgamma(seen.of + 1) - log(pi)
 
 
 def _compared(ours: Rate, theirs: Rate, what: str) -> str:
-    return f"{ours.count:,} of its {ours.of:,} {what}, and {theirs.count:,} of the champion's {theirs.of:,}"
+    return f"{ours.events:,} of its {ours.of:,} {what}, and {theirs.events:,} of the champion's {theirs.of:,}"

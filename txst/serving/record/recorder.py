@@ -73,7 +73,7 @@ class Recorder:
         self.record, self.keep_days, self._metrics = record, keep_days, metrics
         self.recent = RecentRequests(record, patience=BATCH_SECONDS + 2)
         self._log = Batches(_print, LOG_SECONDS, "the log", metrics)
-        self._stored = record and Batches(self._store, BATCH_SECONDS, "the record", metrics)
+        self._stored = Batches(self._store, BATCH_SECONDS, "the record", metrics) if record else None
         self._file, self._text = "", b""
         if record:
             threading.Thread(target=self._expire, args=(record,), daemon=True).start()
