@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from txst.cli import cleanup, cluster, data, models, run, serve, versions, workspace
+from txst.cli import cleanup, cluster, data, models, production, run, serve, status, sweep, versions, workspace
 from txst.errors import WithdrawnModel, exit_on_user_error
 from txst.ops.workspace import prepare_process
 from txst.products import PRODUCTS
@@ -34,6 +34,8 @@ data.app.command()(cleanup.erase)
 models.app.command("list")(versions.list_versions)
 for command in (versions.show, versions.card, versions.compare):
     models.app.command()(command)
+for module in (status, sweep, production):
+    module.add_commands(app, models.app)
 app.add_typer(cluster.schedule_app, name="schedule")
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
