@@ -4,7 +4,7 @@ from tests.style.curation.test_curation import Kind
 from tests.support import params, write_pictures
 from txst.style.curation.curating import curate
 from txst.style.curation.dataset import read_dataset
-from txst.style.evaluation.trial_scores import score_of
+from txst.style.evaluation.forecast import score_of
 from txst.style.product import STYLE
 
 

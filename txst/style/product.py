@@ -46,7 +46,7 @@ STYLE = Product(
         ),
         training=("curate", "align", "stage1", "stage2"),
         weights_format=1,
-        advisory_modules=("txst.style.evaluation.forecast", "txst.style.evaluation.trial_scores", "txst.sweeps"),
+        advisory_modules=("txst.style.evaluation.forecast", "txst.sweeps"),
     ),
     model=Model(
         inputs=(

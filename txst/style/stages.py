@@ -79,7 +79,7 @@ def stage2(workspace: Workspace, params: Params) -> None:
     from txst.ops.workspace.request import RunRequest
     from txst.runs.callbacks import training_callbacks
     from txst.style.curation.dataset import read_dataset
-    from txst.style.evaluation.forecast import Forecast
+    from txst.style.evaluation.forecast import Forecast, TrialScores
     from txst.style.methods.table import begin_stage2
     from txst.trainer.launch import on_every_rank
 
@@ -90,7 +90,6 @@ def stage2(workspace: Workspace, params: Params) -> None:
             training.continue_from(workspace.parent / "model")
         callbacks = training_callbacks(workspace, params, "stage2", is_main=is_main)
         if is_main and RunRequest.current().trial:  # a sweep keeps a trial's scores, and not its model
-            from txst.style.evaluation.trial_scores import TrialScores
             from txst.sweeps.trials import Reporter
 
             scores = TrialScores(
