@@ -38,7 +38,7 @@ def total(costs: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
 
 
 def as_metrics(costs: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
-    """Such as `total/cpu_hours` and `cpu_hours/curate-photos`. MLflow allows no @ in a name."""
+    """Such as `total/cpu_hours` and `cpu_hours/curate-KIND`. MLflow allows no @ in a name."""
     metrics = {f"total/{name}": value for name, value in total(costs).items()}
     for stage, figures in costs.items():
         label = re.sub(r"[^\w-]", "-", stage)
