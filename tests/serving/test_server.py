@@ -311,7 +311,8 @@ def test_kserves_own_client_gets_a_picture(server, registry, tmp_path):
     python = environment_with(tmp_path / "kserve", "kserve==0.21.0")
     printed = subprocess.run([python, "-c", KSERVE_CLIENT, server.url], input=PHOTO, stdout=subprocess.PIPE, check=True)
     by_json, by_binary, version = printed.stdout.split()
-    assert (pixels(base64.b64decode(by_json)), by_binary, version) == (registry.pixels(1), by_json, b"1")
+    painted = [pixels(base64.b64decode(file)) for file in (by_json, by_binary)]  # each file has its own request id
+    assert (painted, version) == ([registry.pixels(1)] * 2, b"1")
 
 
 def test_the_page(server, registry, browser, tmp_path):
