@@ -1,6 +1,6 @@
 """A workspace opened for a command or a task: its product, its checked params and its registry."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, cast
@@ -10,8 +10,9 @@ from typing_extensions import TypeVar
 from txst.errors import UserError
 from txst.ops.dvc.pinned import PinnedRun
 from txst.ops.dvc.team_stages import sections_in_use
-from txst.ops.workspace import Workspace
+from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.config import PipelineParams
+from txst.ops.workspace.settings import edit_settings
 from txst.ops.workspace.yaml_files import check, read_overridden
 from txst.product import Product
 
@@ -59,6 +60,18 @@ class Project(Generic[Schema]):
         other = copy(self)
         other.registry = self.registry.target(label) if label else self.registry
         return other
+
+    def commit_settings(self, values: Mapping[str, object], message: str) -> None:
+        """Writes them to params.yaml and commits it. If the schema or a git hook refuses, the file is put back."""
+        workspace, original = self.workspace, self.workspace.params.read_bytes()
+        try:
+            edit_settings(workspace.params, values)
+            _ = Project(self.product, workspace).params
+            git.commit(workspace.root, message, "params.yaml")
+        except BaseException:
+            workspace.params.write_bytes(original)
+            git.git(workspace.root, "reset", "-q", "--", "params.yaml", check=False)
+            raise
 
     @cached_property
     def _content(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from txst.errors import UserError
 from txst.ops.workspace import git
-from txst.ops.workspace.settings import edit_settings
 from txst.project import Project
 from txst.support.console import counted, printable
 
@@ -38,15 +37,7 @@ def adopt(project: Project, picks: Picks) -> list[str]:
         raise UserError("params.yaml has uncommitted changes, which this commit would take in. Commit or undo them.")
     if not (changes := project.product.prompts.adopt(project.params, picks.train, picks.test)):
         return []
-    original = workspace.params.read_bytes()
-    try:
-        edit_settings(workspace.params, changes)
-        _ = Project(project.product, workspace).params  # raises if the schema refuses the new values
-        summary = f"{len(picks.train)} to train on, and {len(picks.test)} held out."
-        message = f"Adopt {counted(len(picks.train) + len(picks.test), 'prompt')} from usage\n\n{summary}"
-        git.commit(workspace.root, message, "params.yaml")
-    except BaseException:
-        workspace.params.write_bytes(original)
-        git.git(workspace.root, "reset", "-q", "--", "params.yaml", check=False)
-        raise
+    summary = f"{len(picks.train)} to train on, and {len(picks.test)} held out."
+    message = f"Adopt {counted(len(picks.train) + len(picks.test), 'prompt')} from usage\n\n{summary}"
+    project.commit_settings(changes, message)
     return list(changes)

@@ -8,7 +8,6 @@ from typing import Any
 
 from txst.errors import UserError
 from txst.ops.workspace import git
-from txst.ops.workspace.settings import edit_settings
 from txst.project import Project
 from txst.support.console import duration
 from txst.support.pages import render
@@ -96,18 +95,9 @@ def adopt(project: Project, sweep: Sweep, number: int | None, *, force: bool = F
         # The other settings may have changed since the sweep, so the new ones are checked before they are written.
         if Project(project.product, workspace, settings).params == project.params:
             return trial, False
-        before, score = (
-            workspace.params.read_bytes(),
-            [f"Validation score: {trial.score.value:.3f}"] if trial.score else [],
-        )
-        try:
-            edit_settings(workspace.params, trial.values)
-            message = "\n".join([f"Adopt trial {trial.number} of sweep {sweep.name}", "", *settings, *score])
-            git.commit(workspace.root, message, workspace.params.name)
-        except UserError:  # a hook may refuse the commit
-            workspace.params.write_bytes(before)
-            git.git(workspace.root, "add", "--", workspace.params.name, check=False)
-            raise
+        score = [f"Validation score: {trial.score.value:.3f}"] if trial.score else []
+        message = "\n".join([f"Adopt trial {trial.number} of sweep {sweep.name}", "", *settings, *score])
+        project.commit_settings(trial.values, message)
     return trial, True
 
 
