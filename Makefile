@@ -60,9 +60,9 @@ $(FOR_DUBBING): $(FOR_STYLE)
 	touch $@
 
 $(INSTALLED): $(FOR_STYLE)
-	$(INSTALL) --constraints requirements.lock -e '.[clouds,dev,dubbing]'
+	$(INSTALL) --constraints requirements.lock -e '.[clouds,dev,dubbing,video]'
 	touch $@
 
 lock: ## After changing the dependencies in pyproject.toml
-	"$(BIN)/uv" pip compile pyproject.toml --extra clouds --extra dev --extra dubbing --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock
+	"$(BIN)/uv" pip compile pyproject.toml --extra clouds --extra dev --extra dubbing --extra video --universal --python-version 3.11 --no-annotate --no-header --quiet -o requirements.lock
 	"$(BIN)/uv" pip compile deploy/serving/requirements.in -c requirements.lock --universal --python-version 3.11 --no-annotate --no-header --quiet -o deploy/serving/requirements.lock

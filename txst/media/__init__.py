@@ -1,0 +1,1 @@
+"""Video files and the faces in pictures, for both products."""
