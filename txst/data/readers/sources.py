@@ -26,6 +26,14 @@ MAX_TAR_HEADER_BYTES = 2**20
 READ_FAULTS = (OSError, EOFError, RuntimeError, zlib.error, LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 _CLUTTER_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin"})
+# Recycle bins, snapshots and previews: of a NAS, of Windows, macOS and Linux, and of programs that manage photos.
+_BINS_AND_CACHES = re.compile(
+    r"[#@](recycle|recycler|recyclebin|snapshots?)|@(recently-snapshot|transcode|thumb|tmp|sharebin|syno\w+|GMT-[\d.-]+)"
+    r"|~snapshots?|[_$]recycle[_. ]?bin|recycle[rd]|recycle bin|network (recycle bin( \d+)?|trash folder)|trashbox"
+    r"|system volume information|found\.\d{3}|lost\+found|lost\.dir|temporary items|thevolumesettingsfolder"
+    r"|__thumbs?|_vti_cnf|.+\.lrdata",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +46,17 @@ class SourceFile:
 
     @property
     def is_clutter(self) -> bool:
-        return is_clutter(self.name)
+        """Stored collections are read by this rule, so it must not widen. `is_clutter` is the rule for new files."""
+        return any(map(_is_hidden, self.name.split("/")))
 
 
 def is_clutter(name: str) -> bool:
-    """Whether the path is hidden, or something that an operating system leaves."""
-    return any(part.lower() in _CLUTTER_NAMES or re.match(r"\.[^.]|~\$", part) for part in name.split("/"))
+    """Whether a relative path, with / between its parts, is hidden, or in a recycle bin, a snapshot or a cache."""
+    return any(_is_hidden(part) or _BINS_AND_CACHES.fullmatch(part) for part in name.split("/"))
+
+
+def _is_hidden(part: str) -> bool:
+    return part.lower() in _CLUTTER_NAMES or bool(re.match(r"\.[^.]|~\$", part))
 
 
 def is_archive(path: Path) -> bool:
