@@ -1,4 +1,4 @@
-"""Finding faces, with the cascades that OpenCV ships. They see a face from the front or the side, and nearly upright."""
+"""Finding faces, with the cascades that OpenCV ships. They see one from the front or the side, and nearly upright."""
 
 import threading
 from collections.abc import Iterator

@@ -1,13 +1,18 @@
 """`txst stylize`, `txst export` and `txst trace`."""
 
+import os
 import pkgutil
+import re
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
@@ -18,6 +23,18 @@ from txst.support.console import JsonFlag, OverwriteFlag, console, counted, prin
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
 ]
+KEEP_COLOURS = ("--keep-colours", "--keep-colors")
+
+
+class StylizeCommand(TyperCommand):
+    """Typer has no option whose value may be left out, so a bare --keep-colours is given its 1 here."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        filled = [
+            f"{word}=1" if word in KEEP_COLOURS and not re.fullmatch(r"-?[\d.,]+%?", following) else word
+            for word, following in pairwise([*args, ""])
+        ]
+        return super().parse_args(ctx, filled)
 
 
 def stylize(
@@ -34,6 +51,17 @@ def stylize(
         float | None,
         typer.Option(min=0.5, max=64, help="The strokes' size; 1 paints every pixel. By default, set by the photo."),
     ] = None,
+    keep_colours: Annotated[
+        float,
+        typer.Option(*KEEP_COLOURS, metavar="[SHARE]", min=0, max=1, help="Keep the photo's colours: all, or a share."),
+    ] = 0.0,
+    mask: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE[=TEXT]", help="Paint where it is white. With TEXT, a region's own prompt; repeat it."
+        ),
+    ] = None,
+    spare_faces: Annotated[bool, typer.Option("--spare-faces", help="Keep faces' skin colour and features.")] = False,
     engine: Annotated[Literal["auto", "tuned", "plain"], typer.Option(help="tuned is int8; plain is torch.")] = "auto",
     overwrite: OverwriteFlag = False,
 ) -> None:
@@ -44,20 +72,31 @@ def stylize(
     from txst.style.images import allow_large_images, read_image
 
     allow_large_images()
-    if not style and not style_image:
+    masks = _masks(mask or ())
+    if not style and not style_image and not (masks and all(text for _, text in masks)):
         raise UserError('Give a prompt, such as --style "Van Gogh" or --style-image FILE.')
     prompt_files = [(Path(path), weight) for path, weight in map(split_weight, style_image or ())]
-    jobs = plan_outputs(inputs, out, [path for path, _ in prompt_files], overwrite=overwrite)
+    jobs = plan_outputs(inputs, out, [path for path, _ in (*prompt_files, *masks)], overwrite=overwrite)
     paintings = [(read_image(path, short_side=1024), weight) for path, weight in prompt_files]
 
     from txst.style.inference.stylizer import Stylizer
 
     stylizer = Stylizer.load(model or None, engine)
-    texts = stylizer.weights_of(style)
-    embedding = stylizer.embed(texts, paintings, warn=False)
-    for remark in stylizer.remarks(texts):
+    drawn = [(read_image(path, keep_alpha=True), text) for path, text in masks]
+    controls = stylizer.controls(
+        style,
+        paintings,
+        mask=next((image for image, text in drawn if not text), None),
+        regions=[(image, text) for image, text in drawn if text],
+        strength=strength,
+        seed=seed,
+        brush=brush,
+        keep_colours=keep_colours,
+        spare_faces=spare_faces,
+    )
+    for remark in stylizer.remarks([*(style or ()), *(text for _, text in masks if text)]):
         print(f"Note: {remark}", file=sys.stderr)
-    paint = partial(stylizer.paint, embedding=embedding, strength=strength, seed=seed, brush=brush)
+    paint = partial(stylizer.render, controls=controls)
     failures = 0
     for source, target in track(jobs, "Painting", console=console, transient=True, disable=not console.is_terminal):
         try:
@@ -70,6 +109,18 @@ def stylize(
         console.print(f"Wrote {written}")
     if failures:
         raise UserError(f"{counted(failures, 'file')} could not be painted.")
+
+
+def _masks(options: Sequence[str]) -> list[tuple[Path, str]]:
+    """Each mask's file, and its own prompt or none. A file's name may have an equals sign too."""
+    masks = []
+    for option in options:
+        ends = [len(option), *(place for place, character in enumerate(option) if character == "=")]
+        end = next((end for end in ends if os.path.isfile(option[:end])), len(option.partition("=")[0]))
+        masks.append((Path(option[:end]), option[end + 1 :]))
+    if sum(not text for _, text in masks) > 1:
+        raise UserError('Only one mask can take --style. Give each of the others its prompt: --mask sky.png="Van Gogh"')
+    return masks
 
 
 def export(

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 
 def _add_commands(app: "Typer", data: "Typer") -> None:
-    for command in (commands.stylize, commands.export, commands.trace):
+    app.command(cls=commands.StylizeCommand)(commands.stylize)
+    for command in (commands.export, commands.trace):
         app.command()(command)
     for data_command in (review.review, review.exclude, review.relabel, review.restore):
         data.command()(data_command)

@@ -11,7 +11,7 @@ from txst.ops.workspace import Workspace
 from txst.style.config import Params
 from txst.style.inference.engine import ModelInfo
 
-REQUIREMENTS = ("mlflow", "openvino", "numpy", "pillow", "pi-heif", "pydantic", "ftfy", "rapidfuzz", "ruamel.yaml")
+REQUIREMENTS = "mlflow openvino opencv-python-headless numpy pillow pi-heif pydantic ftfy rapidfuzz ruamel.yaml".split()
 FOR_OPEN_CLIP = ("torch", "timm", "safetensors", "open_clip_torch")
 FOR_EXPORTED_TOWERS = ("tokenizers",)
 OPTIONAL = {"style": "string", "style_image": "string", "strength": "double", "seed": "double", "brush": "double"}

@@ -6,16 +6,27 @@ import warnings
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from PIL import Image
 
 from txst.errors import PromptRemark, UserError
+from txst.media.faces import find_faces
 from txst.ops.mlflow.locating import champion_uri, locate
 from txst.ops.mlflow.servable import parse_uri
 from txst.style.images import as_viewed, crop_grid
 from txst.style.inference import tiling
+from txst.style.inference.controls import (
+    BRUSHES,
+    MAX_REGIONS,
+    Controls,
+    Layer,
+    as_mask,
+    check_fit,
+    composed,
+    seen_through,
+)
 from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, export_in
 from txst.style.inference.enlarging import enlarged
 from txst.style.inference.free_text import FreeText, check_length
@@ -26,13 +37,13 @@ from txst.style.provenance import Provenance, marked
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 65_500  # JPEG's own limit
 MAX_PROMPT_ASPECT = 8
-BRUSHES = (0.5, 64)
 LARGEST_PLAIN_SIDE = 768  # a model with no canvas paints a larger photo at this short side, so that its brushwork shows
 FINISHED_SIDE = 1536  # a larger picture is finished at this short side, or at half its own, and then enlarged
 
 EngineName = Literal["auto", "tuned", "plain"]
 TextPrompts = str | Sequence[str] | Mapping[str, float]
 ImagePrompts = Image.Image | Sequence[Image.Image | tuple[Image.Image, float]]
+Regions = Sequence[tuple[Image.Image, TextPrompts]]
 
 
 class Stylizer:
@@ -93,8 +104,12 @@ class Stylizer:
         strength: float = 1.0,
         seed: int = 0,
         brush: float | None = None,
+        keep_colours: float = 0.0,
+        mask: Image.Image | None = None,
+        regions: Regions = (),
+        spare_faces: bool = False,
     ) -> Image.Image:
-        """Paint a photo in the style of the prompts. This is `embed` followed by `paint`.
+        """Paint a photo in the style of the prompts.
 
         Args:
             image: The photo, of at most 100 megapixels.
@@ -105,6 +120,12 @@ class Stylizer:
             seed: Varies the brushwork. The same seed gives the same picture.
             brush: The strokes' size, from 0.5 to 64: 1 paints every pixel, and 2 paints at half size and enlarges.
                 By default it suits the photo's size.
+            keep_colours: From 0, the style's colours, to 1 or True, the photo's.
+            mask: Where to paint: white is painted, black is left as it is, and grey is between. It is scaled to the
+                photo, whose shape it must have.
+            regions: Up to 16 pairs of a mask and its own `style`, painted in order over the rest. With these, the
+                other prompts may be left out.
+            spare_faces: Whether faces keep their skin colour and features.
 
         Returns:
             An upright RGB picture of the photo's size, or RGBA if the photo has transparency. Its `save` writes XMP
@@ -112,11 +133,59 @@ class Stylizer:
             returns, does not.
 
         Raises:
-            UserError: For any of the mistakes that `embed` and `paint` refuse.
+            UserError: For any of the mistakes that `embed` and `paint` refuse, or for a mask that has colours or
+                another shape than the photo.
         """
-        embedding = self.embed(style, style_image, warn=False)
-        self._warn(style)
-        return self.paint(image, embedding, strength=strength, seed=seed, brush=brush)
+        options: dict[str, Any] = {"strength": strength, "seed": seed, "brush": brush, "keep_colours": keep_colours}
+        controls = self.controls(style, style_image, mask=mask, regions=regions, spare_faces=spare_faces, **options)
+        for prompt in (style, *(own for _, own in regions)):
+            self._warn(prompt)
+        return self.render(image, controls)
+
+    def controls(
+        self,
+        style: TextPrompts | None = None,
+        style_image: ImagePrompts | None = None,
+        *,
+        mask: Image.Image | None = None,
+        regions: Regions = (),
+        **options: Any,
+    ) -> Controls:
+        """All of `stylize`'s arguments but the photo, ready for `render`. It issues no `remarks`."""
+        if len(regions) > MAX_REGIONS or not all(isinstance(each, tuple | list) and len(each) == 2 for each in regions):
+            raise UserError(f"Give at most {MAX_REGIONS} regions, each as a mask and its prompt.")
+        layers = [Layer(self.embed(own, warn=False), as_mask(region)) for region, own in regions]
+        if style or style_image or mask is not None or not regions:
+            layers.insert(0, Layer(self.embed(style, style_image, warn=False), None if mask is None else as_mask(mask)))
+        return Controls(layers, **options)
+
+    def render(self, image: Image.Image, controls: Controls) -> Image.Image:
+        """The picture that `stylize` returns."""
+        _require_image(image, "The photo must be a PIL image")
+        check_size(image.size, controls.brush)
+        photo = as_viewed(image, keep_alpha=True)
+        alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
+        photo = photo.convert("RGB") if alpha else photo
+        faces = find_faces(np.asarray(photo)) if controls.spare_faces else []
+        picture = composed(
+            photo, (self.brushwork(photo, layer, controls) for layer in controls.layers), controls, faces
+        )
+        if alpha:
+            picture.putalpha(alpha)
+        return marked(picture, self.provenance, image)
+
+    def brushwork(self, photo: Image.Image, layer: Layer, controls: Controls) -> Image.Image:
+        """The network's own painting of a whole RGB photo, at that size."""
+        brush = controls.brush or self._brush_for(photo.size)
+        pixels = np.asarray(_resized(photo, _shrunk(photo.size, brush)))
+        if layer.mask:
+            check_fit(layer.mask, photo.size)
+            pixels = seen_through(layer.mask, pixels)
+        pixels = tiling.paint(self.engine, pixels, layer.embedding, controls.seed)
+        if self.info.canvas and brush > 1:
+            size = _shrunk(photo.size, max(1, min(2, brush / 2, min(photo.size) / FINISHED_SIDE)))
+            pixels = enlarged(self.engine, pixels, size, controls.seed)
+        return _resized(Image.fromarray(pixels), photo.size)
 
     def embed(
         self, style: TextPrompts | None = None, style_image: ImagePrompts | None = None, *, warn: bool = True
@@ -194,21 +263,7 @@ class Stylizer:
         Raises:
             UserError: The photo is not a PIL image or is too large, or `strength`, `seed` or `brush` is out of range.
         """
-        _require_image(image, "The photo must be a PIL image")
-        _check_options(image.size, strength, seed, 1 if brush is None else brush)
-        brush = brush or self._brush_for(image.size)
-        photo = as_viewed(image, keep_alpha=True)
-        alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
-        photo = photo.convert("RGB") if alpha else photo
-        pixels = tiling.paint(self.engine, np.asarray(_resized(photo, _shrunk(photo.size, brush))), embedding, seed)
-        if self.info.canvas and brush > 1:
-            size = _shrunk(photo.size, max(1, min(2, brush / 2, min(photo.size) / FINISHED_SIDE)))
-            pixels = enlarged(self.engine, pixels, size, seed)
-        painted = _resized(Image.fromarray(pixels), photo.size)
-        result = painted if strength == 1 else Image.blend(photo, painted, strength)
-        if alpha:
-            result.putalpha(alpha)
-        return marked(result, self.provenance, image)
+        return self.render(image, Controls([Layer(embedding)], strength, seed, brush))
 
     def _brush_for(self, size: tuple[int, int]) -> float:
         if self.info.canvas:
@@ -300,15 +355,10 @@ def _check_painting(painting: Image.Image) -> None:
         raise UserError(f"A style image may be at most {MAX_PROMPT_ASPECT} times as long as it is wide. Crop it.")
 
 
-def _check_options(size: tuple[int, int], strength: float, seed: int, brush: float) -> None:
-    if not 0 <= strength <= 1:
-        raise UserError(f"The strength must be from 0 (the photo) to 1, not {strength}.")
-    if seed < 0:
-        raise UserError(f"The seed must be 0 or more, not {seed}.")
-    if not BRUSHES[0] <= brush <= BRUSHES[1]:
-        raise UserError(f"The brush must be from {BRUSHES[0]} to {BRUSHES[1]}, not {brush}.")
-    if not 0 < math.prod(size) <= MAX_PIXELS * min(1, brush) ** 2 or max(size) > MAX_SIDE:
-        limit = f"{MAX_PIXELS * min(1, brush) ** 2 / 10**6:g} megapixels and {MAX_SIDE:,} pixels a side"
+def check_size(size: tuple[int, int], brush: float | None) -> None:
+    most = MAX_PIXELS * min(1, brush or 1) ** 2
+    if not 0 < math.prod(size) <= most or max(size) > MAX_SIDE:
+        limit = f"{most / 10**6:g} megapixels and {MAX_SIDE:,} pixels a side"
         raise UserError(f"The photo is {size[0]} x {size[1]}; the limit is {limit}.")
 
 
