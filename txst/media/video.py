@@ -1,0 +1,194 @@
+"""Reading a video's frames and sound as a player presents them. Both are streamed, so any length fits in memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import chain, groupby
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from txst.errors import UserError, is_machines_fault, is_shortage
+
+SUFFIXES = frozenset(
+    ".mp4 .m4v .mov .qt .3gp .3g2 .mkv .webm .avi .wmv .flv .mpg .mpeg .vob .ts .mts .m2ts .ogv .mxf .dv .y4m".split()
+)
+# FFmpeg goes by a file's contents, and would follow a playlist to other files and to URLs. These formats name none.
+# The last four hold only sound, and are here so that the error can say so.
+CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegvideo,mpegts,ogg,mxf,dv,yuv4mpegpipe,gif,mp3,wav,flac,aac"
+MAX_PIXELS = 8192 * 4352
+TOLERATED_SHORTFALL = 0.5  # in seconds, between the length that a file states and the end of its last packet
+REPAIR = "Copy it again, or save what is left with: ffmpeg -i FILE repaired.mp4"
+# Values of ITU-T H.273.
+BT709, UNSPECIFIED, BT601 = 1, 2, 6
+HDR_TRANSFERS, WIDE_PRIMARIES = (16, 18), (9, 11, 12)  # PQ and HLG; BT.2020 and the two kinds of P3
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: np.ndarray  # upright RGB, uint8 [H, W, 3]
+    time: float  # in seconds from the start of the file
+    duration: float
+
+
+@dataclass(frozen=True)
+class SoundBlock:
+    samples: np.ndarray  # mono, float32 [N], at the rate that was asked for
+    time: float  # of the first sample, on the frames' clock
+
+
+class Video:
+    """A video file. Making one, or reading it, raises `UserError` if it is no video or is damaged."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self.opened() as container:
+            stream = self._picture_stream(container)
+            self.start = max(0, container.start_time or 0) / 10**6  # a broadcast's clock does not start at 0
+            self.duration: float | None = container.duration and container.duration / 10**6  # a live recording has none
+            self.has_sound = bool(container.streams.audio)
+            self.rate: Fraction = stream.guessed_rate or stream.average_rate or Fraction(25)
+            self.time_base: Fraction = stream.time_base
+            self.frame_count: int = stream.frames or round((self.duration or 0) * self.rate)  # an estimate
+            self.comment: str = container.metadata.get("comment") or container.metadata.get("COMMENT", "")
+            aspect = stream.sample_aspect_ratio or Fraction(1)
+            first = next(self.decoded(container, stream), None)
+            if first is None:
+                raise UserError(f"{path} is damaged: none of its frames can be decoded. Copy it again.")
+            matrix = first.side_data.get("DISPLAYMATRIX")
+            a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+            self._is_turned = abs(b) > abs(a)
+            self._steps = [-1 if sign < 0 else 1 for sign in ((b, c) if self._is_turned else (d, a))]
+            self.size: tuple[int, int] = (first.height, first.width) if self._is_turned else (first.width, first.height)
+            self.pixel_aspect: Fraction = 1 / aspect if self._is_turned else aspect
+
+    def frames(self, long_side: int | None = None) -> Iterator[Frame]:
+        """Every frame at `size`, or with square pixels and at most `long_side`. HDR is tone-mapped. Times only rise."""
+        width, height = self.size
+        if long_side:
+            scale = min(1, long_side / max(width * self.pixel_aspect, height))
+            width, height = max(1, round(width * self.pixel_aspect * scale)), max(1, round(height * scale))
+        stored_size = (height, width) if self._is_turned else (width, height)
+        time, duration, shift = None, 0.0, -self.start
+        with self.opened() as container:
+            decoded = self.decoded(container, self._picture_stream(container))
+            # A recording of a call or a broadcast may change its size on the way.
+            for _, run in groupby(decoded, lambda frame: (frame.width, frame.height, frame.format.name)):
+                for frame in _in_rgb(run, stored_size, self.time_base):
+                    expected = 0.0 if time is None else time + duration
+                    stamp = expected if frame.time is None else frame.time + shift
+                    if time is not None and stamp < time - 1:  # two recordings were joined, and the clock starts again
+                        shift += expected - stamp
+                    time = stamp if time is None or stamp > time else expected
+                    duration = float(frame.duration * frame.time_base or 1 / self.rate)
+                    pixels = frame.to_ndarray().swapaxes(0, 1) if self._is_turned else frame.to_ndarray()
+                    yield Frame(np.ascontiguousarray(pixels[:: self._steps[0], :: self._steps[1]]), time, duration)
+
+    def sound(self, rate: int = 16_000) -> Iterator[SoundBlock]:
+        """The main sound track, in short blocks. Nothing, unless `has_sound`."""
+        if not self.has_sound:
+            return
+        with self.opened() as container:
+            stream, time = container.streams.best("audio") or container.streams.audio[0], 0.0
+            for block in resampled(self.decoded(container, stream), "flt", "mono", rate):
+                time = time if block.time is None else block.time - self.start
+                yield SoundBlock(block.to_ndarray()[0], time)
+                time += block.samples / rate
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """PyAV's container, which can read no other file than this."""
+        av = pyav()
+        options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
+        if not self.path.is_file():
+            raise UserError(f"There is no file {self.path}.")
+        if not self.path.stat().st_size:
+            raise UserError(f"{self.path} is an empty file. Copy it again.")
+        with self.path.open("rb") as file:
+            try:
+                container = av.open(file, container_options=options, metadata_errors="replace")
+            except (av.FFmpegError, OSError) as error:
+                if is_machines_fault(error) and not isinstance(error, av.FFmpegError):
+                    raise
+                raise UserError(
+                    f"{self.path} is not a video, or is damaged or cut short. Give a whole MP4, MOV, MKV or WebM file."
+                ) from error
+            with container:
+                try:
+                    yield container
+                except (av.FFmpegError, EOFError) as error:
+                    if is_shortage(error):
+                        raise
+                    raise UserError(f"{self.path} is damaged. {REPAIR}") from error
+
+    def _picture_stream(self, container: Any) -> Any:
+        cover = pyav().stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+        if not streams:
+            found = "holds only sound" if container.streams.audio else "holds no video"
+            raise UserError(f"{self.path} {found}. Give a file that has a picture.")
+        stream = best if (best := container.streams.best("video")) in streams else streams[0]
+        if stream.codec_context and stream.width * stream.height > MAX_PIXELS:
+            raise UserError(f"{self.path} is {stream.width} x {stream.height}; the limit is 8K. Scale it down.")
+        return stream
+
+    def decoded(self, container: Any, stream: Any) -> Iterator[Any]:
+        """PyAV's frames of one stream of what `opened` gave."""
+        if not stream.codec_context:
+            raise UserError(f"{self.path} has {stream.type} in a codec that FFmpeg cannot decode. Export it as MP4.")
+        stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}
+        has_begun, end = False, 0.0
+        for packet in container.demux():
+            if packet.pts is not None:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is stream:
+                # A recording may start between key frames, and its first packets then mean nothing.
+                with nullcontext() if has_begun else suppress(pyav().InvalidDataError):
+                    for frame in packet.decode():
+                        has_begun, frame.pts = True, frame.best_effort_timestamp
+                        frame.time_base = stream.time_base
+                        yield frame
+        states_length = container.format.name.startswith(("mov", "matroska"))  # FFmpeg estimates that of others
+        if states_length and self.duration and end < self.duration - TOLERATED_SHORTFALL - 1 / self.rate:
+            raise UserError(f"{self.path} is cut short, at {end:.1f} of its {self.duration:.1f} seconds. {REPAIR}")
+
+
+def pyav() -> ModuleType:
+    try:
+        import av
+    except ModuleNotFoundError as error:
+        raise UserError("Video needs PyAV, which txst leaves out by default: pip install 'txst[video]'") from error
+    return av
+
+
+def resampled(frames: Iterator[Any], sample_format: str, layout: str, rate: int) -> Iterator[Any]:
+    """PyAV's sound frames in one format. A broadcast changes between stereo and surround on the way."""
+    for _, run in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
+        resampler = pyav().AudioResampler(sample_format, layout, rate, threads=1)
+        for frame in chain(run, [None]):
+            yield from resampler.resample(frame)
+
+
+def _in_rgb(frames: Iterator[Any], size: tuple[int, int], time_base: Fraction) -> Iterator[Any]:
+    first, graph = next(frames), pyav().filter.Graph()
+    scaling = f"{size[0]}:{size[1]}:flags=bicubic+accurate_rnd+full_chroma_int"
+    if first.colorspace == UNSPECIFIED:  # players then go by the size
+        scaling += ":in_color_matrix=" + ("bt709" if first.width >= 1280 or first.height > 576 else "bt601")
+    if first.color_trc in HDR_TRANSFERS or first.color_primaries in WIDE_PRIMARIES:
+        scaling += ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"
+    source = f"video_size={first.width}x{first.height}:pix_fmt={first.format.name}:time_base={time_base}"
+    graph.link_nodes(
+        graph.add("buffer", f"{source}:colorspace={first.colorspace}:range={first.color_range}"),
+        *([graph.add("bwdif", "mode=send_frame")] if first.interlaced_frame else []),
+        graph.add("scale", scaling),
+        graph.add("format", "rgb24"),
+        graph.add("buffersink"),
+    ).configure()
+    for frame in chain([first], frames, [None]):
+        graph.vpush(frame)
+        with suppress(BlockingIOError, EOFError):  # the graph needs another frame, or has given its last
+            while True:
+                yield graph.vpull()
