@@ -14,6 +14,7 @@ import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from txst.errors import UserError
+from txst.media import colours
 from txst.style import image_faults
 from txst.style.provenance import Picture, Provenance, provenance_in, save_options
 from txst.support.files import replacing
@@ -68,6 +69,7 @@ def open_image(source: Path | IO[bytes], *, max_pixels: int = MAX_PIXELS) -> Ima
     if image.width * image.height > limit:
         image.close()
         raise ImageError(too_large.format(limit / 10**6))
+    colours.note_code_points(image)
     return image
 
 
@@ -80,6 +82,7 @@ def as_viewed(
 ) -> Image.Image:
     """RGB, with alpha over white; or RGBA, if there is alpha to keep. With `short_side`, no larger than that."""
     size = scaled_size(image.size, short_side) if short_side and min(image.size) > short_side else None
+    colours.note_code_points(image)
     try:
         loaded = _loaded(image, size)
         picture = _shrunk(loaded, short_side, resize) if size and short_side else _eight_bit(loaded)
@@ -88,7 +91,7 @@ def as_viewed(
     except MemoryError as error:
         raise ImageError("too large to decode in the memory at hand") from error
     alpha = picture.getchannel("A") if picture.mode in ("RGBA", "LA") else None
-    picture = _srgb(picture.convert(picture.mode[:-1]) if alpha else picture, image.info.get("icc_profile"))
+    picture = _srgb(picture.convert(picture.mode[:-1]) if alpha else picture, image)
     if alpha and keep_alpha:
         picture.putalpha(alpha)
     elif alpha:
@@ -130,8 +133,8 @@ def jpeg_bytes(image: Image.Image, quality: int = JPEG_QUALITY) -> bytes:
 def write_image(image: Image.Image, path: Path) -> None:
     """In the format that the suffix names, with a `marked` picture's metadata. A failure leaves no partial file."""
     image_format = Image.registered_extensions().get(path.suffix.lower())
-    if path.suffix.lower() not in SUFFIXES:
-        raise UserError(f"Cannot tell an image format from {path}. End it in .jpg, .png or .webp.")
+    if path.suffix.lower() not in SUFFIXES or image_format == "HEIF":
+        raise UserError(f"Cannot write a picture as {path.name}. End its name in .jpg, .png or .webp.")
     options = save_options(image.info if isinstance(image, Picture) else {}, {}, SOFTWARE)
     if image.mode == "RGBA" and image_format in ("JPEG", "MPO"):
         image = as_viewed(image)
@@ -139,9 +142,9 @@ def write_image(image: Image.Image, path: Path) -> None:
         image.save(partial, image_format, **options, **({} if image_format == "TIFF" else {"quality": 95}))
 
 
-def was_written_by_txst(path: Path) -> bool:
+def was_written_by_txst(source: Path | IO[bytes]) -> bool:
     """False also for a format that has no EXIF, such as BMP."""
-    with suppress(ImageError, *_DECODER_FAULTS), open_image(path) as image:
+    with suppress(ImageError, *_DECODER_FAULTS), open_image(source) as image:
         return image.getexif().get(ExifTags.Base.Software) == SOFTWARE
     return False
 
@@ -225,9 +228,14 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _srgb(picture: Image.Image, profile: object) -> Image.Image:
+def _srgb(picture: Image.Image, original: Image.Image) -> Image.Image:
+    """A profile prevails over whatever else the file says of its colours, except over PNG's cICP."""
+    has_cicp = original.format == "PNG" and "nclx_profile" in original.info
+    profile = None if has_cicp else original.info.get("icc_profile")
     transform = _transform(profile, picture.mode) if isinstance(profile, bytes) else None
-    return transform.apply(picture) if transform else picture.convert("RGB")
+    if transform:
+        return transform.apply(picture)
+    return colours.to_srgb(picture.convert("RGB"), colours.stated_space(original))
 
 
 @lru_cache(maxsize=16)
