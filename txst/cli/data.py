@@ -12,7 +12,17 @@ from txst.data import inbox as deliveries
 from txst.data.readers.transfer import ImportRequest
 from txst.errors import UserError
 from txst.products import PRODUCTS, open_project
-from txst.support.console import EncodingOption, JsonFlag, PushFlag, console, counted, print_json, print_table, some
+from txst.support.console import (
+    ColumnOption,
+    EncodingOption,
+    JsonFlag,
+    PushFlag,
+    console,
+    counted,
+    print_json,
+    print_table,
+    some,
+)
 
 app = typer.Typer(help="Add, review and remove collections.", no_args_is_help=True)
 
@@ -36,12 +46,13 @@ def add(
         int | None, typer.Option(min=1, metavar="N", help="The artist is the Nth folder of each file's path in PATH.")
     ] = None,
     encoding: EncodingOption = None,
+    column: ColumnOption = None,
 ) -> None:
     """Copy a collection into the workspace. It is versioned with DVC, and committed."""
     project, kind = open_project(), kind.lower()
     with sharing.changing(project.workspace, then_push=push):
         with console.status("Copying and versioning"):
-            columns = file_column, style_column, style_level, encoding
+            columns = file_column, style_column, style_level, encoding, tuple(column or ())
             entry, remarks = collections.add(project, ImportRequest(kind, path, style, labels, license, *columns), name)
         files = counted(entry.files, project.product.data.file_noun)
         console.print(f"Added {kind}/{entry.name}: {files}. Layout: {entry.layout}.")

@@ -29,6 +29,8 @@ class IndexEntry(Section, Record):
     # These are omitted when unset, so that an index written without them keeps its bytes and its DVC hash.
     license: str | None = Field(default=None, exclude_if=_is_absent)  # if there is none for each file
     encoding: str | None = Field(default=None, exclude_if=_is_absent)  # of its text files that are not Unicode
+    columns: dict[str, str] | None = Field(default=None, exclude_if=_is_absent)  # of its dialogue lists, by role
+    script_format: int | None = Field(default=None, exclude_if=_is_absent)  # the rules that its scripts are read by
     delivery: str | None = Field(default=None, exclude_if=_is_absent)  # the hash of what the inbox held
 
 

@@ -13,6 +13,7 @@ from txst.errors import UserError
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import check, read_yaml
 from txst.support.console import (
+    ColumnOption,
     EncodingOption,
     JsonFlag,
     OverwriteFlag,
@@ -29,7 +30,9 @@ app = typer.Typer(help="Translate, score and analyse dubbing scripts.", no_args_
 
 @app.command()
 def translate(
-    script: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, SRT, WebVTT, ASS, TTML or plain text.")],
+    script: Annotated[
+        Path, typer.Argument(help="CSV, TSV, Excel, SRT, WebVTT, ASS, TTML, SBV, SCC, EBU STL or plain text.")
+    ],
     out: Annotated[Path, typer.Option("--out", "-o", help="A file of the same format.")],
     model: Annotated[
         str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
@@ -39,10 +42,12 @@ def translate(
     ratio: Annotated[float | None, typer.Option(min=0.1, max=10, help="Source over target to aim for.")] = None,
     overwrite: OverwriteFlag = False,
     encoding: EncodingOption = None,
+    column: ColumnOption = None,
 ) -> None:
     """Translate a script. On-screen lines that still do not fit are flagged."""
     from txst.data.readers.text import Decoder
     from txst.dubbing.formats import open_script
+    from txst.dubbing.formats.options import ReadOptions, named_columns
     from txst.dubbing.model.card import Card
     from txst.ops.mlflow.locating import champion_uri, locate
 
@@ -54,8 +59,8 @@ def translate(
         raise UserError(f"{out} exists, and may be somebody's work. Choose another -o, or add --overwrite.")
     with locate(model or champion_uri("dubbing", "txst-dubbing")) as stored:
         card = Card.read(stored.folder)
-        decoder = Decoder(encoding)
-        document, fit = open_script(script, out, card.languages, decoder), card.fit(fit_by, ratio)
+        decoder, options = Decoder(encoding), ReadOptions(named_columns(column))
+        document, fit = open_script(script, out, card.languages, decoder, options), card.fit(fit_by, ratio)
         _print_remarks(decoder.remarks.values())
         from txst.dubbing.inference.systems import Dubber  # imports torch, so the script is checked first
 
@@ -103,17 +108,19 @@ def analyze(
     ] = None,
     as_json: JsonFlag = False,
     encoding: EncodingOption = None,
+    column: ColumnOption = None,
 ) -> None:
     """Describe a corpus, with no model. Gives length ratios by class, how well text tells the class, and Cohen's κ."""
     from txst.data.readers.text import Decoder
     from txst.dubbing.data.corpus import lines_in, read_corpus, require_pairs
     from txst.dubbing.evaluation import analysis
+    from txst.dubbing.formats.options import ReadOptions, named_columns
 
-    pair = _languages(languages)
-    read = read_corpus(corpus, pair, Decoder(encoding))
+    pair, options = _languages(languages), ReadOptions(named_columns(column))
+    read = read_corpus(corpus, pair, Decoder(encoding), options)
     lines = require_pairs(read, str(corpus), pair)
     _print_remarks(read.remarks)
-    second = lines_in(second_labels, pair, Decoder(encoding)) if second_labels else None
+    second = lines_in(second_labels, pair, Decoder(encoding), options) if second_labels else None
     kappa = None if second is None else analysis.agreement(read.lines, second, str(second_labels))
     left_out = {"incomplete": len(read.lines) - len(lines), "unpaired": len(read.unpaired), "unused_files": read.unused}
     facts = analysis.analyse(lines, pair) | {"kappa": kappa, **left_out}

@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from txst.data.readers.text import Decoder
 from txst.dubbing.formats import read_script
+from txst.dubbing.formats.options import ReadOptions, named_columns
 from txst.dubbing.inference import rows
 from txst.dubbing.lines import Line, parse_line
 from txst.errors import TooLarge, UserError
@@ -68,12 +69,14 @@ async def translate_file(
     request: Request,
     script: UploadFile,
     encoding: Annotated[str | None, Form()] = None,
+    column: Annotated[list[str] | None, Form()] = None,
     role: Annotated[Role, Form()] = "champion",
 ) -> Response:
     """Any format of `txst dub translate`, such as subtitles. `X-Txst-Misfits` counts lines that do not fit."""
     service, name = cast(DubbingService, (await version_for(request, role)).service), PurePath(script.filename or "")
     languages, decoder = service.shared.dubber.card.languages, Decoder(encoding)
-    document = await run_in_threadpool(read_script, name.name, await script.read(), languages, decoder)
+    options = ReadOptions(named_columns(column))
+    document = await run_in_threadpool(read_script, name.name, await script.read(), languages, decoder, options)
     if not document.lines:
         raise UserError(f"{name.name} has no line to translate.")
     if len(document.lines) > MAX_FILE_LINES:

@@ -17,6 +17,13 @@ UNLIMITED_WIDTH = 100_000
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 EncodingOption = Annotated[str | None, typer.Option(help="Of text files that are not Unicode, such as cp1251.")]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=HEADING",
+        help="A dialogue list's source, target, screen, start or end, by heading or number. Repeat it for each.",
+    ),
+]
 PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the data to DVC's remote, then the commit.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace files that may not be txst's own.")]
 

@@ -59,7 +59,7 @@ def tables_in(name: str, content: bytes, decoder: Decoder) -> list[Table]:
     if suffix in (*JSON_LINES_SUFFIXES, ".json"):
         return [table_of_records(partial(_json_records, name, opener))]
     head = opener().read(2**16)
-    separators = sorted(filter(head.__contains__, SEPARATORS), key=lambda separator: -_usual_width(head, separator))
+    separators = sorted(filter(head.__contains__, SEPARATORS), key=lambda separator: -usual_width(head, separator))
     return [Table(partial(_csv_rows, name, opener, separator)) for separator in separators]
 
 
@@ -95,7 +95,7 @@ def parquet_records(name: str, source: Any) -> Iterator[dict[str, Any]]:
         raise UserError(f"{name} is not a readable Parquet file ({error}). Download it again.") from error
 
 
-def _usual_width(head: str, separator: str) -> int:
+def usual_width(head: str, separator: str) -> int:
     rows = islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), 50)
     widths = sorted(len(row) for row in rows if row)
     return widths[len(widths) // 2] if widths else 0

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from txst.data.index import Index
+from txst.data.index import Index, IndexEntry
 from txst.data.readers.sources import ARCHIVE_SUFFIX, READ_FAULTS, open_source
 from txst.data.readers.text import Decoder
 from txst.dubbing.data import pairing
 from txst.dubbing.formats import is_script, read_script, require_small, stored_decoder
+from txst.dubbing.formats.options import DEFAULTS, ReadOptions
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import SCREENS, Line, require_short
 from txst.errors import UserError
 from txst.support.console import some
 
 MAX_LINES = 2_000_000
+SCRIPT_FORMAT = 2  # a collection whose entry in the index has none is read with `ReadOptions.is_legacy`
 
 
 @dataclass
@@ -44,10 +46,12 @@ class Corpus:
         return [*self.encodings[:10], *more, *notes]
 
 
-def read_corpus(path: Path, languages: Languages, decoder: Decoder, prefix: str = "") -> Corpus:
+def read_corpus(
+    path: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS, prefix: str = ""
+) -> Corpus:
     """Each file has both languages, or has a twin in the other language, such as film.en.srt and film.es-MX.vtt."""
     corpus, scripts = Corpus(), {}
-    for name, lines in scripts_in(path, languages, decoder, prefix):
+    for name, lines in scripts_in(path, languages, decoder, options, prefix):
         if lines is None:
             corpus.unused.append(name)
         else:
@@ -70,7 +74,7 @@ def read_corpus(path: Path, languages: Languages, decoder: Decoder, prefix: str 
 def require_pairs(corpus: Corpus, path: str, languages: Languages) -> list[Line]:
     if not corpus.pairs:
         cause = (
-            f"{path} has no line with its translation. A table needs the columns source and target; "
+            f"{path} has no line with its translation. A table needs a source and a target (see --column); "
             f"subtitles come in one folder, named like film.{languages.source}.srt and film.{languages.target}.srt."
         )
         raise UserError("\n".join([cause, *corpus.remarks]))
@@ -80,7 +84,7 @@ def require_pairs(corpus: Corpus, path: str, languages: Languages) -> list[Line]
 
 
 def scripts_in(
-    path: Path, languages: Languages, decoder: Decoder, prefix: str = ""
+    path: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS, prefix: str = ""
 ) -> Iterator[tuple[str, list[Line] | None]]:
     """Each file's name and lines, or None for a file that is not a script."""
     if not path.exists():
@@ -92,7 +96,7 @@ def scripts_in(
             if entry.is_clutter:
                 continue
             if path.is_dir() and ARCHIVE_SUFFIX.search(name):
-                yield from scripts_in(path / entry.name, languages, decoder, f"{name}/")
+                yield from scripts_in(path / entry.name, languages, decoder, options, f"{name}/")
             elif entry.refusal or not is_script(name, languages):
                 yield name, None
             else:
@@ -102,25 +106,31 @@ def scripts_in(
                         content = file.read()
                 except READ_FAULTS as error:
                     raise UserError(f"Cannot read {name}: {error}") from error
-                yield name, (lines := read_script(name, content, languages, decoder).lines)
+                yield name, (lines := read_script(name, content, languages, decoder, options).lines)
                 if (total := total + len(lines)) > MAX_LINES:
                     raise UserError(f"{path.name} has over {MAX_LINES:,} lines. Add a part of it.")
 
 
-def lines_in(path: Path, languages: Languages, decoder: Decoder) -> list[Line]:
-    return [line for _, lines in scripts_in(path, languages, decoder) for line in lines or ()]
+def lines_in(path: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS) -> list[Line]:
+    return [line for _, lines in scripts_in(path, languages, decoder, options) for line in lines or ()]
 
 
-def collections_of(kind_folder: Path, languages: Languages) -> dict[Path, Decoder]:
-    """Each collection's folder, and a decoder with the encoding that it was added with."""
-    index = Index.read(kind_folder)
-    encodings = {entry.name: entry.encoding for entry in index.collections}
-    return {folder: stored_decoder(languages, encodings.get(folder.name)) for folder in index.folders(kind_folder)}
+def collections_of(kind_folder: Path, languages: Languages) -> dict[Path, tuple[Decoder, ReadOptions]]:
+    """Each collection's folder, with the encoding and the columns that it was added with."""
+    index, found = Index.read(kind_folder), {}
+    entries = {entry.name: entry for entry in index.collections}
+    for folder in index.folders(kind_folder):
+        entry = entries.get(folder.name) or IndexEntry(name=folder.name, layout="", files=0)
+        if (entry.script_format or 0) > SCRIPT_FORMAT:
+            raise UserError(f'A later release of txst added the collection "{entry.name}". Upgrade txst.')
+        options = ReadOptions(entry.columns or {}, is_legacy=entry.script_format is None)
+        found[folder] = stored_decoder(languages, entry.encoding), options
+    return found
 
 
 def lines_of_kind(kind_folder: Path, languages: Languages) -> list[Line]:
-    decoders = collections_of(kind_folder, languages)
-    return [line for folder in sorted(decoders) for line in lines_in(folder, languages, decoders[folder])]
+    stored = collections_of(kind_folder, languages)
+    return [line for folder in sorted(stored) for line in lines_in(folder, languages, *stored[folder])]
 
 
 def class_counts(lines: Sequence[Line]) -> dict[str, int]:

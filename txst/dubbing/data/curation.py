@@ -27,8 +27,8 @@ _COLUMNS = {
 
 def curate(data: Path, manifest: Path, languages: Languages, settings: Curate, seed: int) -> None:
     rows, seen, kept = [], set(), []
-    for collection, decoder in collections_of(data, languages).items():
-        for line in read_corpus(collection, languages, decoder, f"{collection.name}/").lines:
+    for collection, (decoder, options) in collections_of(data, languages).items():
+        for line in read_corpus(collection, languages, decoder, options, f"{collection.name}/").lines:
             labels = "given" if line.labelled else "synthetic" if settings.synthetic_labels else "none"
             line = _with_synthetic_label(line) if labels == "synthetic" else line
             key, reason = (line.source, line.target, line.screen), _rejection_reason(line)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from txst.data.readers.text import Decoder
 from txst.dubbing.formats import dapt, plain, substation, subtitles, tables
+from txst.dubbing.formats.options import DEFAULTS, ReadOptions
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
@@ -13,7 +14,8 @@ from txst.errors import UserError
 MAX_BYTES = 100 * 2**20
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 TTML_SUFFIXES = (".ttml", ".dfxp", ".xml", ".dapt")
-SUFFIXES = (".csv", ".tsv", ".xlsx", *SUBTITLE_SUFFIXES, *TTML_SUFFIXES, ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
+SUFFIXES = (*TABLE_SUFFIXES, *SUBTITLE_SUFFIXES, *TTML_SUFFIXES)
 WESTERN_LANGUAGES = frozenset("af ca da de en es eu fi fr ga gl id is it ms nb nl nn no pt sv sw tl".split())
 _FORMAT_OF = {suffix: suffix for suffix in SUFFIXES} | dict.fromkeys(TTML_SUFFIXES, ".ttml") | {".tsv": ".txt"}
 
@@ -41,10 +43,12 @@ def require_small(name: str, size: int) -> None:
         raise UserError(f"{name} is over the limit of {MAX_BYTES // 2**20} MiB for a script. Split it.")
 
 
-def open_script(path: Path, out: Path, languages: Languages, decoder: Decoder) -> Script:
+def open_script(
+    path: Path, out: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS
+) -> Script:
     """Reads a script whose translation will be written to `out`."""
     require_small(str(path), path.stat().st_size)
-    script = read_script(str(path), path.read_bytes(), languages, decoder)
+    script = read_script(str(path), path.read_bytes(), languages, decoder, options)
     if not script.lines:
         raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
     if _FORMAT_OF.get(path.suffix.lower(), ".txt") != _FORMAT_OF.get(out.suffix.lower(), ".txt"):
@@ -52,19 +56,21 @@ def open_script(path: Path, out: Path, languages: Languages, decoder: Decoder) -
     return script
 
 
-def read_script(name: str, content: bytes, languages: Languages, decoder: Decoder) -> Script:
+def read_script(
+    name: str, content: bytes, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS
+) -> Script:
     if not is_script(name, languages):
         raise UserError(f"Cannot tell a script's format from {name}. Save it as one of: {' '.join(SUFFIXES)}")
     suffix = PurePath(name).suffix.lower()
     if suffix == ".xlsx":
-        return tables.Workbook(name, content, languages)
+        return tables.Workbook(name, content, languages, options)
     if suffix in TTML_SUFFIXES:
         return dapt.Dapt(name, content, languages)
     text = decoder.text(name, content)
     if suffix in SUBTITLE_SUFFIXES:
         return read_subtitles(name, text)
-    if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.has_header(text, languages)):
-        return tables.Delimited(name, text, languages)
+    if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.is_table(text, languages, options)):
+        return tables.Delimited(name, text, languages, options)
     return plain.Plain(name, text)
 
 

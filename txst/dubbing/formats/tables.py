@@ -9,64 +9,73 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from txst.data.readers.tables import usual_width
+from txst.dubbing.formats import columns
+from txst.dubbing.formats.columns import HEADER_WITHIN, Layout, Row
+from txst.dubbing.formats.options import ReadOptions
 from txst.dubbing.formats.plain import split_lines
-from txst.dubbing.languages import Languages, spellings
+from txst.dubbing.formats.times import spans_of
+from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line, parse_line, plain
 from txst.errors import UserError
 
-HEADER_WITHIN = 50  # rows
 MAX_UNPACKED_BYTES = 300 * 2**20
 MAX_CELLS = 5_000_000
 
 _FENCE = "```"  # ends a table that was copied from Markdown
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,]*$)")
-_HEADINGS = {
-    "source": {"source", "sourcetext", "src", "original"},
-    "target": {"target", "targettext", "tgt", "translation", "dub"},
-    "screen": {"screen", "onscreen", "onoff"},
-    "source_duration": {"sourceduration"},
-    "target_duration": {"targetduration"},
-}
-
-Row = tuple[int, list[str]]  # the line number, and the cells
 
 
 class Sheet:
     """The lines under a header row, and the cells that their translations go into."""
 
-    def __init__(self, name: str, rows: Sequence[Row], languages: Languages) -> None:
-        self.header, self.columns = _find_header(name, rows, languages) or (-1, {})
+    def __init__(self, name: str, rows: Sequence[Row], layout: Layout, options: ReadOptions) -> None:
+        self.header, self.columns = layout.header, layout.columns
+        headings, times = rows[self.header][1] if self.header >= 0 else [], []
         self.width = max((place + 1 for _, cells in rows for place, cell in enumerate(cells) if cell), default=0)
         self.lines: list[Line] = []
         self.places: list[int] = []
         for place, (number, cells) in enumerate(rows):
             row = {column: _unescaped(cells[at].strip()) for column, at in self.columns.items() if at < len(cells)}
-            is_dialogue = place > self.header and cells != rows[self.header][1] and "".join(cells).strip() != _FENCE
+            is_dialogue = place > self.header and cells != headings and "".join(cells).strip() != _FENCE
             if is_dialogue and (row.get("source") or row.get("target")):
                 self.lines.append(_line(row, f"{name}:{number}"))
                 self.places.append(place)
+                times.append((row.get("start", ""), row.get("end", row.get("duration", ""))))
+        if "start" in self.columns:
+            heading = "".join(headings[self.columns["start"] :][:1])
+            spans = spans_of(times, heading, options.frame_rate, ends_are_durations=self._has_durations)
+            self.lines = [replace(line, times=span) for line, span in zip(self.lines, spans, strict=True)]
+
+    @property
+    def _has_durations(self) -> bool:
+        return "duration" in self.columns and "end" not in self.columns
 
     def new_cells(self, translations: Sequence[str], fits: Sequence[bool]) -> Iterator[tuple[int, int, str]]:
         """(row, column, text). A target that someone wrote is never overwritten."""
         is_taken = any(line.target for line in self.lines)
         column = self.width if is_taken else self.columns.get("target", self.width)
         flag = max(column + 1, self.width)
-        if column == self.width:
-            yield self.header, column, "machine translation" if is_taken else "target"
-        yield self.header, flag, "fits"
+        if self.header >= 0:
+            if column == self.width:
+                yield self.header, column, "machine translation" if is_taken else "target"
+            yield self.header, flag, "fits"
         for place, translation, fit in zip(self.places, translations, fits, strict=True):
             yield place, column, translation
             yield place, flag, "yes" if fit else "no"
 
 
 class Delimited:
-    def __init__(self, name: str, text: str, languages: Languages) -> None:
-        if not (separator := _separator(name, text, languages)):
-            raise _no_header(name)
-        self.separator, self.rows = separator, _split(name, text, separator)
-        self.sheet = Sheet(name, self.rows, languages)
-        self.lines, width = self.sheet.lines, len(self.rows[self.sheet.header][1])
-        for number, cells in self.rows[self.sheet.header :]:
+    def __init__(self, name: str, text: str, languages: Languages, options: ReadOptions) -> None:
+        self.separator = separator = _separator(text, languages, options)
+        self.rows = _split(name, text, separator)
+        layout = columns.find_layout(name, self.rows, languages, options)
+        if not (layout := layout or columns.timed_layout(self.rows, languages, options)):
+            raise columns.no_source(name, options)
+        self.sheet = Sheet(name, self.rows, layout, options)
+        self.lines = self.sheet.lines
+        width = len(self.rows[layout.header][1]) if layout.header >= 0 else usual_width(text[: 2**16], separator)
+        for number, cells in self.rows[layout.header + 1 :]:
             if any(map(str.strip, cells[width:])):
                 raise UserError(f"{name}:{number}: more cells than headings. Quote text that has a {separator!r}.")
 
@@ -82,9 +91,9 @@ class Delimited:
 
 
 class Workbook:
-    def __init__(self, name: str, content: bytes, languages: Languages) -> None:
+    def __init__(self, name: str, content: bytes, languages: Languages, options: ReadOptions) -> None:
         self.book, values = (_open_workbook(name, content, data_only=data_only) for data_only in (False, True))
-        self.sheets: list[tuple[Any, Sheet]] = []
+        tables = []
         for page in self.book.worksheets:
             shown = values[page.title]
             if page.max_row * page.max_column > MAX_CELLS:
@@ -92,14 +101,22 @@ class Workbook:
                     f'{name}: the sheet "{page.title}" spans over {MAX_CELLS:,} cells. Delete the unused ones.'
                 )
             rows = [(row[0].row, [_shown(cell, shown) for cell in row]) for row in page.iter_rows()]
-            sheet = Sheet(name if len(self.book.worksheets) == 1 else f"{name}[{page.title}]", rows, languages)
-            if sheet.columns:
-                self.sheets.append((page, sheet))
+            tables.append((page, name if len(self.book.worksheets) == 1 else f"{name}[{page.title}]", rows))
+        tables = [(page, place, rows) for page, place, rows in tables if rows]
+        layouts = [columns.find_layout(place, rows, languages, options) for _, place, rows in tables]
+        if not any(layouts):  # beside a dialogue list, a sheet with times and unknown headings is something else
+            layouts = [columns.timed_layout(rows, languages, options) for _, _, rows in tables]
+        self.sheets: list[tuple[Any, Sheet]] = [
+            (page, Sheet(place, rows, layout, options))
+            for (page, place, rows), layout in zip(tables, layouts, strict=True)
+            if layout
+        ]
+        for page, sheet in self.sheets:
             for cell in (page.cell(row + 1, column + 1) for row in sheet.places for column in sheet.columns.values()):
-                if cell.data_type == "f" and shown[cell.coordinate].value is None:
+                if cell.data_type == "f" and values[page.title][cell.coordinate].value is None:
                     cell.data_type = "s"  # a formula with no stored value is text that starts with "="
         if not self.sheets:
-            raise _no_header(name)
+            raise columns.no_source(name, options)
         self.lines = [line for _, sheet in self.sheets for line in sheet.lines]
 
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
@@ -115,23 +132,36 @@ class Workbook:
         return out.getvalue()
 
 
-def has_header(text: str, languages: Languages) -> bool:
-    """Whether a .txt or .tsv file is a table. A plain line such as "Original." is not a header."""
-    top = split_lines(text[: 2**16])[:HEADER_WITHIN]
-    header = _find_header("", list(enumerate(row.split("\t") for row in top)), languages)
-    return header is not None and (len(header[1]) > 1 or "\t" in text) and "." not in top[header[0]]
+def is_table(text: str, languages: Languages, options: ReadOptions) -> bool:
+    """Whether a .txt or .tsv file is more than lines and their translations. The line "Original." is no header."""
+    separator = "\t" if "\t" in text or options.is_legacy else _separator(text, languages, options)
+    rows = list(enumerate(row.split(separator) for row in split_lines(text[: 2**16])))
+    header = columns.find_header(rows, languages, options)
+    if header is not None and (options.columns or not any(map(_is_sentence, rows[header][1]))):
+        known = columns.known_headings(rows[header][1], languages, options)
+        is_usual = columns.find_header(rows[header:][:1], languages, ReadOptions(is_legacy=True)) is not None
+        if known > 1 or (known and options.columns) or (is_usual and "\t" in text):
+            return True
+    return "\t" in text and not options.is_legacy and (bool(options.columns) or not columns.are_pairs(rows))
 
 
-def _separator(name: str, text: str, languages: Languages) -> str | None:
-    """The separator that gives the most known headings."""
-    top, known = split_lines(text[: 2**16])[:HEADER_WITHIN], {}
+def _is_sentence(cell: str) -> bool:
+    return "." in cell and cell.strip().lower() not in ("no.", "nr.")
+
+
+def _separator(text: str, languages: Languages, options: ReadOptions) -> str:
+    """The separator that gives the most known headings, or without any, the most columns."""
+    head, known = text[: 2**16], {}
+    top = split_lines(head)[:HEADER_WITHIN]
     for separator in ",;\t|":
-        rows = list(enumerate((next(csv.reader([row[:4096]], delimiter=separator), []) for row in top), start=1))
-        if header := _find_header(name, rows, languages):
-            known[separator] = (len(header[1]), len(rows[header[0]][1]))
-    if known and max(known.values()) == (1, 1):
+        rows = list(enumerate(next(csv.reader([row[:4096]], delimiter=separator), []) for row in top))
+        if (header := columns.find_header(rows, languages, options)) is not None:
+            known[separator] = (columns.known_headings(rows[header][1], languages, options), len(rows[header][1]))
+    if not known:  # commas come last, because times and dialogue have them too
+        return next((separator for separator in "\t;|," if usual_width(head, separator) > 1), "\t")
+    if max(known.values()) == (1, 1):
         return "\t"  # a single column, whose commas are not separators
-    return max(known, key=lambda separator: known[separator], default=None)
+    return max(known, key=known.__getitem__)
 
 
 def _split(name: str, text: str, separator: str) -> list[Row]:
@@ -159,32 +189,6 @@ def _are_whole_rows(lines: Sequence[str], cells: Sequence[str], separator: str) 
     boundary = re.compile(rf"{re.escape(separator)}(?! )")
     swallowed = [cell for cell in cells if "\n" in cell and re.search(rf"{boundary.pattern}(?![\r\n])", cell)]
     return bool(swallowed) and all(boundary.search(line) for line in lines if line)
-
-
-def _find_header(name: str, rows: Sequence[Row], languages: Languages) -> tuple[int, dict[str, int]] | None:
-    """The row with the most known headings, and each one's column. A language's name is a heading of last resort."""
-    second_best = {"source": spellings(languages.source), "target": spellings(languages.target)}
-    candidates = []
-    for place, (_, cells) in enumerate(rows[:HEADER_WITHIN]):
-        keys = [re.sub(r"\(.*\)|[\W_]", "", cell[:100].lower()) for cell in cells]
-        places = {
-            column: [at for at, key in enumerate(keys) if key == column]
-            or [at for at, key in enumerate(keys) if key in headings]
-            or [at for at, key in enumerate(keys) if key in second_best.get(column, ())]
-            for column, headings in _HEADINGS.items()
-        }
-        if places["source"]:
-            candidates.append((place, {column: at for column, at in places.items() if at}))
-    if not candidates:
-        return None
-    place, columns = max(candidates, key=lambda header: len(header[1]))
-    if repeated := [column for column, at in columns.items() if len(at) > 1]:
-        raise UserError(f'{name}:{rows[place][0]}: two columns could be "{repeated[0]}". Rename one.')
-    return place, {column: at[0] for column, at in columns.items()}
-
-
-def _no_header(name: str) -> UserError:
-    return UserError(f'{name}:1: no column is headed "source". The headings are source, target and screen.')
 
 
 def _unescaped(cell: str) -> str:
