@@ -18,9 +18,11 @@ MAX_STYLED_CHARACTERS = 10_000  # of a subtitle's row, with its styling
 MAX_SCORED_CHARACTERS = 20_000  # of a row that `txst dub score` reads
 MARK = re.compile(r"<\s*+(/?)\s*+(ON|OFF|MIX|MIXED)\s*+>", re.IGNORECASE)
 
+# Direction marks, and spaces with no width. The joiners U+200C and U+200D are not here, because they are spelling.
+_INVISIBLE = re.compile("[\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069]")
 _LABELS = {
-    **dict.fromkeys(("on", "onscreen"), (True,)),
-    **dict.fromkeys(("off", "offscreen", "os", "vo"), (False,)),
+    **dict.fromkeys(("on", "onscreen", "oncamera", "oncam"), (True,)),
+    **dict.fromkeys(("off", "offscreen", "os", "offcamera", "offcam", "oc", "offstage", "voiceover", "vo"), (False,)),
     **dict.fromkeys(("mixed", "mix", "onoff"), (True, False)),
     "offon": (False, True),
 }
@@ -62,7 +64,7 @@ class Line:
 
 def parse_line(text: str, label: str = "", place: str = "") -> Line:
     """`text` may mark spans with <ON> and <OFF>. With neither marks nor a label, the line is ON."""
-    key = re.sub(r"[\W_]", "", label.lower())
+    key, text = re.sub(r"[\W_]", "", label.lower()), visible(text)
     if key and key not in _LABELS:
         raise UserError(f'{place}: the screen label "{label[:40]}" is not ON, OFF or MIXED.')
     require_short(source := plain(text), place)
@@ -82,8 +84,12 @@ def require_short(text: str, place: str, most: int = MAX_CHARACTERS) -> None:
 
 def plain(text: str) -> str:
     """The text without its span tags, and with single spaces."""
-    printable = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", MARK.sub("", text))
+    printable = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", MARK.sub("", visible(text)))
     return " ".join(unicodedata.normalize("NFC", printable).split())
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
 
 
 def identity(text: str) -> str:

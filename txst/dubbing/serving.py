@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
 from txst.data.readers.text import Decoder
-from txst.dubbing.formats import read_script
+from txst.dubbing.formats import read_script, written_suffix
 from txst.dubbing.formats.options import ReadOptions, named_columns
 from txst.dubbing.inference import rows
 from txst.dubbing.lines import Line, parse_line
@@ -83,8 +83,9 @@ async def translate_file(
         raise TooLarge(f"{name.name} has {len(document.lines):,} lines, and the limit is {MAX_FILE_LINES:,}. Split it.")
     answers = await worked(request, lambda: service.answer(document.lines))
     targets, fits = ([row[column] for row in answers] for column in ("target", "fits"))
+    saved_as = f"{name.stem}.{languages.target}{written_suffix(name)}"
     headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(f'{name.stem}.{languages.target}{name.suffix}')}",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(saved_as)}",
         "X-Txst-Remarks": json.dumps(list(decoder.remarks.values())),
         "X-Txst-Misfits": str(fits.count(False)),
     }

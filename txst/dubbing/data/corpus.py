@@ -97,7 +97,7 @@ def scripts_in(
                 continue
             if path.is_dir() and ARCHIVE_SUFFIX.search(name):
                 yield from scripts_in(path / entry.name, languages, decoder, options, f"{name}/")
-            elif entry.refusal or not is_script(name, languages):
+            elif entry.refusal or not is_script(name, languages, options):
                 yield name, None
             else:
                 require_small(name, entry.size)

@@ -74,7 +74,7 @@ def _dialogue(path: Path, decoder: Decoder) -> tuple[list[str], list[Line]]:
     require_small(str(path), len(content))
     suffix = path.suffix.lower()
     if suffix in SUBTITLE_SUFFIXES:
-        cues = read_subtitles(str(path), decoder.text(str(path), content)).lines
+        cues = read_subtitles(str(path), content, decoder).lines
         return [line.source for line in cues], cues
     if suffix in SUFFIXES and suffix != ".txt":
         raise UserError(f"{path} can hold several languages. Save the one to score as text, with a line on each row.")

@@ -1,23 +1,25 @@
-"""Script formats. Each writes a script back with its translations, and leaves everything else unchanged."""
+"""Script formats. Each writes a script back with its translations, and keeps as much of the rest as it can."""
 
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Protocol
 
 from txst.data.readers.text import Decoder
-from txst.dubbing.formats import dapt, plain, substation, subtitles, tables
+from txst.dubbing.formats import captions, dapt, plain, substation, subtitles, tables
 from txst.dubbing.formats.options import DEFAULTS, ReadOptions
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
 from txst.errors import UserError
 
 MAX_BYTES = 100 * 2**20
-SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
-TTML_SUFFIXES = (".ttml", ".dfxp", ".xml", ".dapt")
+SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".sbv", ".scc", ".stl")
+TTML_SUFFIXES = (".ttml", ".dfxp", ".xml", ".dapt", ".itt")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
 SUFFIXES = (*TABLE_SUFFIXES, *SUBTITLE_SUFFIXES, *TTML_SUFFIXES)
 WESTERN_LANGUAGES = frozenset("af ca da de en es eu fi fr ga gl id is it ms nb nl nn no pt sv sw tl".split())
-_FORMAT_OF = {suffix: suffix for suffix in SUFFIXES} | dict.fromkeys(TTML_SUFFIXES, ".ttml") | {".tsv": ".txt"}
+_NOT_IN_LEGACY = (".sbv", ".scc", ".stl", ".itt")
+_WRITTEN_AS = {".scc": ".srt", ".stl": ".srt"}
+_SAME_FORMAT = dict.fromkeys((".dfxp", ".xml", ".dapt"), ".ttml") | {".tsv": ".txt"}
 
 
 class Script(Protocol):
@@ -26,9 +28,16 @@ class Script(Protocol):
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes: ...
 
 
-def is_script(name: str, languages: Languages) -> bool:
+def is_script(name: str, languages: Languages, options: ReadOptions = DEFAULTS) -> bool:
     suffix = PurePath(name).suffix.lower()
+    if options.is_legacy and suffix in _NOT_IN_LEGACY:
+        return False
     return suffix in SUFFIXES or suffix[1:] in spellings(languages.source) | spellings(languages.target)
+
+
+def written_suffix(script: PurePath) -> str:
+    """The suffix of a script's translation."""
+    return _WRITTEN_AS.get(script.suffix.lower(), script.suffix)
 
 
 def stored_decoder(languages: Languages, encoding: str | None) -> Decoder:
@@ -51,8 +60,11 @@ def open_script(
     script = read_script(str(path), path.read_bytes(), languages, decoder, options)
     if not script.lines:
         raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
-    if _FORMAT_OF.get(path.suffix.lower(), ".txt") != _FORMAT_OF.get(out.suffix.lower(), ".txt"):
-        raise UserError(f"A script is written in the format that it was read in. End -o in {path.suffix}.")
+    if _format_of(suffix := written_suffix(path)) != _format_of(out.suffix):
+        how = (
+            "in the format that it was read in" if suffix == path.suffix else f"as SRT if it was read as {path.suffix}"
+        )
+        raise UserError(f"A script is written {how}. End -o in {suffix}.")
     return script
 
 
@@ -65,16 +77,29 @@ def read_script(
     if suffix == ".xlsx":
         return tables.Workbook(name, content, languages, options)
     if suffix in TTML_SUFFIXES:
-        return dapt.Dapt(name, content, languages)
-    text = decoder.text(name, content)
+        return dapt.Dapt(name, content, languages, options)
     if suffix in SUBTITLE_SUFFIXES:
-        return read_subtitles(name, text)
+        return read_subtitles(name, content, decoder, options)
+    text = decoder.text(name, content)
     if suffix == ".csv" or (suffix in (".tsv", ".txt") and tables.is_table(text, languages, options)):
         return tables.Delimited(name, text, languages, options)
+    if not options.is_legacy:
+        plain.refuse_times(name, text)
     return plain.Plain(name, text)
 
 
-def read_subtitles(name: str, text: str) -> Script:
-    if (suffix := PurePath(name).suffix.lower()) in (".ass", ".ssa"):
-        return substation.SubStation(name, text, suffix[1:])
-    return subtitles.Subtitles(name, text, is_vtt=suffix == ".vtt")
+def read_subtitles(name: str, content: bytes, decoder: Decoder, options: ReadOptions = DEFAULTS) -> Script:
+    if (suffix := PurePath(name).suffix.lower()) == ".stl":
+        return captions.read_stl(name, content)
+    text = decoder.text(name, content)
+    if suffix == ".scc":
+        return captions.read_scc(name, text)
+    if suffix == ".sbv":
+        return captions.read_sbv(name, text)
+    if suffix in (".ass", ".ssa"):
+        return substation.SubStation(name, text, suffix[1:], options)
+    return subtitles.Subtitles(name, text, options, is_vtt=suffix == ".vtt")
+
+
+def _format_of(suffix: str) -> str:
+    return _SAME_FORMAT.get(suffix.lower(), suffix.lower()) if suffix.lower() in SUFFIXES else ".txt"

@@ -4,13 +4,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from txst.dubbing.formats.times import is_clock_time
 from txst.dubbing.lines import Line, parse_line, plain
+from txst.errors import UserError
 
 
 def split_lines(text: str) -> list[str]:
     """Splits at line ends only. str.splitlines also splits at characters that a line may contain."""
     rows = re.split(r"\r\n|\r|\n", text)
     return rows if rows[-1] else rows[:-1]
+
+
+def refuse_times(name: str, text: str) -> None:
+    """Subtitles and transcripts are often saved as .txt, and their times would be translated."""
+    rows = [(number, row) for number, row in enumerate(split_lines(text[: 2**16]), start=1) if row.strip()]
+    timed = [number for number, row in rows if is_clock_time(row[:100])]
+    if len(timed) > max(1, len(rows) / 5):
+        raise UserError(
+            f"{name}:{timed[0]}: this is a time, and plain text holds only dialogue. "
+            "If the file is subtitles, end its name in their format, such as .srt."
+        )
 
 
 class Plain:
