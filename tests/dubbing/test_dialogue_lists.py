@@ -74,6 +74,9 @@ def test_a_transcript_in_one_language_is_no_corpus():
         ("a.txt", table("No.;Dialogue;Translation", "123", ENGLISH, SPANISH, separator=";")),
         ("a.tsv", table("", STARTS, ENDS, ENGLISH, separator="\t")),
         ("a.txt", table("", ["1.0", "3.0", "5.0"], ["2.5", "4.5", "6.5"], NAMES, ENGLISH, separator="\t")),
+        ("a.tsv", table("", ["n/a", *STARTS[1:]], ENDS, ENGLISH, separator="\t")),
+        ("a.txt", table("", STARTS, ENDS, ENGLISH, separator=";")),
+        ("a.txt", table("", "123", ENGLISH, separator="\t")),
         ("a.csv", table("Début,Fin,Réplique", STARTS, ENDS, ENGLISH)),
         ("a.xlsx", workbook(["Reel 1"], ["Von", "Bis", "Satz"], *zip(STARTS, ENDS, ENGLISH, strict=True))),
     ],
@@ -84,7 +87,8 @@ def test_the_dialogue_is_found_among_names_numbers_and_notes(name, content):
     assert pairs(read(name, content).lines) == (ENGLISH, SPANISH if has_spanish else [""] * 3)
 
 
-def test_short_lines_are_not_taken_for_names():
+def test_short_lines_are_not_taken_for_names_or_headings():
+    assert pairs(read("a.txt", "Speech, speech!\nNo, thanks.").lines)[0] == ["Speech, speech!", "No, thanks."]
     words = ["Hi", "Yes", "Run", "Thank you"], ["Hola", "Sí", "Corre", "Muchas gracias"]
     credited = table("", *words, ["CC-BY 2.0 (France) Attribution: somebody."] * 4, separator="\t")
     assert pairs(read("a.txt", "Text\tTexto\n" + credited).lines[1:]) == words
@@ -96,7 +100,8 @@ def test_short_lines_are_not_taken_for_names():
     [
         ("a.csv", table("Source,Réplique", NAMES, ENGLISH), [], 'a.csv:1: the column "Source" holds names.*--column'),
         ("a.csv", table("source,target", ["Mara", "Ben", "Old Sailor"], SPANISH), [], "holds names"),
-        ("a.csv", table("source", NAMES * 3), [], "holds names"),
+        ("a.csv", table("source,transcription", NAMES, [""] * 3), [], "holds names"),
+        ("a.csv", table("source", ["Mara", "Ben"] * 4), [], "holds names"),
         ("a.csv", table("source,target", STARTS, ENDS), [], "holds numbers or time codes"),
         ("a.csv", table("In,Text", STARTS, ENGLISH), ["source=1"], '"In" holds numbers or time codes'),
         ("a.tsv", table("", NAMES, ENGLISH, separator="\t"), [], "--column"),

@@ -57,7 +57,7 @@ def translated(script):
 
 def test_the_cases_of_styling_and_of_two_speakers():
     spread, merged = (
-        read("in.ass", (CASES / case / "in.ass").read_bytes())
+        read("in.ass", (CASES / case / "in.ass").read_bytes().replace(b"\n", b"\r"))
         for case in ("subtitle-style-spreads", "two-speakers-merged")
     )
     assert translated(spread).endswith(",,Uno.\n")

@@ -37,9 +37,10 @@ def twins(names: Sequence[str], languages: Languages) -> dict[str, str]:
 
 def paired(name: str, sources: list[Line], twin: str, targets: list[Line]) -> tuple[list[Line], list[str]]:
     """The source lines, most with their translation; and the places of the translated cues that are left over."""
+    is_timed = all(line.times for line in (*sources, *targets))
     # A list's times may count from another start, or at a rate that it does not give, so its rows are surer.
-    is_row_for_row = len(sources) == len(targets) and any(n.lower().endswith(TABLE_SUFFIXES) for n in (name, twin))
-    if not is_row_for_row and all(line.times for line in (*sources, *targets)):
+    has_a_list = any(file.lower().endswith(TABLE_SUFFIXES) for file in (name, twin))
+    if is_timed and not (has_a_list and is_in_step(sources, targets)):
         return paired_by_time(sources, targets)
     if len(sources) != len(targets):
         raise UserError(f"{name} has {len(sources)} lines, but {twin} has {len(targets)}. The counts must match.")

@@ -60,8 +60,9 @@ class Column:
         """What it holds, if that is not dialogue. "Hi" looks like a name too, so names need more evidence."""
         if self.is_numbers:
             return "numbers or time codes"
-        is_a_cast = max(3, len(self.cells) / 2) < self.repeats < len(self.cells) - 1
-        are_labels = self.repeats or all(cell.isupper() or "_" in cell for cell in self.cells)
+        is_in_capitals = all(cell.isupper() or "_" in cell for cell in self.cells)
+        is_a_cast = (0 if is_in_capitals else max(3, len(self.cells) / 2)) < self.repeats < len(self.cells) - 1
+        are_labels = self.repeats or is_in_capitals
         longer = max(12, self.length * (1 if are_labels else 2))
         is_beside_lines = (are_labels or len(self.cells) > 2) and any(o.is_prose and o.length > longer for o in others)
         return "names" if self.name_share > MOST and (is_a_cast or is_beside_lines) else None
@@ -97,8 +98,8 @@ def find_layout(name: str, rows: Sequence[Row], languages: Languages, options: R
     return Layout(header, chosen) if "source" in chosen else None
 
 
-def timed_layout(rows: Sequence[Row], languages: Languages, options: ReadOptions) -> Layout | None:
-    """For a table with unknown headings or none, such as Audacity's labels: times, and a single column of text."""
+def sole_text_layout(rows: Sequence[Row], languages: Languages, options: ReadOptions) -> Layout | None:
+    """For a table with unknown headings or none, such as Audacity's labels: one column of text beside numbers."""
     header = _unknown_header(rows, languages)
     headings = rows[header][1] if header >= 0 else []
     table, proposed = _columns_of(rows[header + 1 :], len(headings)), _proposals(headings, languages, options)
@@ -107,10 +108,12 @@ def timed_layout(rows: Sequence[Row], languages: Languages, options: ReadOptions
     numbers = [at for at, column in enumerate(table) if column.is_numbers]
     times = [at for at in numbers if is_clock_time(table[at].cells[0])] or numbers
     is_timed = len(times) == 2 or any(is_clock_time(table[at].cells[0]) for at in times)
-    if options.columns or options.is_legacy or len(texts) != 1 or not is_timed:
+    is_numbered = numbers and len(numbers) + 1 == sum(bool(column.cells) for column in table)
+    if options.columns or options.is_legacy or len(texts) != 1 or not (is_timed or is_numbered):
         return None
     layout = find_layout("", rows, languages, ReadOptions({"source": str(texts[0] + 1)}))
-    return layout and Layout(layout.header, dict(zip(("start", "end"), times, strict=False)) | layout.columns)
+    timing = dict(zip(("start", "end"), times if is_timed else (), strict=False))
+    return layout and Layout(layout.header, timing | layout.columns)
 
 
 def find_header(rows: Sequence[Row], languages: Languages, options: ReadOptions) -> int | None:
@@ -122,8 +125,7 @@ def find_header(rows: Sequence[Row], languages: Languages, options: ReadOptions)
         # A row of dialogue may have the cell "Text" or "Dialogue" too, as its kind. It then has times as well.
         is_likely = "source" in proposed and not options.is_legacy and not any(map(_is_number, cells))
         if is_named or is_usual or is_likely:
-            counted = proposed.keys() - ({"start", "end", "duration"} if options.is_legacy else set())
-            ranks[place] = (is_named, len(counted), is_usual, 0 if options.is_legacy else sum(map(bool, cells)))
+            ranks[place] = (is_named, len(proposed), is_usual, 0 if options.is_legacy else sum(map(bool, cells)))
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
@@ -137,6 +139,11 @@ def are_pairs(rows: Sequence[Row]) -> bool:
     """Whether the first two columns of a table with no header can be a line and its translation."""
     table = _columns_of(rows, 0)[:2]
     return len(table) < 2 or not any(column.holds(table) for column in table)
+
+
+def starts_with_times(rows: Sequence[Row]) -> bool:
+    table = _columns_of(rows, 0)
+    return len(table) > 2 and table[0].is_numbers and table[1].is_numbers
 
 
 def no_source(name: str, options: ReadOptions) -> UserError:
@@ -191,18 +198,23 @@ def _proposals(headings: Sequence[str], languages: Languages, options: ReadOptio
     tiers["target"] += [headed(" ".join(target)), [] if options.is_legacy else translated]
     untimed = [_TIME_WORDS.sub("", key) for key in keys]
     for role, known in _WEAKER_HEADINGS.items():
-        if role in ("start", "end", "duration") or not options.is_legacy:
-            tiers.setdefault(role, []).append(headed(known, keys if role in ("speaker", "notes") else untimed))
+        tiers.setdefault(role, []).append(headed(known, keys if role in ("speaker", "notes") else untimed))
     tiers["start"].append(headed("time times timing timecode timecodes timestamp tc"))
+    if options.is_legacy:
+        tiers = {role: tiers[role] for role in ROLES if role not in ("start", "end")} | {"screen": tiers["screen"][:2]}
     return {role: found for role, found in tiers.items() if any(found)}
 
 
 def _unknown_header(rows: Sequence[Row], languages: Languages) -> int:
-    """The header is the last full row above the numbers, or else a first row with a known heading; or there is none."""
+    """A row of short words above the first numbers, or else a first row with a known heading; or there is none."""
     numbers = [at for at, column in enumerate(_columns_of(rows, 0)) if column.is_numbers]
-    for place, (_, cells) in enumerate(rows[:HEADER_WITHIN]):
-        if numbers and sum(_is_number(cells[at]) for at in numbers if at < len(cells)) > len(numbers) / 2:
-            return max((above for above in range(place) if any(rows[above][1])), default=-1)
+    above = -1
+    for place, (_, cells) in enumerate(rows[:HEADER_WITHIN] if numbers else ()):
+        filled = [cell.strip() for cell in cells if cell.strip()]
+        if any(_is_number(cells[at]) for at in numbers if at < len(cells)):
+            return above
+        if len(filled) > len(numbers) and not any(" " in cell and _SENTENCE_MARK.search(cell) for cell in filled):
+            above = place
     return 0 if rows and known_headings(rows[0][1], languages, ReadOptions()) else -1
 
 

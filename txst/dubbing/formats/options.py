@@ -12,7 +12,7 @@ ROLES = ("source", "target", "screen", "start", "end", "source_duration", "targe
 class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # a heading, or a number from 1, for some of the roles
     frame_rate: float | None = None  # of the film, for a table's time codes
-    # A collection that release 0.3 or an earlier one stored keeps the files and columns that it was accepted with.
+    # A collection that an earlier release stored keeps the files, columns and lines that it was accepted with.
     is_legacy: bool = False
 
 

@@ -8,6 +8,7 @@ import pysubs2
 
 from txst.dubbing.formats.markup import Markup, in_braces
 from txst.dubbing.formats.options import ReadOptions
+from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.formats.turns import Styles, Turn, turns_of, whole
 from txst.dubbing.lines import Line, parse_line
 from txst.errors import UserError
@@ -19,6 +20,7 @@ _ROW_END = re.compile(rf"{_BRACES.pattern}|\\[Nn]")  # and the braces, in which 
 
 class SubStation:
     def __init__(self, name: str, text: str, dialect: str, options: ReadOptions) -> None:
+        text = "\n".join(split_lines(text))  # pysubs2 does not end a line at a CR
         try:
             self.file = pysubs2.SSAFile.from_string(text, dialect)
         except (pysubs2.Pysubs2Error, ValueError, LookupError) as error:

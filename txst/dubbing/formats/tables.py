@@ -70,7 +70,7 @@ class Delimited:
         self.separator = separator = _separator(text, languages, options)
         self.rows = _split(name, text, separator)
         layout = columns.find_layout(name, self.rows, languages, options)
-        if not (layout := layout or columns.timed_layout(self.rows, languages, options)):
+        if not (layout := layout or columns.sole_text_layout(self.rows, languages, options)):
             raise columns.no_source(name, options)
         self.sheet = Sheet(name, self.rows, layout, options)
         self.lines = self.sheet.lines
@@ -104,8 +104,8 @@ class Workbook:
             tables.append((page, name if len(self.book.worksheets) == 1 else f"{name}[{page.title}]", rows))
         tables = [(page, place, rows) for page, place, rows in tables if rows]
         layouts = [columns.find_layout(place, rows, languages, options) for _, place, rows in tables]
-        if not any(layouts):  # beside a dialogue list, a sheet with times and unknown headings is something else
-            layouts = [columns.timed_layout(rows, languages, options) for _, _, rows in tables]
+        if not any(layouts):  # beside a dialogue list, a sheet with numbers and unknown headings is something else
+            layouts = [columns.sole_text_layout(rows, languages, options) for _, _, rows in tables]
         self.sheets: list[tuple[Any, Sheet]] = [
             (page, Sheet(place, rows, layout, options))
             for (page, place, rows), layout in zip(tables, layouts, strict=True)
@@ -134,19 +134,20 @@ class Workbook:
 
 def is_table(text: str, languages: Languages, options: ReadOptions) -> bool:
     """Whether a .txt or .tsv file is more than lines and their translations. The line "Original." is no header."""
-    separator = "\t" if "\t" in text or options.is_legacy else _separator(text, languages, options)
-    rows = list(enumerate(row.split(separator) for row in split_lines(text[: 2**16])))
+    has_tabs = "\t" in text
+    separator = "\t" if has_tabs or options.is_legacy else _separator(text, languages, options)
+    rows = [(0, [cell.strip('"') for cell in row.split(separator)]) for row in split_lines(text[: 2**16])]
     header = columns.find_header(rows, languages, options)
-    if header is not None and (options.columns or not any(map(_is_sentence, rows[header][1]))):
-        known = columns.known_headings(rows[header][1], languages, options)
-        is_usual = columns.find_header(rows[header:][:1], languages, ReadOptions(is_legacy=True)) is not None
-        if known > 1 or (known and options.columns) or (is_usual and "\t" in text):
+    if header is not None:
+        cells = rows[header][1]
+        known = columns.known_headings(cells, languages, options)
+        is_said = any(re.search(r"(?<!\bN[or])\." if has_tabs else r"(?<!\bN[or])[.?!]", cell) for cell in cells)
+        is_usual = columns.find_header([rows[header]], languages, ReadOptions(is_legacy=True)) is not None
+        if (known and options.columns) or (not is_said and (known > 1 or (is_usual and has_tabs))):
             return True
-    return "\t" in text and not options.is_legacy and (bool(options.columns) or not columns.are_pairs(rows))
-
-
-def _is_sentence(cell: str) -> bool:
-    return "." in cell and cell.strip().lower() not in ("no.", "nr.")
+    if options.is_legacy:
+        return False
+    return bool(options.columns) or not columns.are_pairs(rows) if has_tabs else columns.starts_with_times(rows)
 
 
 def _separator(text: str, languages: Languages, options: ReadOptions) -> str:

@@ -60,7 +60,8 @@ def spans_of(
 
     def read(unit: float) -> list[Span | None]:
         times = ((seconds_of(start, rate, unit), seconds_of(end, rate, unit)) for start, end in texts)
-        return [None if a is None or b is None else (a, a + b if ends_are_durations else b) for a, b in times]
+        spans = (None if a is None or b is None else (a, a + b if ends_are_durations else b) for a, b in times)
+        return [span if span and span[0] <= span[1] else None for span in spans]
 
     if "frame" in heading.lower():
         return read(1 / rate)
