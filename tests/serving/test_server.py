@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 from mlflow import MlflowClient
@@ -185,6 +186,18 @@ def test_each_route_paints_what_the_library_does(server, registry):
     assert server.metric('txst_requests_total{route="/invocations",status="200",version="1"}') == 4
 
 
+def test_each_route_takes_the_controls(server, registry):
+    mask, options = Image.linear_gradient("L").resize(picture(1).size), {"keep_colours": 0.5, "spare_faces": True}
+    mask.save(file := io.BytesIO(), "PNG")
+    files = [("mask", file.getvalue()), ("region", file.getvalue())]
+    reply = stylize(server, files=files, region_style="Blue", **options)
+    assert pixels(reply.content) == registry.pixels(1, mask=mask, regions=[(mask, "Blue")], **options)
+    encoded = {"image": base64.b64encode(PHOTO).decode(), "mask": base64.b64encode(file.getvalue()).decode()}
+    body = {"instances": [encoded | options | {"style": "Red"}]}
+    (answer,) = requests.post(f"{server.url}/invocations", json=body, headers=TOKEN).json()["predictions"]
+    assert pixels(base64.b64decode(answer["image"])) == registry.pixels(1, mask=mask, **options)
+
+
 @pytest.mark.parametrize(
     ("given", "status", "cause"),
     [
@@ -196,6 +209,9 @@ def test_each_route_paints_what_the_library_does(server, registry):
         ({"style": "Picasso"}, 400, "No style matches"),
         ({"style": ""}, 400, "Give a style"),
         ({"strength": 2}, 400, "strength"),
+        ({"files": [("mask", blank_png(10, 90))]}, 400, "a mask of its shape"),
+        ({"files": [("mask", blank_png(9000, 9000))]}, 413, "mask: too large"),
+        ({"files": [("region", blank_png(9, 9))]}, 400, "one region_style"),
         ({"seed": "one"}, 400, "seed"),
         ({"strenght": 0.2}, 400, 'no field "strenght"'),
         ({"files": [("image", PHOTO)]}, 400, 'one "image"'),
@@ -373,6 +389,62 @@ def test_the_page(server, registry, browser, tmp_path):
     page.goto(f"{server.url}/docs")
     expect(page.get_by_text("/v1/stylize")).to_be_visible()
     assert all(address.removeprefix("blob:").startswith((server.url, "data:")) for address in addresses)
+
+
+def test_the_pages_controls_by_keyboard_and_by_pointer(server, registry, browser, tmp_path):
+    page = browser.new_context(extra_http_headers=TOKEN).new_page()
+    page.set_default_timeout(60_000)
+    photo = np.asarray(Image.open(io.BytesIO(PHOTO)))
+    Image.fromarray(photo).save(tmp_path / "photo.png")
+
+    def tab_to(label):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.get_by_label(label, exact=True).evaluate("control => control == document.activeElement"):
+                return
+        pytest.fail(f"Tab does not reach {label}")
+
+    def after(*keys, action=None):
+        with page.expect_response("**/v1/stylize"):
+            for key in keys:
+                page.keyboard.press(key)
+            action and action()
+        expect(page.locator("#progress")).to_be_hidden(timeout=60_000)
+        with page.expect_download() as download:
+            page.locator("#champion a").dispatch_event("click")
+        return np.asarray(Image.open(download.value.path()))
+
+    def painted_thirds(result):
+        return [bool(part.any()) for part in np.array_split(result != photo, 3, axis=1)]
+
+    page.goto(server.url)
+    page.set_input_files("#photo", tmp_path / "photo.png")
+    tab_to("A style")
+    after(*"Red", "Enter")
+    tab_to("Keep the photo's colours")
+    assert after("End").tobytes() == registry.pixels(1, keep_colours=1)
+    after("Home")
+    tab_to("Spare faces")
+    with page.expect_request("**/v1/stylize") as sent:
+        after("Space")
+    assert b'name="spare_faces"\r\n\r\ntrue' in sent.value.post_data_buffer
+    tab_to("Paint only where I draw")
+    page.keyboard.press("Space")
+    assert painted_thirds(after(*["ArrowLeft"] * 30, "Space", "ArrowDown", "Space")) == [True, False, False]
+
+    after(action=page.get_by_role("button", name="Blue").click)
+    page.get_by_label("Draw for").select_option("Blue alone")
+    box = page.get_by_label("The mask", exact=True).bounding_box()
+    shown = min(box["width"], box["height"] * photo.shape[1] / photo.shape[0])
+    spot = {"x": box["width"] / 2 + 0.4 * shown, "y": box["height"] / 2}
+    result = after(action=lambda: page.locator("#sheet").click(position=spot))
+    assert painted_thirds(result) == [True, False, True]
+    (left_red, _, left_blue), _, (right_red, _, right_blue) = (
+        part.sum((0, 1)) for part in np.array_split(result - 1.0 * photo, 3, axis=1)
+    )
+    assert left_red > left_blue and right_red < right_blue
+    cleared = after(action=page.get_by_role("button", name="Clear").click)
+    assert painted_thirds(cleared) == [True, False, False]
 
 
 def test_try_it_out_works_with_its_own_defaults(server, browser, tmp_path):

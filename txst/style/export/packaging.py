@@ -15,6 +15,7 @@ REQUIREMENTS = "mlflow openvino opencv-python-headless numpy pillow pi-heif pyda
 FOR_OPEN_CLIP = ("torch", "timm", "safetensors", "open_clip_torch")
 FOR_EXPORTED_TOWERS = ("tokenizers",)
 OPTIONAL = {"style": "string", "style_image": "string", "strength": "double", "seed": "double", "brush": "double"}
+OPTIONAL |= {"keep_colours": "double", "mask": "string", "spare_faces": "boolean"}
 # The optional columns are strings and doubles, because MLflow refuses a missing value in a binary or integer column.
 SIGNATURE = ModelSignature(
     Schema([ColSpec("binary", "image"), *(ColSpec(kind, name, required=False) for name, kind in OPTIONAL.items())]),

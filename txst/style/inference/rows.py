@@ -1,6 +1,5 @@
 """A request's rows, from their checks to their pictures. Every server uses this."""
 
-import base64
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +10,10 @@ from pydantic import AfterValidator, BaseModel
 
 from txst.errors import TooLarge, UserError
 from txst.style.images import ImageError, as_viewed, open_image
-from txst.style.inference.stylizer import BRUSHES, MAX_PIXELS, Stylizer
+from txst.style.inference.controls import BRUSHES
+from txst.style.inference.stylizer import MAX_PIXELS, Stylizer
 from txst.style.provenance import marked
+from txst.support.base64_files import file_in
 from txst.support.cancelling import stop_if_cancelled
 from txst.support.request_ids import request_id
 from txst.support.rows import Row, checked_rows, in_row
@@ -35,6 +36,9 @@ class Columns(BaseModel):
     strength: float = 1.0
     seed: Annotated[float, AfterValidator(_whole)] = 0
     brush: float | None = None
+    keep_colours: float = 0.0
+    mask: Any = None
+    spare_faces: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,42 +48,48 @@ class Job:
     photo: Image.Image
     styles: Sequence[str] | Mapping[str, float]
     paintings: Sequence[tuple[Image.Image, float]]
-    strength: float
-    seed: int
-    brush: float | None
+    options: Mapping[str, Any]  # the fields of `Controls`, apart from its layers
+    mask: Image.Image | None = None
+    regions: Sequence[tuple[Image.Image, str]] = ()
+
+    @property
+    def other_images(self) -> list[Image.Image]:
+        return [image for image, _ in (*self.paintings, *self.regions)] + ([self.mask] if self.mask else [])
 
     @property
     def pixels(self) -> float:
-        """A brush under 1 paints more pixels than the photo has."""
-        enlarged = self.photo.width * self.photo.height / min(1, max(BRUSHES[0], self.brush or 1)) ** 2
-        return enlarged + sum(painting.width * painting.height for painting, _ in self.paintings)
+        """A brush under 1 paints more pixels than the photo has, and each region paints them all again."""
+        enlarged = self.photo.width * self.photo.height / min(1, max(BRUSHES[0], self.options["brush"] or 1)) ** 2
+        layers = max(1, len(self.regions) + bool(self.styles or self.paintings))
+        return layers * enlarged + sum(image.width * image.height for image in self.other_images)
 
     def paint(self, stylizer: Stylizer, image_format: str) -> tuple[bytes, list[str]]:
         """The file, and remarks. The images are closed afterwards, so that a batch holds only one at a time."""
         texts = stylizer.weights_of(self.styles)
-        if len(texts) + len(self.paintings) > MAX_PROMPTS:
+        all_texts = {**texts, **stylizer.weights_of([text for _, text in self.regions])}
+        if len(all_texts) + len(self.paintings) > MAX_PROMPTS:
             raise UserError(f"At most {MAX_PROMPTS} prompts can be blended.")
         stop_if_cancelled()
-        embedding = stylizer.embed(texts, self.paintings, warn=False)
-        picture = stylizer.paint(self.photo, embedding, strength=self.strength, seed=self.seed, brush=self.brush)
+        controls = stylizer.controls(texts, self.paintings, mask=self.mask, regions=self.regions, **self.options)
+        picture = stylizer.render(self.photo, controls)
         picture = as_viewed(picture) if image_format == "JPEG" and picture.mode == "RGBA" else picture
         # The stylizer does not add the id itself, because the server caches its thumbnails for every caller.
         picture = marked(picture, replace(stylizer.provenance, request_id=request_id()), self.photo)
-        for image in (self.photo, *(painting for painting, _ in self.paintings)):
+        for image in (self.photo, *self.other_images):
             image.close()
         stop_if_cancelled()
         try:
             picture.save(buffer := io.BytesIO(), image_format, **SAVING[image_format])
         except ValueError as error:  # WebP takes at most 16,383 pixels a side
             raise UserError(f"The picture cannot be saved as {image_format}: {error}") from error
-        return buffer.getvalue(), list(filter(None, (stylizer.withdrawal, *stylizer.remarks(texts))))
+        return buffer.getvalue(), list(filter(None, (stylizer.withdrawal, *stylizer.remarks(all_texts))))
 
 
 def opened(content: object, field: str, max_pixels: int = MAX_PIXELS) -> Image.Image:
     try:
         if not isinstance(content, str | bytes):
             raise ValueError("it is no file")
-        file = io.BytesIO(base64.b64decode(content) if isinstance(content, str) else content)
+        file = io.BytesIO(file_in(content))
         return open_image(file, max_pixels=max_pixels)
     except ImageError as error:
         raise (TooLarge if str(error).startswith("too large") else UserError)(f"{field}: {error}.") from error
@@ -103,7 +113,9 @@ def jobs_of(rows: Sequence[Row], max_pixels: float) -> Sequence[Job]:
         with in_row(number):
             photo, styles = opened(row.image, "image"), [] if row.style is None else [row.style]
             paintings = [] if row.style_image is None else [opened(row.style_image, "style_image", 3 * MAX_PIXELS)]
-        jobs.append(Job(photo, styles, [(each, 1.0) for each in paintings], row.strength, int(row.seed), row.brush))
+            mask = None if row.mask is None else opened(row.mask, "mask")
+        options = row.model_dump(include={"strength", "brush", "keep_colours", "spare_faces"}) | {"seed": int(row.seed)}
+        jobs.append(Job(photo, styles, [(each, 1.0) for each in paintings], options, mask))
     return within_limit(jobs, max_pixels)
 
 

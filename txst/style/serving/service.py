@@ -20,6 +20,7 @@ from txst.serving.service import Asked, Limits, Role, Service
 from txst.serving.work import answered, version_for, worked
 from txst.style.images import jpeg_bytes, read_image
 from txst.style.inference import rows
+from txst.style.inference.controls import MAX_REGIONS
 from txst.style.inference.stylizer import Stylizer, check_prompts, start_engine
 from txst.style.inference.tuned import TunedEngine
 from txst.style.prompts.names import NameReader, StyleFinder
@@ -39,6 +40,7 @@ router = APIRouter(prefix="/v1", tags=["Painting"])
 class StyleService(Service):
     inputs = MappingProxyType(
         {"image": "FILE", "style": "BYTES", "style_image": "FILE", "strength": "FP64", "seed": "INT64", "brush": "FP64"}
+        | {"keep_colours": "FP64", "mask": "FILE", "spare_faces": "BOOL"}
     )
     outputs = MappingProxyType({"image": "FILE", "version": "INT64", "remarks": "BYTES"})
 
@@ -83,7 +85,8 @@ class StyleService(Service):
         """A text counts as the trained styles that the model takes it for, and else as free text."""
         styles, prompts = [], []
         for job in checked:
-            for text in list(self.stylizer.weights_of(job.styles))[: rows.MAX_PROMPTS]:
+            texts = [*self.stylizer.weights_of(job.styles), *self.stylizer.weights_of([own for _, own in job.regions])]
+            for text in texts[: rows.MAX_PROMPTS]:
                 try:
                     places = self._named(text) if len(text) <= MAX_PROMPT_CHARACTERS else []
                 except UserError:
@@ -130,6 +133,11 @@ async def stylize(
     strength: Annotated[float, Form(ge=0, le=1)] = 1.0,
     seed: Annotated[int, Form(ge=0)] = 0,
     brush: Annotated[float | None, Form(ge=0.5, le=64)] = None,
+    keep_colours: Annotated[float, Form(ge=0, le=1, description="1 keeps the photo's colours.")] = 0.0,
+    spare_faces: Annotated[bool, Form()] = False,
+    mask: Annotated[UploadFile | None, File(description="White is painted, and black is left.")] = None,
+    region: Annotated[list[UploadFile] | None, Filled, File(description="A mask with its own prompt.")] = None,
+    region_style: Annotated[list[str] | None, Filled, Form(description="One for each region.")] = None,
     format: Annotated[Literal["jpeg", "png", "webp"] | None, Form(description="By default, like the photo's.")] = None,
     role: Annotated[Role, Form()] = "champion",
 ) -> Response:
@@ -143,6 +151,9 @@ async def stylize(
     texts = style or []
     if style_weight and len(style_weight) != len(texts):
         raise UserError("Give one style_weight for each style, or none.")
+    masks = [file for file in region or () if file.size]
+    if not len(masks) == len(region_style or ()) <= MAX_REGIONS:
+        raise UserError(f"Give one region_style for each region, and at most {MAX_REGIONS} regions.")
     weighted = dict.fromkeys(texts, 0.0)
     for text, weight in zip(texts, style_weight or (), strict=False):
         weighted[text] += weight
@@ -151,7 +162,13 @@ async def stylize(
         photo = rows.opened(image.file.read(), "image", limit)
         paintings = [rows.opened(file.file.read(), f"style_image {file.filename!s:.80}", limit) for file in files]
         prompts = weighted if style_weight else texts, [*zip(paintings, weights, strict=True)]
-        return rows.within_limit([rows.Job(photo, *prompts, strength, seed, brush)], limit)[0]
+        where = rows.opened(mask.file.read(), "mask", limit) if mask and mask.size else None
+        regions = [
+            *zip((rows.opened(file.file.read(), "region", limit) for file in masks), region_style or (), strict=True)
+        ]
+        options = {"strength": strength, "seed": seed, "brush": brush}
+        options |= {"keep_colours": keep_colours, "spare_faces": spare_faces}
+        return rows.within_limit([rows.Job(photo, *prompts, options, where, regions)], limit)[0]
 
     job, service = await run_in_threadpool(checked), await _service(request, role)
     is_lossless = job.photo.format in ("PNG", "GIF", "BMP", "TIFF") or job.photo.has_transparency_data

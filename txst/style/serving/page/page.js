@@ -1,5 +1,6 @@
 // Users' text and styles' names are only ever set as text, never as HTML.
 import {Unauthorized, json, request} from "./api.js";
+import {drawnMasks, fitMasksTo, forgetMasks, offerMasksFor, whenMasksChange} from "./masks.js";
 
 const $ = id => document.getElementById(id);
 const REFRESH_MILLISECONDS = 5000;
@@ -29,6 +30,7 @@ function fail(error) {
 function usePhoto(file) {
   if (!file) return;
   photo = file;
+  forgetMasks();
   $("empty").hidden = true;
   $("results").hidden = $("change").hidden = false;
   for (const image of document.querySelectorAll(".before")) {
@@ -47,10 +49,17 @@ function clearResults() {
   for (const caption of document.querySelectorAll("figcaption span")) caption.textContent = "";
 }
 
-function formFor(role) {
-  const form = new FormData(), fields = {image: photo, strength: $("strength").value, seed, role};
+async function formFor(role) {
+  const form = new FormData(), masks = await drawnMasks();
+  const fields = {image: photo, strength: $("strength").value, keep_colours: $("colours").value, spare_faces: $("faces").checked, seed, role};
   for (const [name, value] of Object.entries(fields)) form.append(name, value);
-  for (const {text, file, weight} of blend) {
+  for (const [text, mask] of [...masks].filter(([text]) => text)) {
+    form.append("region", mask);
+    form.append("region_style", text);
+  }
+  const rest = blend.filter(part => !masks.has(part.text));
+  if (rest.length && masks.has("")) form.append("mask", masks.get(""));
+  for (const {text, file, weight} of rest) {
     form.append(file ? "style_image" : "style", file ?? text);
     form.append(file ? "style_image_weight" : "style_weight", weight);
   }
@@ -58,7 +67,7 @@ function formFor(role) {
 }
 
 async function paintWith(role, signal) {
-  const reply = await request("v1/stylize", {method: "POST", body: formFor(role), signal});
+  const reply = await request("v1/stylize", {method: "POST", body: await formFor(role), signal});
   const blob = await reply.blob(), version = reply.headers.get("X-Txst-Version");
   const [after, caption, link] = [".after", "span", "a"].map(selector => $(role).querySelector(selector));
   show(after, blob);
@@ -125,6 +134,7 @@ function changeBlend(change) {
   $("blend").replaceChildren(...blend.map(blendRow));
   showShares();
   markStyles();
+  offerMasksFor(blend.flatMap(part => part.text ?? []));
   paint();
 }
 
@@ -225,7 +235,10 @@ $("prompt-form").onsubmit = event => {
   $("prompt").value = "";
   text && !blend.some(part => part.text == text) ? toggle(text) : paint();
 };
-$("strength").onchange = paint;
+$("strength").onchange = $("colours").onchange = $("faces").onchange = paint;
+whenMasksChange(paint);
+offerMasksFor([]);
+for (const image of $("champion").querySelectorAll("img")) image.onload = () => fitMasksTo(image);
 $("again").onclick = () => { seed++; paint() };
 $("rival").onchange = () => { showChallenger(); paint() };
 $("search").oninput = markStyles;
