@@ -177,17 +177,23 @@ def test_a_row_that_rolls_up_is_read_once():
     assert [(line.source, round(line.times[0])) for line in lines] == list(zip(ENGLISH, [2, 4, 6], strict=True))
 
 
+def test_a_row_that_stays_while_another_is_painted_is_read_once():
+    places = zip(("9440", "94e0", "9440"), ENGLISH, strict=True)
+    rows = [(f"00:00:0{2 * n}:00", "9429", place, f"'{text}") for n, (place, text) in enumerate(places, start=1)]
+    assert pairs(read("a.scc", scc(*rows)).lines)[0] == ENGLISH
+
+
 def test_ebu_stl_counts_from_the_programmes_start_and_loses_no_word():
     content = stl(
         (0, 0, 1, b"EPISODE 3"),
         (10, 1, 3, b"\x0d\x0b\x0bI \x80never\x81 go\x0a\x0a\x8a\x8a\x0d\x0b\x0bto the \x80caf\xc2e\x81."),
-        (10, 1, 3, b"\x03Why  not?"),
+        (10, 1, 3, b"\x03Why\x1c\x03not  now?"),
         (10, 4, 5, b"Check this", True),
     )
     script = read("a.stl", content)
     assert [(line.source, line.times) for line in script.lines] == [
         ("I never go to the café.", (1, 3)),
-        ("Why not?", (1, 3)),
+        ("Why not now?", (1, 3)),
     ]
     assert translated(script).endswith(f"Uno.\n\n2\n00:00:01,000 --> 00:00:03,000\n{YELLOW}Dos.</font>\n\n")
     assert read("a.stl", stl((0, 1, 3, b"Hi."))).lines[0].times == (1, 3)

@@ -68,7 +68,7 @@ def read_sbv(name: str, text: str) -> Captions:
         if not SBVCueBlock.CUE_TIMINGS_PATTERN.fullmatch(block[0]):
             example = "0:01:02.500,0:01:04.000"
             raise UserError(f'{name}:{start + 1}: expected a cue\'s times, as in {example}, not "{rows[start][:60]}".')
-        for caption in webvtt.from_buffer(block, format="sbv") if block[1:] else ():
+        for caption in webvtt.from_buffer(block, format="sbv").captions if block[1:] else ():
             begin, end = (float(ClockTime.parse(time).to_seconds()) for time in (caption.start, caption.end))
             runs = [[(part, ())] for row in caption.lines for part in row.split("[br]")]
             cues.append(Cue(f"{name}:{start + 2}", (begin, end), turns_of(runs)))
@@ -86,7 +86,10 @@ def read_scc(name: str, text: str) -> Captions:
     shown_until = None
     for paragraph in _paragraphs(document):
         rows = new = _rows(paragraph)
-        if paragraph.get_begin() == shown_until and not paragraph.get_region().get_id().startswith("pop"):
+        mode = paragraph.get_region().get_id() if paragraph.get_begin() == shown_until else ""
+        if mode.startswith("paint"):
+            new = [row for row in rows if row not in shown]
+        elif mode.startswith("rollup"):
             new = rows[max(kept for kept in range(len(shown) + 1) if shown[len(shown) - kept :] == rows[:kept]) :]
         shown, shown_until, begin = rows, paragraph.get_end(), float(paragraph.get_begin() or 0)
         if new:
@@ -112,7 +115,7 @@ def read_stl(name: str, content: bytes) -> Captions:
     timed = []
     for paragraph in _paragraphs(file.get_document()):
         parts = [part for part in (paragraph, *paragraph) if not isinstance(part, model.Br) and part.get_end()]
-        if parts and (rows := _rows(paragraph)):
+        if parts and (rows := _rows(paragraph, gap=" ")):
             timed.append((min(part.get_begin() for part in parts), max(part.get_end() for part in parts), rows))
     code = re.fullmatch(rb"(\d\d)(\d\d)(\d\d)(\d\d)", file.gsi.TCP)
     start = SmpteTimeCode(*map(int, code.groups()), file.get_fps()).to_seconds() if code else 0
@@ -141,14 +144,14 @@ def _paragraphs(document: Any) -> Iterator[Any]:
     return (paragraph for division in document.get_body() for paragraph in division)
 
 
-def _rows(paragraph: Any) -> list[list[Run]]:
+def _rows(paragraph: Any, gap: str = "") -> list[list[Run]]:
+    """`gap` is what a change of style shows as. Before a full stop, that space is not meant."""
     rows: list[list[Run]] = [[]]
     for node in paragraph.dfs_iterator():
         if isinstance(node, model.Br):
             rows.append([])
         elif isinstance(node, model.Text):
-            # A change of style takes up a space, even before a full stop.
-            text = re.sub(r"^ (?=[.,;:?!…](?!\S*\w))", "", node.get_text()).replace("\xa0", " ")
+            text = re.sub(r"^ +(?=[.,;:?!…](?!\S*\w))", "", gap + node.get_text()).replace("\xa0", " ")
             rows[-1].append((text, _styles(node.parent())))
     return [row for row in rows if any(text.strip() for text, _ in row)]
 
