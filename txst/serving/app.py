@@ -15,6 +15,7 @@ from typing import Any
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -76,6 +77,18 @@ async def prometheus(request: Request) -> Response:
     return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
+@router.get("/docs", include_in_schema=False)
+async def docs() -> Response:
+    """Every address is relative, as is `servers` in the API's document, so that a proxy may add any path prefix."""
+    return get_swagger_ui_html(
+        title="txst",
+        openapi_url="openapi.json",
+        swagger_js_url="docs-files/swagger-ui-bundle.js",
+        swagger_css_url="docs-files/swagger-ui.css",
+        swagger_favicon_url="docs-files/favicon.png",
+    )
+
+
 class _OneLine(logging.Formatter):
     """Escapes control characters, because a message may quote text that a user typed."""
 
@@ -90,7 +103,14 @@ def create_app(
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     errors = {"4XX": {"model": ErrorReply, "description": "The request was refused."}}
     app = FastAPIOffline(
-        title="txst", version=VERSION, redoc_url=None, dependencies=bearer, responses=errors, static_url="/docs-files"
+        title="txst",
+        version=VERSION,
+        docs_url=None,
+        redoc_url=None,
+        static_url="/docs-files",
+        servers=[{"url": "."}],
+        dependencies=bearer,
+        responses=errors,
     )
     state = app.state
     state.follower, state.metrics, state.limits, state.name = follower, metrics, limits, name

@@ -57,7 +57,7 @@ class Inference(BaseModel):
 
 @router.get("")
 async def server_metadata() -> dict[str, Any]:
-    return {"name": "txst", "version": VERSION, "extensions": ["binary_tensor_data"]}
+    return {"name": "txst", "version": VERSION, "extensions": ["binary_tensor_data", "model_configuration"]}
 
 
 @router.get("/health/live")
@@ -85,6 +85,32 @@ async def model_metadata(request: Request, name: str, version: str = "") -> dict
     columns = {"inputs": loaded.service.inputs, "outputs": loaded.service.outputs}
     return {"name": name, "versions": [str(loaded.version or 0)], "platform": "txst"} | {
         side: [_tensor(column, kind, -1) for column, kind in kinds.items()] for side, kinds in columns.items()
+    }
+
+
+@router.get("/models/{name}/config")
+@router.get("/models/{name}/versions/{version}/config")
+async def model_config(request: Request, name: str, version: str = "") -> dict[str, Any]:
+    """The columns in Triton's words, which its clients ask for before they send."""
+    service = (await _model(request, name, version)).service
+
+    def tensor(column: str, kind: str) -> dict[str, Any]:
+        return {
+            "name": column,
+            "data_type": "TYPE_STRING" if kind in ("FILE", "BYTES") else f"TYPE_{kind}",
+            "dims": [-1],
+        }
+
+    first = next(iter(service.inputs))  # what is worked on; the other columns say how
+    inputs = [tensor(column, kind) | {"optional": column != first} for column, kind in service.inputs.items()]
+    outputs = [tensor(column, kind) for column, kind in service.outputs.items()]
+    return {
+        "name": name,
+        "platform": "txst",
+        "backend": "txst",
+        "max_batch_size": 0,
+        "input": inputs,
+        "output": outputs,
     }
 
 

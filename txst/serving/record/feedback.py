@@ -11,6 +11,7 @@ from txst.errors import UserError
 from txst.serving.record.layout import Rating
 from txst.serving.record.recent import RecordUnreadable
 from txst.serving.record.recorder import Recorder
+from txst.serving.uploads import content_of
 from txst.support.request_ids import ID_PATTERN
 from txst.support.rows import faults_of
 
@@ -70,7 +71,7 @@ async def _parsed(request: Request) -> Feedback:
     body = b""
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
-            async for chunk in request.stream():
+            async for chunk in content_of(request, MAX_BYTES):
                 if len(body := body + chunk) > MAX_BYTES:
                     raise HTTPException(413, f"A rating may have {MAX_BYTES:,} bytes. Send {EXAMPLE}.")
         return Feedback.model_validate_json(body)
