@@ -44,6 +44,9 @@ class Train(Distributed):
     steps: PositiveInt = setting(600, "for each of ft, ft-3tags and ft-2tags", common=True)
     batch: PositiveInt = setting(16, "over all processes, which must divide it")
     learning_rate: PositiveFloat = setting(0.0001, "a T5 wants about 0.0005", common=True)
+    dropout: bool = setting(True, "false suits a training that sees no line twice")
+    group_by_length: bool = setting(False, "batches of lines of like length, which train faster")
+    recut: Share = setting(0, "for a corpus of sentences: the share joined, and that lose their capital or full stop")
 
     @model_validator(mode="after")
     def _ranks_share_the_batch(self) -> Self:

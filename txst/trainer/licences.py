@@ -2,6 +2,7 @@
 
 _LICENCES = {
     "facebook/dinov2-small": "Apache-2.0",
+    "google/flan-t5-base": "Apache-2.0",
     "google/flan-t5-small": "Apache-2.0",
     "sentence-transformers/all-MiniLM-L6-v2": "Apache-2.0",
     "resnet18.a1_in1k": "Apache-2.0; trained on ImageNet, which has terms of its own",

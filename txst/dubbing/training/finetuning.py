@@ -1,4 +1,4 @@
-"""Fine-tuning a translator on the corpus, with OFF and MIXED lines drawn as often as ON ones."""
+"""Fine-tuning a translator on the corpus."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from txst.dubbing.config import Params
-from txst.dubbing.data.corpus import class_counts
-from txst.dubbing.inference.systems import model_input
 from txst.dubbing.lines import Line, evenly_spaced
-from txst.dubbing.model.translator import Translator
+from txst.dubbing.model.translator import Translator, model_input
+from txst.dubbing.training.batches import lines_by_step
 from txst.trainer import ranks
 from txst.trainer.curves import LossCurves
 from txst.trainer.hardware import Hardware
@@ -33,25 +32,17 @@ class Translation(nn.Module):
         return {"translation": loss * tokens / ranks.averaged(tokens)}  # weighs all ranks' tokens equally
 
 
-def oversampling(lines: Sequence[Line]) -> np.ndarray:
-    """Each line's chance of being drawn."""
-    counts = class_counts(lines)
-    weights = np.array([max(1, counts["ON"] / counts[line.screen]) for line in lines])
-    return weights / weights.sum()
-
-
 def fine_tune(
     translator: Translator, system: str, lines: Sequence[Line], params: Params, callbacks: Callbacks = NO_CALLBACKS
 ) -> LossCurves:
-    settings, bounds = params.train, oversampling(lines).cumsum()[:-1]
+    settings, lines_at = params.train, lines_by_step(lines, params.train, params.seed)
 
     def batch_at(step: int) -> Batch:
-        draws = bounds.searchsorted(np.random.default_rng([params.seed, step]).random(settings.batch))
         seed = np.random.default_rng([params.seed, step, ranks.rank()]).integers(2**31)
-        drawn = [lines[draws[place]] for place in ranks.own(settings.batch)]
+        drawn = [lines_at(step)[place] for place in ranks.own(settings.batch)]
         return _encoded(translator, system, drawn) | {"seed": torch.tensor(seed)}
 
-    objective, hardware = Translation(translator.model).train(), Hardware.choose(params.runtime)
+    objective, hardware = Translation(translator.model).train(settings.dropout), Hardware.choose(params.runtime)
     hardware.place(objective)
     trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     optimizer = torch.optim.Adam(trainable, settings.learning_rate, fused=True)
