@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-DUBBING_EXTRA = ("langcodes", "lxml", "openpyxl", "pyphen", "pysubs2", "sacrebleu", "ttconv", "webvtt")
+DUBBING_EXTRA = ("ctranslate2", "langcodes", "lxml", "openpyxl", "pyphen", "pysubs2", "sacrebleu", "ttconv", "webvtt")
 REPAIR_A_MODEL = "If it is in the registry, run `txst models repair VERSION`; if it is an export, make it again."
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _ACCESS_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO, errno.ESTALE, errno.ENOENT, errno.ETIMEDOUT)

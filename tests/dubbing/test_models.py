@@ -6,6 +6,7 @@ import torch
 from tests.dubbing.small_models import write_m2m100, write_marian, write_nllb
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line
+from txst.dubbing.model.search import Searcher
 from txst.dubbing.model.translator import Translator
 from txst.dubbing.product import DUBBING
 from txst.dubbing.training import vocabulary
@@ -13,6 +14,7 @@ from txst.dubbing.training.finetuning import fine_tune
 from txst.errors import UserError
 from txst.project import Project
 
+CPU = torch.device("cpu")
 PAIRS = {"I need to leave.": "Voy a la’casa.", "We can wait.": "Ça y est, Żoë ŋħ.", "Go home.": "Vete ya."}
 
 
@@ -35,13 +37,16 @@ def test_it_fine_tunes_and_gives_the_same_once_saved_and_loaded(blank_dubbing_wo
     )
     translator.save(tmp_path / "stored")
     stored, sources = Translator.load(params.base, params.languages, tmp_path / "stored"), [f"<ON> {s}" for s in PAIRS]
-    assert stored.search(sources, 2, 1) == translator.search(sources, 2, 1) == [[target] for target in PAIRS.values()]
-
     batch, again = (model.encode(sources, list(PAIRS.values())) for model in (translator, stored))
     assert all(torch.equal(batch[name], again[name]) for name in batch)
     torch.testing.assert_close(stored.model(**batch).logits, translator.model(**batch).logits, atol=0.02, rtol=0)
     firsts = stored.tokenizer.convert_ids_to_tokens([int(batch[name][0, 0]) for name in ("input_ids", "labels")])
     assert tuple(firsts[: len(codes)]) == codes
+
+    by_transformers, by_ctranslate2 = Searcher(translator, CPU, convert=False), Searcher(stored, CPU)
+    for searcher in (by_transformers, by_ctranslate2):
+        assert searcher.search(sources, 2, 1) == [[target] for target in PAIRS.values()]
+    assert [(found[0], len(found)) for found in by_ctranslate2.search(sources[2:], 60, 60)] == [("Vete ya.", 60)]
 
 
 def test_a_language_with_several_codes_is_not_guessed(blank_dubbing_workspace, tmp_path):

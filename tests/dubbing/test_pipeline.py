@@ -4,12 +4,14 @@ import sys
 
 import pytest
 import requests
+import torch
 
 from tests.dubbing.small_models import write_marian
 from tests.servers import txst_serve
 from tests.support import Shell, edit_settings
 from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages
+from txst.dubbing.model.search import Searcher
 from txst.dubbing.model.translator import Translator
 from txst.dubbing.training import vocabulary
 from txst.ops.workspace import Workspace
@@ -103,3 +105,5 @@ def test_t5_learns_to_spell_spanish_and_keeps_it_when_stored(tmp_path):
     stored = Translator.load(base, languages, tmp_path)
     assert vocabulary.survival(stored, lines) == 1
     assert stored.encode(["<OFF> ñ"])["input_ids"].tolist() == translator.encode(["<OFF> ñ"])["input_ids"].tolist()
+    cpu, source = torch.device("cpu"), ["The house is very big."]
+    assert Searcher(stored, cpu).search(source, 2, 1) == Searcher(translator, cpu, convert=False).search(source, 2, 1)

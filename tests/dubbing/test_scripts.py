@@ -22,12 +22,12 @@ from txst.dubbing.evaluation.comparison import LineScores, decide
 from txst.dubbing.evaluation.ngrams import NgramModel
 from txst.dubbing.evaluation.scoring import aligned_lines
 from txst.dubbing.formats import read_script
-from txst.dubbing.inference.systems import nearest, worth_a_wider_search
+from txst.dubbing.inference.systems import nearest
 from txst.dubbing.languages import Languages
 from txst.dubbing.lengths import Fit, syllables
 from txst.dubbing.lines import Line, evenly_spaced, parse_line
 from txst.dubbing.model.spelling import Spelling
-from txst.dubbing.training.finetuning import oversampling
+from txst.dubbing.training.batches import oversampling
 from txst.errors import UserError
 
 EN_ES = Languages(source="en", target="es")
@@ -232,12 +232,6 @@ def test_score_reads_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=["Ábrela.\n"], daemon=True).start()
     assert aligned_lines(text, text, pipe, Decoder())[0][2] == ["Ábrela."]
-
-
-def test_only_lines_that_miss_in_characters_are_searched_again():
-    sources, found = ["Go on home now", "Open that door"], [["Ve", "Vete a tu casa"], ["Abre", "Ábrela"]]
-    assert worth_a_wider_search(Fit(EN_ES, "characters", 1.0), sources, found) == [1]
-    assert worth_a_wider_search(Fit(EN_ES, "syllables", 0.5), sources, found) == []
 
 
 def test_no_test_line_leaks_and_more_data_moves_none_into_the_test_set():

@@ -15,7 +15,7 @@ from txst.ops.mlflow.packaging import save_with_code
 from txst.ops.mlflow.scoring import answering
 from txst.ops.workspace import Workspace
 
-REQUIREMENTS = ("mlflow", "torch", "transformers", "sentencepiece", "sacremoses", "pyphen", "pydantic", "ruamel.yaml")
+REQUIREMENTS = "mlflow torch transformers ctranslate2 sentencepiece sacremoses pyphen pydantic ruamel.yaml".split()
 SIGNATURE = ModelSignature(
     Schema([ColSpec("string", "source"), ColSpec("string", "screen", required=False)]),
     Schema([ColSpec("string", "target"), ColSpec("boolean", "fits"), ColSpec("long", "version")]),

@@ -19,6 +19,7 @@ class Card(BaseModel):
     base: Base
     decoding: Decoding
     syllable_ratio: float  # source over target, in the on-screen training lines
+    has_tags: bool = True  # whether any training line was OFF or MIXED
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -10,13 +10,15 @@ from torch import Tensor
 
 from txst.dubbing.config import Base
 from txst.dubbing.languages import Languages, name_of
-from txst.dubbing.lines import plain
+from txst.dubbing.lines import Line, plain
 from txst.dubbing.model.tokenizing import decoded, keep_words_whole, language_code, reserve_language_tokens
-from txst.support.progress import Progress, no_progress
 from txst.trainer.pretrained import hub_source, loading, transformers_model
 
 MAX_TOKENS = 400
-TOKENS_AT_ONCE = 4000  # input tokens times beams in a batch, which bounds the memory of a search
+
+
+def model_input(line: Line, weights: str) -> str:
+    return {"ft-3tags": line.with_line_tag, "ft-2tags": line.with_span_tags}.get(weights, line.source)
 
 
 class Translator:
@@ -59,29 +61,3 @@ class Translator:
 
     def decode(self, tokens: Any) -> list[str]:
         return [plain(text) for text in decoded(self.tokenizer, tokens)]
-
-    @torch.inference_mode()
-    def search(self, texts: Sequence[str], beams: int, keep: int, progress: Progress = no_progress) -> list[list[str]]:
-        """Each text's `keep` best translations, best first."""
-        lengths = {text: len(self.tokenizer(self.prefix + text)["input_ids"]) for text in texts}
-        waiting = sorted(lengths, key=lambda text: lengths[text], reverse=True)
-        results: dict[str, list[str]] = {}
-        code = self.target_code and self.tokenizer(text_target="")["input_ids"][0]
-        while waiting:
-            longest = lengths[waiting[0]]
-            size = max(1, TOKENS_AT_ONCE // (beams * (longest + 10)))
-            group, waiting = waiting[:size], waiting[size:]
-            tokens = self.model.generate(
-                **{name: tensor.to(self.model.device) for name, tensor in self.encode(group).items()},
-                num_beams=beams,
-                num_return_sequences=keep,
-                do_sample=False,
-                early_stopping=beams > 1,
-                min_new_tokens=1,
-                max_new_tokens=min(MAX_TOKENS, 2 * longest + 4),
-                **({"forced_bos_token_id": code} if code else {}),
-            )
-            outputs = self.decode(tokens)
-            results |= {text: outputs[place * keep : (place + 1) * keep] for place, text in enumerate(group)}
-            progress(len(results), len(lengths))
-        return [results[text] for text in texts]
