@@ -150,6 +150,12 @@ def blank_png(width, height):
     return buffer.getvalue()
 
 
+def animation(count, size=(32, 24), image_format="GIF"):
+    first, *rest = (Image.new("L", size, 50 * place % 256) for place in range(count))
+    first.save(buffer := io.BytesIO(), image_format, append_images=rest, duration=70)
+    return buffer.getvalue()
+
+
 def begin(server, content):
     """Sends a request, and returns its connection without waiting for the reply."""
     made = requests.Request("POST", server.url, TOKEN, {"image": content}, {"style": "Red", "brush": 1}).prepare()
@@ -206,6 +212,10 @@ def test_each_route_takes_the_controls(server, registry):
         ({"content": blank_png(9000, 9000)}, 413, "50 megapixels"),
         ({"content": blank_png(4000, 4000), "brush": 0.5}, 413, "64 megapixels"),
         ({"content": bytes(3_000_000)}, 413, "2 MB"),
+        ({"content": animation(60, (1000, 1000))}, 413, "60 megapixels"),
+        ({"content": animation(800, (1, 1))}, 413, "52 megapixels"),
+        ({"content": animation(2), "format": "jpeg"}, 400, "2 frames"),
+        ({"content": b"\0\0\0\x20ftypisom" + bytes(99)}, 400, "txst stylize clip.mp4"),
         ({"style": "Picasso"}, 400, "No style matches"),
         ({"style": ""}, 400, "Give a style"),
         ({"strength": 2}, 400, "strength"),
@@ -220,6 +230,33 @@ def test_each_route_takes_the_controls(server, registry):
 def test_a_bad_request_gets_its_cause(server, given, status, cause):
     reply = stylize(server, **given)
     assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
+
+
+@pytest.mark.parametrize(("given", "in_a_row"), [("GIF", "PNG"), ("TIFF", "TIFF")])
+def test_each_route_paints_every_frame(server, given, in_a_row):
+    reply = stylize(server, content := animation(3, image_format=given), format=None)
+    row = {"image": base64.b64encode(content).decode(), "style": "Red"}
+    rows = requests.post(f"{server.url}/invocations", json={"dataframe_records": [row]}, headers=TOKEN).json()
+    tensors = [{"name": name, "shape": [1], "datatype": "BYTES", "data": [value]} for name, value in row.items()]
+    inferred = requests.post(f"{server.url}/v2/models/txst/infer", json={"inputs": tensors}, headers=TOKEN).json()
+    files = reply.content, *map(base64.b64decode, (rows["predictions"][0]["image"], inferred["outputs"][0]["data"][0]))
+    images = [Image.open(io.BytesIO(file)) for file in files]
+    assert [(image.format, image.n_frames) for image in images] == [(given, 3), (in_a_row, 3), (in_a_row, 3)]
+    assert provenance_in(images[0]).request_id == reply.headers["X-Request-ID"]
+
+
+def test_the_page_shows_an_animation_and_names_the_command_for_a_video(server, browser):
+    page = browser.new_context(extra_http_headers=TOKEN).new_page()
+    page.set_default_timeout(60_000)
+    page.goto(server.url)
+    page.set_input_files("#photo", {"name": "clip.mp4", "mimeType": "video/mp4", "buffer": bytes(9)})
+    expect(page.get_by_role("alert")).to_contain_text("txst stylize clip.mp4")
+    page.set_input_files("#photo", {"name": "clip.gif", "mimeType": "image/gif", "buffer": animation(3)})
+    page.get_by_role("button", name="Red", exact=True).click()
+    with page.expect_download() as download:
+        page.locator("#champion").get_by_text("Download").click()
+    assert download.value.suggested_filename.endswith(".gif") and Image.open(download.value.path()).n_frames == 3
+    expect(page.locator("#champion .after")).to_have_js_property("naturalWidth", 32)
 
 
 def test_bad_rows_an_endless_body_and_a_missing_token_are_refused(server):

@@ -1,20 +1,21 @@
 """Writing new frames in the place of a video's own, with its timing and its sound."""
 
-import warnings
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from heapq import merge
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from txst.errors import UserError
-from txst.media.video import BT709, Frame, Video, pyav, resampled
+from txst.media.video import Frame, Video, pyav, resampled
 from txst.support.files import replacing
 
 SOUND_RATE, BITS_PER_CHANNEL = 48_000, 96_000
 LAYOUTS = {1: "mono", 6: "5.1", 8: "7.1"}  # any other is mixed to stereo, if it must be encoded
-LIMITED_RANGE = 1
+BT709, LIMITED_RANGE = 1, 1  # as FFmpeg numbers them
 ENCODER_OPTIONS = {
     # With B-frames, an MP4 of a variable rate would state a wrong length.
     "libx264": {"crf": "18", "preset": "veryfast", "bf": "0"},
@@ -40,10 +41,11 @@ CONTAINERS = {
 }
 
 
-def write_video(frames: Iterable[Frame], source: Video, path: Path, comment: str = "") -> None:
+def write_video(frames: Iterable[Frame], source: Video, path: Path, comment: str = "") -> int:
     """`frames` have the source's size and clock. None of its metadata is copied, so its location cannot leak.
 
-    A failure leaves no partial file.
+    Returns how many tracks were left out: subtitles, since a drone's give its position, and sound that FFmpeg cannot
+    decode. A failure leaves no partial file.
     """
     if not (kind := CONTAINERS.get(path.suffix.lower())):
         raise UserError(f"A video cannot be written as {path.name}. End the name in .mp4, .mov, .mkv or .webm.")
@@ -56,11 +58,6 @@ def write_video(frames: Iterable[Frame], source: Video, path: Path, comment: str
         output.metadata["comment"] = comment
         picture = _add_picture(output, kind, source)
         tracks = {track: _add_sound(output, kind, track) for track in original.streams.audio if track.codec_context}
-        # Subtitles are left out because a drone's give its position.
-        if left := len(original.streams.audio) - len(tracks) + len(original.streams.subtitles):
-            warnings.warn(
-                f"{source.path}: left out {left} of its tracks: subtitles, or sound in an unknown codec.", stacklevel=2
-            )
         output.start_encoding()
         sounds = [
             _sound_packets(source, track.index, stream, _is_copied(track, kind)) for track, stream in tracks.items()
@@ -68,10 +65,13 @@ def write_video(frames: Iterable[Frame], source: Video, path: Path, comment: str
         packets = merge(_picture_packets(frames, picture), *sounds, key=lambda packet: packet.dts * packet.time_base)
         for packet in packets:
             output.mux(packet)
+        return len(original.streams.audio) - len(tracks) + len(original.streams.subtitles)
 
 
 def _add_picture(output: Any, kind: Container, source: Video) -> Any:
-    width, height = source.size
+    (width, height), aspect = source.size, source.pixel_aspect
+    if kind.name == "webm":  # PyAV cannot state its pixels' shape, so they are made square
+        width, aspect = round(width * aspect), Fraction(1)
     stream = output.add_stream(
         kind.video_encoder,
         source.rate,
@@ -83,7 +83,7 @@ def _add_picture(output: Any, kind: Container, source: Video) -> Any:
     # H.264 cannot halve the chroma of an odd size.
     stream.pix_fmt = "yuv444p" if kind.video_encoder == "libx264" and (width % 2 or height % 2) else "yuv420p"
     stream.colorspace = stream.color_primaries = stream.color_trc = BT709
-    stream.color_range, stream.codec_context.sample_aspect_ratio = LIMITED_RANGE, source.pixel_aspect
+    stream.color_range, stream.codec_context.sample_aspect_ratio = LIMITED_RANGE, aspect
     return stream
 
 
@@ -93,6 +93,7 @@ def _picture_packets(frames: Iterable[Frame], stream: Any) -> Iterator[Any]:
     for frame in frames:
         encoded = converter.reformat(
             av.VideoFrame.from_ndarray(frame.pixels, "rgb24"),
+            width=stream.width,
             format=stream.pix_fmt,
             dst_colorspace="ITU709",
             dst_color_range="MPEG",
@@ -124,17 +125,12 @@ def _sound_packets(source: Video, index: int, stream: Any, is_copied: bool) -> I
     with source.opened() as original:
         track = original.streams[index]
         if is_copied:
-            packets = (packet for packet in original.demux(track) if packet.size)
+            packets = (packet for packet in source.packets(original, track) if packet.size)
         else:
             blocks = resampled(source.decoded(original, track), stream.format.name, stream.layout.name, SOUND_RATE)
             packets = (packet for block in chain(blocks, [None]) for packet in stream.encode(block))
-        shift, last, end = None, None, 0
+        last = -math.inf
         for packet in packets:
-            if shift is None:
-                shift = -round(source.start / packet.time_base)
-            stamp = end if packet.dts is None else packet.dts + shift
-            if last is not None and stamp <= last:  # two recordings were joined, and the clock starts again
-                shift, stamp = shift + end - stamp, end
-            packet.pts = packet.dts = last = stamp
-            packet.stream, end = stream, stamp + (packet.duration or 1)
-            yield packet
+            if packet.dts is not None and packet.dts > last:  # where recordings are joined, a few may overlap
+                packet.stream, last = stream, packet.dts
+                yield packet

@@ -1,5 +1,7 @@
 """Reading a video's frames and sound as a player presents them. Both are streamed, so any length fits in memory."""
 
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -10,8 +12,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from txst.errors import UserError, is_machines_fault, is_shortage
+from txst.media import colours
 
 SUFFIXES = frozenset(
     ".mp4 .m4v .mov .qt .3gp .3g2 .mkv .webm .avi .wmv .flv .mpg .mpeg .vob .ts .mts .m2ts .ogv .mxf .dv .y4m".split()
@@ -21,10 +25,14 @@ SUFFIXES = frozenset(
 CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegvideo,mpegts,ogg,mxf,dv,yuv4mpegpipe,gif,mp3,wav,flac,aac"
 MAX_PIXELS = 8192 * 4352
 TOLERATED_SHORTFALL = 0.5  # in seconds, between the length that a file states and the end of its last packet
+LEAST_JUMP = 0.25  # in seconds
 REPAIR = "Copy it again, or save what is left with: ffmpeg -i FILE repaired.mp4"
-# Values of ITU-T H.273.
-BT709, UNSPECIFIED, BT601 = 1, 2, 6
-HDR_TRANSFERS, WIDE_PRIMARIES = (16, 18), (9, 11, 12)  # PQ and HLG; BT.2020 and the two kinds of P3
+UNSPECIFIED, HDR_TRANSFERS = 2, (16, 18)  # code points of ITU-T H.273
+_SIGNATURE = re.compile(
+    rb"....(ftyp(iso|mp4|avc|M4V|qt |3g|dash|XAVC|MSNV|mmp4)|moov|mdat|wide)|\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|0&\xb2u"
+    rb"|\0\0\x01[\xb3\xba]|OggS|(....)?G.{187}(....)?G.{187}(....)?G",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Video:
         self.path = path
         with self.opened() as container:
             stream = self._picture_stream(container)
-            self.start = max(0, container.start_time or 0) / 10**6  # a broadcast's clock does not start at 0
+            self._start = max(0, container.start_time or 0) / 10**6  # a broadcast's clock does not start at 0
             self.duration: float | None = container.duration and container.duration / 10**6  # a live recording has none
             self.has_sound = bool(container.streams.audio)
             self.rate: Fraction = stream.guessed_rate or stream.average_rate or Fraction(25)
@@ -72,20 +80,16 @@ class Video:
             scale = min(1, long_side / max(width * self.pixel_aspect, height))
             width, height = max(1, round(width * self.pixel_aspect * scale)), max(1, round(height * scale))
         stored_size = (height, width) if self._is_turned else (width, height)
-        time, duration, shift = None, 0.0, -self.start
+        time, duration = -math.inf, 0.0
         with self.opened() as container:
             decoded = self.decoded(container, self._picture_stream(container))
             # A recording of a call or a broadcast may change its size on the way.
             for _, run in groupby(decoded, lambda frame: (frame.width, frame.height, frame.format.name)):
                 for frame in _in_rgb(run, stored_size, self.time_base):
-                    expected = 0.0 if time is None else time + duration
-                    stamp = expected if frame.time is None else frame.time + shift
-                    if time is not None and stamp < time - 1:  # two recordings were joined, and the clock starts again
-                        shift += expected - stamp
-                    time = stamp if time is None or stamp > time else expected
+                    is_in_order = frame.time is not None and frame.time > time
+                    time = frame.time if is_in_order else max(0, time + duration)
                     duration = float(frame.duration * frame.time_base or 1 / self.rate)
-                    pixels = frame.to_ndarray().swapaxes(0, 1) if self._is_turned else frame.to_ndarray()
-                    yield Frame(np.ascontiguousarray(pixels[:: self._steps[0], :: self._steps[1]]), time, duration)
+                    yield Frame(self._as_viewed(frame), time, duration)
 
     def sound(self, rate: int = 16_000) -> Iterator[SoundBlock]:
         """The main sound track, in short blocks. Nothing, unless `has_sound`."""
@@ -94,7 +98,7 @@ class Video:
         with self.opened() as container:
             stream, time = container.streams.best("audio") or container.streams.audio[0], 0.0
             for block in resampled(self.decoded(container, stream), "flt", "mono", rate):
-                time = time if block.time is None else block.time - self.start
+                time = time if block.time is None else block.time
                 yield SoundBlock(block.to_ndarray()[0], time)
                 time += block.samples / rate
 
@@ -124,6 +128,14 @@ class Video:
                         raise
                     raise UserError(f"{self.path} is damaged. {REPAIR}") from error
 
+    def _as_viewed(self, frame: Any) -> np.ndarray:
+        pixels, primaries = frame.to_ndarray(), colours.PRIMARIES.get(frame.color_primaries, colours.SRGB)
+        transfer = colours.TRANSFERS[frame.color_trc] if frame.color_trc in HDR_TRANSFERS else "sRGB"
+        if (space := colours.ColourSpace(primaries, transfer)) != colours.ColourSpace():
+            pixels = np.asarray(colours.to_srgb(Image.fromarray(pixels), space))
+        pixels = pixels.swapaxes(0, 1) if self._is_turned else pixels
+        return np.ascontiguousarray(pixels[:: self._steps[0], :: self._steps[1]])
+
     def _picture_stream(self, container: Any) -> Any:
         cover = pyav().stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & cover]
@@ -135,25 +147,45 @@ class Video:
             raise UserError(f"{self.path} is {stream.width} x {stream.height}; the limit is 8K. Scale it down.")
         return stream
 
+    def packets(self, container: Any, stream: Any) -> Iterator[Any]:
+        """PyAV's packets of one stream of what `opened` gave, on a clock that starts at 0 and does not go back."""
+        shifts, end = [-self._start], 0.0
+        places: dict[int, tuple[int, float]] = {}  # for each stream, the recording that it is in and its last stamp
+        for packet in container.demux():
+            if packet.pts is not None:
+                tick, (part, last) = packet.time_base, places.get(packet.stream_index, (0, -math.inf))
+                stamp = float((packet.pts if packet.dts is None else packet.dts) * tick)
+                if packet.dts is not None and packet.stream.type in ("video", "audio"):
+                    part += stamp < last - LEAST_JUMP  # two recordings were joined, and the clock starts again
+                    places[packet.stream_index] = part, stamp
+                if part == len(shifts):
+                    shifts.append(end - stamp)
+                shift = round(shifts[part] / tick)
+                packet.pts, packet.dts = packet.pts + shift, None if packet.dts is None else packet.dts + shift
+                end = max(end, float((packet.pts + (packet.duration or 0)) * tick))
+            if packet.stream is stream:
+                yield packet
+        states_length = container.format.name.startswith(("mov", "matroska"))  # FFmpeg estimates that of others
+        if states_length and self.duration and self._start + end < self.duration - TOLERATED_SHORTFALL - 1 / self.rate:
+            raise UserError(f"{self.path} is cut short, at {end:.1f} of its {self.duration:.1f} seconds. {REPAIR}")
+
     def decoded(self, container: Any, stream: Any) -> Iterator[Any]:
-        """PyAV's frames of one stream of what `opened` gave."""
+        """PyAV's frames of those packets."""
         if not stream.codec_context:
             raise UserError(f"{self.path} has {stream.type} in a codec that FFmpeg cannot decode. Export it as MP4.")
         stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}
-        has_begun, end = False, 0.0
-        for packet in container.demux():
-            if packet.pts is not None:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is stream:
-                # A recording may start between key frames, and its first packets then mean nothing.
-                with nullcontext() if has_begun else suppress(pyav().InvalidDataError):
-                    for frame in packet.decode():
-                        has_begun, frame.pts = True, frame.best_effort_timestamp
-                        frame.time_base = stream.time_base
-                        yield frame
-        states_length = container.format.name.startswith(("mov", "matroska"))  # FFmpeg estimates that of others
-        if states_length and self.duration and end < self.duration - TOLERATED_SHORTFALL - 1 / self.rate:
-            raise UserError(f"{self.path} is cut short, at {end:.1f} of its {self.duration:.1f} seconds. {REPAIR}")
+        has_begun = False
+        for packet in self.packets(container, stream):
+            # A recording may start between key frames, and its first packets then mean nothing.
+            with nullcontext() if has_begun else suppress(pyav().InvalidDataError):
+                for frame in packet.decode():
+                    has_begun, frame.pts, frame.time_base = True, frame.best_effort_timestamp, stream.time_base
+                    yield frame
+
+
+def looks_like_video(content: bytes) -> bool:
+    """By a file's first 400 bytes. It does not need PyAV."""
+    return bool(_SIGNATURE.match(content))
 
 
 def pyav() -> ModuleType:
@@ -177,8 +209,6 @@ def _in_rgb(frames: Iterator[Any], size: tuple[int, int], time_base: Fraction) -
     scaling = f"{size[0]}:{size[1]}:flags=bicubic+accurate_rnd+full_chroma_int"
     if first.colorspace == UNSPECIFIED:  # players then go by the size
         scaling += ":in_color_matrix=" + ("bt709" if first.width >= 1280 or first.height > 576 else "bt601")
-    if first.color_trc in HDR_TRANSFERS or first.color_primaries in WIDE_PRIMARIES:
-        scaling += ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"
     source = f"video_size={first.width}x{first.height}:pix_fmt={first.format.name}:time_base={time_base}"
     graph.link_nodes(
         graph.add("buffer", f"{source}:colorspace={first.colorspace}:range={first.color_range}"),

@@ -119,8 +119,8 @@ def save_options(info: dict[Any, Any], given: dict[str, Any], software: str | No
     return options | given
 
 
-def provenance_in(image: Image.Image) -> Provenance | None:
-    """What the file claims, which anyone may have written. None if it makes no claim."""
+def provenance_in(image: Image.Image | str) -> Provenance | None:
+    """What the file claims, which anyone may have written. None if it makes no claim. A text is a video's comment."""
     xmp = _parsed_xmp(image)
     found = {name: "".join(_values(xmp, "txst", name)[:1]) for name in ("Format", "Model", "Version", "RequestID")}
     if not found["Format"]:
@@ -132,6 +132,11 @@ def provenance_in(image: Image.Image) -> Provenance | None:
         raise UserError("its provenance is damaged. Ask for the file as txst wrote it.")
     model, request = (_cleaned(found[name], MAX_NAME) or None for name in ("Model", "RequestID"))
     return Provenance(model, int(found["Version"] or 0) or None, request, checksum or None)
+
+
+def xmp_of(provenance: Provenance) -> str:
+    """For a video's comment."""
+    return _packet(provenance, Credits()).decode()
 
 
 def credits_of(photo: Image.Image) -> Credits:
@@ -175,8 +180,9 @@ def _cleaned(value: object, length: int) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text[:length]).strip()
 
 
-def _parsed_xmp(image: Image.Image) -> ElementTree.Element | None:
-    packet = image.info.get("xmp")
+def _parsed_xmp(image: Image.Image | str) -> ElementTree.Element | None:
+    # Pillow cannot write a GIF's XMP, so that is kept in its comment.
+    packet = image.encode() if isinstance(image, str) else image.info.get("comment" if image.format == "GIF" else "xmp")
     if not isinstance(packet, bytes) or len(packet) > MAX_XMP_BYTES:
         return None
     text = packet.decode(errors="replace").replace("\0", "").strip()

@@ -1,14 +1,18 @@
 """A request's rows, from their checks to their pictures. Every server uses this."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any
 
 from PIL import Image
 from pydantic import AfterValidator, BaseModel
 
 from txst.errors import TooLarge, UserError
+from txst.media.video import looks_like_video
+from txst.style.animations import Frames, has_frames
 from txst.style.images import ImageError, as_viewed, open_image
 from txst.style.inference.controls import BRUSHES
 from txst.style.inference.stylizer import MAX_PIXELS, Stylizer
@@ -20,7 +24,9 @@ from txst.support.rows import Row, checked_rows, in_row
 
 MAX_ROWS = 64
 MAX_PROMPTS = 16
+LEAST_FRAME = 256**2  # a smaller frame is enlarged to the canvas, and so costs as much
 SAVING = {"PNG": {"compress_level": 1}, "JPEG": {"quality": 95}, "WEBP": {"quality": 95}}  # PNG's default is slow
+FOR_VIDEO = "the server paints no video. Run `txst stylize clip.mp4 -o painted.mp4 --style STYLE`"
 
 
 def _whole(number: float) -> float:
@@ -43,7 +49,7 @@ class Columns(BaseModel):
 
 @dataclass(frozen=True)
 class Job:
-    """One picture to paint. Its images are open, but only their headers have been read."""
+    """One picture or animation to paint. Its images are open, but only their headers have been read."""
 
     photo: Image.Image
     styles: Sequence[str] | Mapping[str, float]
@@ -52,6 +58,12 @@ class Job:
     mask: Image.Image | None = None
     regions: Sequence[tuple[Image.Image, str]] = ()
 
+    @cached_property
+    def frames(self) -> Frames | None:
+        """Of an animation, or the pages of a TIFF."""
+        with _naming("image"):
+            return Frames(self.photo) if has_frames(self.photo) else None
+
     @property
     def other_images(self) -> list[Image.Image]:
         return [image for image, _ in (*self.paintings, *self.regions)] + ([self.mask] if self.mask else [])
@@ -59,7 +71,9 @@ class Job:
     @property
     def pixels(self) -> float:
         """A brush under 1 paints more pixels than the photo has, and each region paints them all again."""
-        enlarged = self.photo.width * self.photo.height / min(1, max(BRUSHES[0], self.options["brush"] or 1)) ** 2
+        sizes = self.frames.sizes if self.frames else ()
+        own = sum(max(LEAST_FRAME, width * height) for width, height in sizes) or self.photo.width * self.photo.height
+        enlarged = own / min(1, max(BRUSHES[0], self.options["brush"] or 1)) ** 2
         layers = max(1, len(self.regions) + bool(self.styles or self.paintings))
         return layers * enlarged + sum(image.width * image.height for image in self.other_images)
 
@@ -71,37 +85,59 @@ class Job:
             raise UserError(f"At most {MAX_PROMPTS} prompts can be blended.")
         stop_if_cancelled()
         controls = stylizer.controls(texts, self.paintings, mask=self.mask, regions=self.regions, **self.options)
-        picture = stylizer.render(self.photo, controls)
-        picture = as_viewed(picture) if image_format == "JPEG" and picture.mode == "RGBA" else picture
         # The stylizer does not add the id itself, because the server caches its thumbnails for every caller.
-        picture = marked(picture, replace(stylizer.provenance, request_id=request_id()), self.photo)
+        provenance, buffer = replace(stylizer.provenance, request_id=request_id()), io.BytesIO()
+        if self.frames:
+            pages = (stylizer.render(page, controls) for page in self.frames)
+            pictures = pages if self.frames.are_pages else stylizer.render_frames(self.frames, controls)
+            self.frames.write((marked(each, provenance, self.photo) for each in pictures), buffer, image_format)
+            self._close()
+        else:
+            picture = stylizer.render(self.photo, controls)
+            picture = as_viewed(picture) if image_format == "JPEG" and picture.mode == "RGBA" else picture
+            picture = marked(picture, provenance, self.photo)
+            self._close()
+            stop_if_cancelled()
+            try:
+                picture.save(buffer, image_format, **SAVING[image_format])
+            except ValueError as error:  # WebP takes at most 16,383 pixels a side
+                raise UserError(f"The picture cannot be saved as {image_format}: {error}") from error
+        return buffer.getvalue(), list(filter(None, (stylizer.withdrawal, *stylizer.remarks(all_texts))))
+
+    def _close(self) -> None:
         for image in (self.photo, *self.other_images):
             image.close()
-        stop_if_cancelled()
-        try:
-            picture.save(buffer := io.BytesIO(), image_format, **SAVING[image_format])
-        except ValueError as error:  # WebP takes at most 16,383 pixels a side
-            raise UserError(f"The picture cannot be saved as {image_format}: {error}") from error
-        return buffer.getvalue(), list(filter(None, (stylizer.withdrawal, *stylizer.remarks(all_texts))))
 
 
 def opened(content: object, field: str, max_pixels: int = MAX_PIXELS) -> Image.Image:
     try:
         if not isinstance(content, str | bytes):
             raise ValueError("it is no file")
-        file = io.BytesIO(file_in(content))
-        return open_image(file, max_pixels=max_pixels)
-    except ImageError as error:
-        raise (TooLarge if str(error).startswith("too large") else UserError)(f"{field}: {error}.") from error
+        with _naming(field):
+            file = io.BytesIO(file_in(content))
+            try:
+                return open_image(file, max_pixels=max_pixels)
+            except ImageError as error:
+                if looks_like_video(file.getvalue()):
+                    raise ImageError(FOR_VIDEO) from error
+                raise
     except ValueError as error:
         raise UserError(f"{field}: {error}. Send the file's bytes, as base64 in JSON.") from error
+
+
+@contextmanager
+def _naming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except ImageError as error:
+        raise (TooLarge if str(error).startswith("too large") else UserError)(f"{field}: {error}.") from error
 
 
 def within_limit(jobs: Sequence[Job], max_pixels: float) -> Sequence[Job]:
     if (total := sum(job.pixels for job in jobs)) > max_pixels:
         raise TooLarge(
             f"The request has {total / 1e6:.0f} megapixels, and the limit is {max_pixels / 1e6:g}. "
-            "Send smaller pictures, or fewer at a time."
+            "Send smaller pictures, or fewer pictures or frames at a time."
         )
     return jobs
 
@@ -120,12 +156,12 @@ def jobs_of(rows: Sequence[Row], max_pixels: float) -> Sequence[Job]:
 
 
 def painted_rows(stylizer: Stylizer, jobs: Sequence[Job]) -> list[Row]:
-    """Each has `image` (a PNG's bytes) and `version`, and from an open or withdrawn model `remarks`."""
+    """Each has `image` (a PNG, or a TIFF of pages) and `version`, and from an open or withdrawn model `remarks`."""
     rows: list[Row] = []
     has_remarks = stylizer.info.open or stylizer.withdrawal
     for number, job in enumerate(jobs, start=1):
         with in_row(number):
-            picture, remarks = job.paint(stylizer, "PNG")
+            picture, remarks = job.paint(stylizer, "TIFF" if job.frames and job.frames.are_pages else "PNG")
         row = {"image": picture, "version": stylizer.version or 0}
         rows.append(row | {"remarks": "\n".join(remarks)} if has_remarks else row)
     return rows

@@ -172,7 +172,8 @@ async def stylize(
 
     job, service = await run_in_threadpool(checked), await _service(request, role)
     is_lossless = job.photo.format in ("PNG", "GIF", "BMP", "TIFF") or job.photo.has_transparency_data
-    kind = format or ("webp" if job.photo.format == "WEBP" else "png" if is_lossless else "jpeg")
+    keeps_format = job.frames or job.photo.format == "WEBP"
+    kind = format or (str(job.photo.format).lower() if keeps_format else "png" if is_lossless else "jpeg")
     picture, remarks = await answered(request, service, [job], lambda: job.paint(service.stylizer, kind.upper()))
     return Response(picture, 200, {"X-Txst-Remarks": json.dumps(remarks[:3])} if remarks else {}, f"image/{kind}")
 

@@ -29,6 +29,8 @@ function fail(error) {
 
 function usePhoto(file) {
   if (!file) return;
+  if (file.type.startsWith("video/"))  // said before a long upload
+    return fail(new Error(`${file.name} is a video. Paint it with: txst stylize clip.mp4 -o painted.mp4 --style STYLE`));
   photo = file;
   forgetMasks();
   $("empty").hidden = true;
