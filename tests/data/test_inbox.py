@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
-from tests.support import edit_settings, write_pictures
+from tests.support import ROOT, edit_settings, write_pictures
 from txst.cleanup import removal
+from txst.cli import app
 from txst.data import collections, inbox
 from txst.errors import UserError
 from txst.ops.dvc.storage import Store
@@ -78,3 +80,13 @@ def test_a_clone_does_not_keep_a_delivery_to_itself(workspace, folder):
     git.git(workspace.root, "switch", "-q", "-c", "trial")
     with pytest.raises(UserError, match="only on a clean main"):
         inbox.take_in(open_project(workspace), print, push=True)
+
+
+def test_a_zip_that_was_written_again_is_still_erased_from_the_inbox(workspace, folder, monkeypatch):
+    folder.mkdir()
+    shutil.copyfile(ROOT / "tests/cases/zip-deflate64/paintings.zip", folder / "paintings.zip")
+    assert take_in(workspace) == {"artists/paintings": {"Ada Verhoef": 3, "Bruno Keller": 3}}
+    monkeypatch.chdir(workspace.root)
+    CliRunner().invoke(app, ["data", "erase", "Verhoef", "--yes"], catch_exceptions=False)
+    assert not (folder / "paintings.zip").exists()
+    assert take_in(workspace) == {"artists/paintings": {"Bruno Keller": 3}}

@@ -45,7 +45,7 @@ def in_inbox(project: Project, erased: Set[str], names: Set[str]) -> Iterator[De
 
     def is_erased(file: StoredFile) -> bool:
         with store.fs.open(store.path(file.name), "rb") as content:
-            return md5_of_open(content) in erased
+            return (md5 := md5_of_open(content)) in erased or inbox.stored_as(store, md5) in erased
 
     named = (file for file in store.files() if file.name.rpartition("/")[2] in names)
     files = list(filter(is_erased, named))

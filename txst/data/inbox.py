@@ -22,6 +22,7 @@ from txst.data.readers.sources import ARCHIVE_SUFFIX, is_clutter, printable
 from txst.data.readers.transfer import ImportRequest
 from txst.errors import UserError, is_shortage
 from txst.ops.dvc import versioning
+from txst.ops.dvc.objects import md5_of
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, Store, StoredFile, with_retries
 from txst.ops.workspace import git
 from txst.project import Project
@@ -135,6 +136,11 @@ def take_in(project: Project, announce: Callable[[str], None], *, push: bool) ->
     return added
 
 
+def stored_as(store: Store, md5: str) -> str:
+    """The MD5 that a delivered file has in data/. It differs for a zip that was written again as it was added."""
+    return (store.read(f"{RECORDS}/{md5}.md5") or md5.encode()).decode()
+
+
 def note_erasure(project: Project, files: list[StoredFile]) -> None:
     """Tells the curators, on their receipts, why files are gone."""
     store, today = store_of(project), datetime.now(UTC).date()
@@ -163,7 +169,15 @@ def _add(project: Project, store: Store, delivery: Delivery) -> list[str]:
             entry, remarks = collections.add(project, request, name)
         except collections.BadCollection as error:
             raise collections.BadCollection(str(error).replace(f"{folder}/", "")) from error
+        _note_rewritten_zips(store, delivery, Path(folder), project.workspace.data / delivery.kind / name)
     return [*_receipt(project, delivery.kind, entry), *remarks]
+
+
+def _note_rewritten_zips(store: Store, delivery: Delivery, downloaded: Path, collection: Path) -> None:
+    for file in (file for file in delivery.files if file.name.lower().endswith(".zip")):
+        stored = collection / printable(file.name.removeprefix(delivery.path).lstrip("/") or Path(file.name).name)
+        if stored.is_file() and (ours := md5_of(stored)) != (theirs := md5_of(downloaded / file.name)):
+            store.write(f"{RECORDS}/{theirs}.md5", ours.encode())
 
 
 def _download(store: Store, delivery: Delivery, folder: Path) -> None:

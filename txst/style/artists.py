@@ -41,7 +41,7 @@ _EPITHET = re.compile(
     r"(?:the |de |der |le )?(?:elder|younger|oude|jonge|[äa]ltere|j[üu]ngere|[js]r\.?|i{1,3}|iv)", re.I
 )
 # A team's subdivision of an artist's work, as in "Picasso (Blue Period)".
-_PART_OF_A_WORK = re.compile(r"\b(?:period|phase|era|series|years|works|early|late|drawings|prints|paintings)\b", re.I)
+PART_OF_A_WORK = re.compile(r"\b(?:period|phase|era|series|years|works|early|late|drawings|prints|paintings)\b", re.I)
 
 
 class Artist(NamedTuple):
@@ -82,9 +82,18 @@ def qualifier_words(name: str) -> int:
     return len(fold(match[1]).split()) if (match := _QUALIFIED.match(name)) else 0
 
 
+def is_annotation(part: str) -> bool:
+    """Whether it is a qualifier, an epithet, a nationality or a date."""
+    patterns = _IS_QUALIFIER, _EPITHET, _NATIONALITY
+    return any(pattern.fullmatch(part) for pattern in patterns) or bool(re.search(r"\d{3}|\dth c", part))
+
+
 @lru_cache(maxsize=2**16)
 def parse_artist(spelling: str) -> Artist:
-    """Drops dates and nationalities, and moves qualifiers and epithets. Other text stays, to keep people apart."""
+    """Drops dates and nationalities, and moves qualifiers and epithets. Other text stays, to keep people apart.
+
+    Stored collections are read by this, so a change here renames their artists. New rules go in intake/makers.py.
+    """
     if len(spelling) > MAX_NAME_CHARACTERS or not (text := repair(spelling).strip().partition("\n")[0].strip()):
         return Artist(spelling)
     if not re.search(r"[,()\d]", text):
@@ -92,20 +101,18 @@ def parse_artist(spelling: str) -> Artist:
     qualifiers, epithets, other_names = [], [], []
 
     def take_annotation(part: str) -> bool:
-        """Whether it is a qualifier, an epithet, a nationality or a date. The first two are kept for the name."""
+        """Qualifiers and epithets are kept for the name."""
         if _IS_QUALIFIER.fullmatch(part):
             qualifiers.append(_with_preposition(part))
         elif _EPITHET.fullmatch(part):
             epithets.append(part)
-        else:
-            return bool(_NATIONALITY.fullmatch(part) or re.search(r"\d{3}|\dth c", part))
-        return True
+        return is_annotation(part)
 
     def without_brackets(match: re.Match[str]) -> str:
         part = match[1].strip()
         if take_annotation(part):
             return ""
-        if len(part.split()) > 1 and _is_name(part) and not _PART_OF_A_WORK.search(part):
+        if len(part.split()) > 1 and is_name(part) and not PART_OF_A_WORK.search(part):
             other_names.append(part)
             return ""
         return match[0]
@@ -115,7 +122,7 @@ def parse_artist(spelling: str) -> Artist:
         qualifiers, text = [match[1], *qualifiers], text[match.end() :]
     first, *rest = (part.strip() for part in text.split(","))
     rest = [part for part in rest if part and not take_annotation(part)]
-    is_inverted = len(rest) == 1 and (_is_name(rest[0]) or text.islower())  # as in "Monet, Claude"
+    is_inverted = len(rest) == 1 and (is_name(rest[0]) or text.islower())  # as in "Monet, Claude"
     name = f"{rest[0]} {first}" if is_inverted else ", ".join([first, *rest])
     other = other_names[0] if len(other_names) == 1 else None
     if other and set(fold(name).split()) <= set(fold(other).split()):  # as in "Rembrandt (Rembrandt van Rijn)"
@@ -128,7 +135,7 @@ def parse_artist(spelling: str) -> Artist:
     return Artist(full_name, other)
 
 
-def _is_name(text: str) -> bool:
+def is_name(text: str) -> bool:
     words = text.split()
     is_list = bool({"and", "&"} & set(words))
     return not is_list and all(not word[0].islower() or word.rstrip("'’") in PARTICLES | {"d"} for word in words)

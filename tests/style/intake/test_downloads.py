@@ -5,6 +5,9 @@ import io
 import json
 import random
 import shutil
+import struct
+import zipfile
+import zlib
 from collections import Counter
 
 import pyarrow as pa
@@ -15,13 +18,17 @@ from typer.testing import CliRunner
 from tests.support import ROOT, params, picture, write_pictures
 from txst.cli import app
 from txst.data.readers.transfer import ImportRequest
+from txst.data.readers.zips import standardise
 from txst.errors import UserError
+from txst.style.artists import parse_artist
 from txst.style.curation.curating import examine
 from txst.style.images import jpeg_bytes
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.collection import Collection
 from txst.style.intake.importing import import_collection
 from txst.style.intake.labels import LabelOptions, read_label_file
+from txst.style.intake.layouts import recognise
+from txst.style.intake.makers import respelt
 from txst.style.names import Style
 from txst.style.prompts.names import NameReader, StyleFinder
 
@@ -245,3 +252,158 @@ def test_a_name_means_the_artist_and_not_his_workshop(workspace, monkeypatch):
     assert "Removed the style Rembrandt van Rijn" in data("remove", "Rembrandt")
     with pytest.raises(UserError, match="ambiguous"):
         data("remove", "Bruegel")
+
+
+def zipped(path, names, encoding="utf-8", extra=lambda raw: b""):
+    """A zip whose names are bytes in `encoding`, with no flag that says so. Each picture differs."""
+
+    class Unflagged(zipfile.ZipInfo):
+        def _encodeFilenameFlags(self):
+            return self.filename.encode(encoding, "replace"), 0
+
+    path.parent.mkdir(exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            (info := Unflagged(name)).extra = extra(name)
+            archive.writestr(info, jpeg_bytes(picture(zlib.crc32(name.encode()), size=(32, 32))))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "styles", "said"),
+    [
+        ("zip-name-encoding/paintings.zip", {"encoding": "gbk"}, {"林小舟": 2, "周云山": 2}, "as gbk"),
+        ("zip-name-encoding/paintings.zip", {}, {"林小舟": 2, "周云山": 2}, "as gb18030"),
+        ("zip-name-encoding", {"encoding": "gbk"}, {"林小舟": 2, "周云山": 2}, "as gbk"),
+        ("zip-deflate64/paintings.zip", {}, {ADA: 3, BRUNO: 3}, ""),
+        ("takeout-wrapper/takeout-001.zip", {}, TWO_EACH, "Taken for no style: Google Photos"),
+        ("takeout-wrapper", {}, TWO_EACH, "Taken for no style: Google Photos, Takeout"),
+        ("nas-folders/in", {}, TWO_EACH, "Not copied: #recycle"),
+        ("label-url-with-query/in", {"labels": "label-url-with-query/labels.csv"}, TWO_EACH, '"ImageURL"'),
+        (
+            "artist-cell-commas/in",
+            {"labels": "artist-cell-commas/labels.csv"},
+            {ADA: 1, BRUNO: 1, f"{ADA} and {BRUNO}": 1, f"Various Artists and {ADA}": 1},
+            "Read as several makers",
+        ),
+    ],
+)
+def test_archives_and_exports_give_their_artists(add, source, options, styles, said):
+    found, remarks = add(source, **options)
+    assert found == styles and said in remarks, remarks
+
+
+@pytest.mark.parametrize(
+    ("artist", "written", "given"),
+    [
+        ("許功蓋", "big5", "big5"),  # each character ends in a backslash's byte
+        ("能登太郎", "cp932", "shift_jis"),
+        ("Илья Репин", "cp866", None),
+        ("Илья Репин", "cp866", "cp1251"),
+        ("František Kupka", "cp852", "cp852"),
+        ("Paul Cézanne", "cp437", None),
+        ("Paul Cézanne", "cp437", "cp1252"),
+        ("葛飾北斎", "utf-8", "cp1252"),
+    ],
+)
+def test_a_zips_names_in_a_code_page(add, tmp_path, artist, written, given):
+    assert add(zipped(tmp_path / "a.zip", [f"{artist}/1.jpg"], written), encoding=given)[0] == {artist: 1}
+
+
+def test_doubtful_names_are_refused_where_they_name_the_artists(add, tmp_path):
+    source = zipped(tmp_path / "a.zip", ["能登/1.jpg"], "cp932")
+    with pytest.raises(UserError, match=r"several ways\. Give --encoding"):
+        add(source)
+    assert add(source, style=ADA)[0] == {ADA: 1}
+
+
+def test_a_unicode_path_is_believed_unless_it_is_stale(add, tmp_path):
+    def field(name):
+        checksum = zlib.crc32(name.encode("ascii", "replace") if name.startswith("林") else b"an earlier name")
+        return struct.pack("<HHBI", 0x7075, 5 + len(text := "林小舟/1.jpg".encode()), 1, checksum) + text
+
+    assert add(zipped(tmp_path / "a.zip", ["林小舟/1.jpg", f"{ADA}/1.jpg"], "ascii", field))[0] == {"林小舟": 1, ADA: 1}
+
+
+def test_a_damaged_member_in_deflate64_is_rejected_and_the_rest_are_whole(tmp_path):
+    content = bytearray((CASES / "zip-deflate64/paintings.zip").read_bytes())
+    content[1000] ^= 0xFF
+    (path := tmp_path / "a.zip").write_bytes(content)
+    checksums = [info.CRC for info in zipfile.ZipFile(path).infolist()]
+    (remark,) = standardise(path, None, folders_matter=True)
+    archive = zipfile.ZipFile(path)
+    assert f"{ADA}/0.jpg (damaged)" in remark
+    assert [zlib.crc32(archive.read(name)) for name in archive.namelist()] == [0, *checksums[1:]]
+
+
+@pytest.mark.parametrize(
+    ("folders", "styles"),
+    [
+        ([f"Takeout/Drive/Old Masters/{ADA}", f"Takeout 2/Drive/Old Masters/{BRUNO}"], [ADA, BRUNO]),
+        ([f"Users/jane/stuff/{ADA}/Oils", f"Users/jane/stuff/{BRUNO}"], [ADA, BRUNO]),
+        ([f"Takeout/Google Fotos/{ADA}", "Takeout/Google Fotos/Photos from 2023"], [ADA]),
+        (["Export 2024/monet", "Export 2024/titian"], ["Monet", "Titian"]),
+        ([f"backup/{ADA}/Early works", f"backup/{ADA}/Late works"], [ADA]),
+        ([f"{ADA}/Water Lilies", f"{ADA}/Rouen Cathedral"], [ADA]),
+        ([f"{ADA}/Rouen Cathedral", f"{ADA}/Giverny Garden", ADA], [ADA]),
+        (["Titian/1530", "Titian/1540"], ["Titian"]),
+        ([f"{ADA}", f"@Recycle/{BRUNO}", f"#snapshot/GMT+01/{BRUNO}", f"{ADA}/.@__thumb", "RECYCLER/S-1"], [ADA]),
+        (["Millais, Sir John Everett, Bt", "Recycled"], ["Recycled", "Sir John Everett Millais Bt"]),
+    ],
+)
+def test_folders_that_only_wrap_or_hold_clutter_are_no_style(add, tmp_path, folders, styles):
+    source = zipped(tmp_path / "a.zip", [f"top/{folder}/1.jpg" for folder in folders])
+    shutil.unpack_archive(source, tmp_path / "unpacked")
+    assert list(add(source)[0]) == list(add(tmp_path / "unpacked" / "top")[0]) == styles
+
+
+def test_a_collection_that_an_earlier_release_stored_keeps_its_artists(tmp_path):
+    names = [f"Takeout/{folder}/1.jpg" for folder in ("Google Photos/A", "#recycle", f"{ADA}, {BRUNO}", "Jo, Al, OM")]
+    zipped(tmp_path / "old" / "a.zip", [*names, "Takeout/林/1.jpg"], "gbk")
+    (tmp_path / "old" / "collection.yaml").write_text("format: 1\narchive: a.zip\n")
+    with (collection := Collection.read(tmp_path / "old")).opened() as entries:
+        spellings = recognise("artists", collection, collection.content_files(entries)).styles.values()
+    expected = ["Google Photos", "#recycle", f"{BRUNO} {ADA}", "Jo, Al, OM", "┴╓"]
+    assert [parse_artist(spelling).name for spelling in spellings] == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "others", "name"),
+    [
+        (f"{ADA}, {BRUNO}", [], f"{ADA} and {BRUNO}"),
+        (f"{ADA}, {BRUNO}", ["Monet, Claude", "Verhoef, Ada"], f"{ADA} and {BRUNO}"),
+        (f"{ADA} (Dutch, 1801-1870), {BRUNO}, Jr., and Eva Holm", [], f"{ADA} and {BRUNO} Jr. and Eva Holm"),
+        ("Verhoef, Ada; Keller, Bruno", [], f"{ADA} and {BRUNO}"),
+        ("Verhoef, Ada and Keller, Bruno", [], f"{ADA} and {BRUNO}"),
+        (f"{ADA}, artist; {BRUNO}, publisher", [], ADA),
+        ("Christo, Jeanne-Claude", ["Christo", "Jeanne-Claude"], "Christo and Jeanne-Claude"),
+        ("林小舟、周云山", [], "林小舟 and 周云山"),
+        ("García Lorca, Federico José", ["Monet, Claude"], "Federico José García Lorca"),
+        ("Van Gogh, Vincent Willem", [ADA], "Vincent Willem Van Gogh"),
+        ("Goya y Lucientes, Francisco José de", [ADA], "Francisco José de Goya y Lucientes"),
+        ("Rembrandt, Harmensz van Rijn", ["Rembrandt"], "Harmensz van Rijn Rembrandt"),
+        (f"{ADA}, Dutch, 1801-1870", [], ADA),
+        ("Moore, Henry, OM, CH", [], "Henry Moore OM CH"),
+        ("Leighton, Frederic, Lord", [], "Lord Frederic Leighton"),
+        ("Rutland, Violet, Duchess of", [], "Violet Duchess of Rutland"),
+        ("Wright, Joseph, of Derby (1734-1797)", [], "Joseph Wright of Derby"),
+        ("Boumans, Bart", [], "Bart Boumans"),
+    ],
+)
+def test_commas_part_makers_or_turn_a_name_round(cell, others, name):
+    assert parse_artist(respelt({cell, *others}).get(cell, cell)).name == name
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://museum.example/media/Blue%20Boat.jpg",
+        "https://museum.example/media/Blue Boat.jpg?next=/a/b.png#top",
+        "/media/Blue%20Boat?w=800",
+        "https://museum.example/get?size=2&file=Blue+Boat.jpg",
+        "https://museum.example/iiif/2/Blue%20Boat/full/843,/0/default.jpg",
+    ],
+)
+def test_a_url_names_its_file(url):
+    rows = [("URL", "Artist"), (url, ADA), ("Why? #2.jpg", BRUNO)]
+    assert read(rows, ["Blue Boat.jpg", "Why? #2.jpg"]) == {"Blue Boat.jpg": ADA, "Why? #2.jpg": BRUNO}

@@ -29,7 +29,7 @@ _CLUTTER_NAMES = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r",
 # Recycle bins, snapshots and previews: of a NAS, of Windows, macOS and Linux, and of programs that manage photos.
 _BINS_AND_CACHES = re.compile(
     r"[#@](recycle|recycler|recyclebin|snapshots?)|@(recently-snapshot|transcode|thumb|tmp|sharebin|syno\w+|GMT-[\d.-]+)"
-    r"|~snapshots?|[_$]recycle[_. ]?bin|recycle[rd]|recycle bin|network (recycle bin( \d+)?|trash folder)|trashbox"
+    r"|~snapshots?|[_$]recycle[_. ]?bin|recycler|recycle bin|network (recycle bin( \d+)?|trash folder)|trashbox"
     r"|system volume information|found\.\d{3}|lost\+found|lost\.dir|temporary items|thevolumesettingsfolder"
     r"|__thumbs?|_vti_cnf|.+\.lrdata",
     re.IGNORECASE,
@@ -46,17 +46,17 @@ class SourceFile:
 
     @property
     def is_clutter(self) -> bool:
-        """Stored collections are read by this rule, so it must not widen. `is_clutter` is the rule for new files."""
-        return any(map(_is_hidden, self.name.split("/")))
+        return is_hidden(self.name)
 
 
 def is_clutter(name: str) -> bool:
     """Whether a relative path, with / between its parts, is hidden, or in a recycle bin, a snapshot or a cache."""
-    return any(_is_hidden(part) or _BINS_AND_CACHES.fullmatch(part) for part in name.split("/"))
+    return is_hidden(name) or any(map(_BINS_AND_CACHES.fullmatch, name.split("/")))
 
 
-def _is_hidden(part: str) -> bool:
-    return part.lower() in _CLUTTER_NAMES or bool(re.match(r"\.[^.]|~\$", part))
+def is_hidden(name: str) -> bool:
+    """The clutter that stored collections pass over. A wider rule would change which files they have."""
+    return any(part.lower() in _CLUTTER_NAMES or re.match(r"\.[^.]|~\$", part) for part in name.split("/"))
 
 
 def is_archive(path: Path) -> bool:

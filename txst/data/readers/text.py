@@ -40,11 +40,7 @@ class Decoder:
         detect = partial(chardet.detect, content, max_bytes=len(content) + 1)
         detected = detect(prefer_superset=True, exclude_encodings=["utf-7"])
         guess = codecs.lookup(detected["encoding"] or "utf-8").name
-        try:
-            requested = codecs.lookup(self.encoding).name if self.encoding else None
-            b"?".decode(requested or "utf-8", "ignore")  # which refuses codecs such as zlib, that are not for text
-        except (LookupError, ValueError) as error:
-            raise UserError(f'"{self.encoding}" is no known encoding. Give one such as cp1252 or cp1251.') from error
+        requested = self.encoding and encoding_named(self.encoding)
         if detected["encoding"] and guess.startswith(("ascii", "utf")):
             return guess
         if requested or not detected["encoding"]:
@@ -60,6 +56,15 @@ class Decoder:
             f"{name} is not Unicode, and its letters could be read in several ways. Save it as UTF-8, or give "
             "--encoding: cp1252 for Western Windows, cp1250 for Central European, cp1251 for Cyrillic, or mac-roman."
         )
+
+
+def encoding_named(name: str) -> str:
+    """Python's name for what was given as --encoding."""
+    try:
+        b"?".decode(name, "ignore")  # which refuses codecs such as zlib, that are not for text
+        return codecs.lookup(name).name
+    except (LookupError, ValueError) as error:
+        raise UserError(f'"{name}" is no known encoding. Give one such as cp1252 or cp1251.') from error
 
 
 def _require_decodable(name: str, content: bytes, encoding: str, cause: str = "") -> None:

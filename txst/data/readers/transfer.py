@@ -2,11 +2,13 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from txst.data.readers.sources import ARCHIVE_SUFFIX, is_archive, open_source, printable
+from txst.data.readers.sources import ARCHIVE_SUFFIX, is_archive, is_clutter, is_hidden, open_source, printable
+from txst.data.readers.zips import standardise
 from txst.errors import UserError
 from txst.support.console import some
 
@@ -27,6 +29,7 @@ class ImportRequest:
     style_column: str | None = None
     style_level: int | None = None  # of the folder that names the class, counted from 1
     encoding: str | None = None
+    column: tuple[str, ...] = ()  # of a dialogue list, each as ROLE=HEADING
     fallback_style: str | None = None  # from the inbox: the class of every file, if nothing else names any
     delivery: str | None = None  # from the inbox: see `IndexEntry`
 
@@ -36,9 +39,23 @@ def default_name(source: str) -> str:
     return ARCHIVE_SUFFIX.sub("", printable(name))
 
 
-def copy_source(source: str, folder: Path) -> tuple[str | None, list[str]]:
-    """Copy or download. Returns the archive's name, if it is one, and remarks."""
-    return _download(source, folder) if _ADDRESS.match(source) else _copy(source, folder)
+def copy_source(
+    source: str, folder: Path, encoding: str | None = None, *, folders_matter: bool = False
+) -> tuple[str | None, list[str]]:
+    """Copy or download. Returns the archive's name, if it is one, and remarks. The options are for `standardise`."""
+    archive, remarks = _download(source, folder) if _ADDRESS.match(source) else _copy(source, folder)
+    zips = (path for path in sorted(folder.rglob("*.[zZ][iI][pP]")) if path.is_file())
+    zips = (path for path in zips if archive or not is_clutter(path.relative_to(folder).as_posix()))
+    return archive, remarks + [r for path in zips for r in standardise(path, encoding, folders_matter=folders_matter)][
+        :3
+    ]
+
+
+def bins_in(names: Iterable[str]) -> list[str]:
+    """The recycle bins, snapshots and caches in these paths, which a stored collection would not pass over."""
+    folders = {name.rpartition("/")[0] for name in names}
+    parts = {part for folder in folders if not is_hidden(folder) for part in folder.split("/")}
+    return sorted(filter(is_clutter, parts))
 
 
 def _copy(source: str, folder: Path) -> tuple[str | None, list[str]]:
@@ -51,9 +68,10 @@ def _copy(source: str, folder: Path) -> tuple[str | None, list[str]]:
         if is_archive(path):
             shutil.copyfile(path, folder / printable(path.name))
             return printable(path.name), []
-        skipped = []
+        skipped = bins_in(entry.name for entry in entries)
+        left_out = _TOOL_FILES.union(skipped)
         for entry in entries:
-            if _TOOL_FILES.intersection(entry.name.split("/")):
+            if left_out.intersection(entry.name.split("/")):
                 continue
             if entry.refusal:
                 skipped.append(f"{entry.name} ({entry.refusal})")
@@ -85,11 +103,12 @@ def _download(address: str, folder: Path) -> tuple[str | None, list[str]]:
         keys = [key for key in remote.find(prefix) if not key.endswith("/")]
         if not keys:
             raise UserError(f"There is nothing under {shown}.")
+        bins = bins_in(key.removeprefix(prefix) for key in keys)
         for key in keys:
             parts = key.removeprefix(prefix).split("/")
             if ".." in parts:
                 raise UserError(f"{key} points outside {shown}. Remove or rename it.")
-            if not _TOOL_FILES.intersection(parts):
+            if not _TOOL_FILES.union(bins).intersection(parts):
                 folder.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
                 remote.get_file(key, str(folder.joinpath(*parts)))
     except UserError:
@@ -97,4 +116,4 @@ def _download(address: str, folder: Path) -> tuple[str | None, list[str]]:
     except Exception as error:  # aiohttp and botocore share no base class
         cause = "not found" if isinstance(error, FileNotFoundError) else getattr(error, "message", None) or str(error)
         raise UserError(f"Cannot download {shown}: {cause}. Check the address and your credentials.") from error
-    return None, []
+    return None, [f"Not copied: {some(bins, 3)}"] if bins else []

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -31,6 +31,9 @@ class Description(Section):
     containers: bool = False  # whether archives and Parquet files in the folder are read as folders
     style: str | None = None  # of every file
     style_level: PositiveInt | None = None  # which folder of a file's path names its style
+    ignored: tuple[str, ...] = ()  # the names of folders whose files are no part of it, such as an archive's #recycle
+    wrappers: tuple[str, ...] = ()  # the names of folders that only hold others, and so name no style
+    read_as: dict[str, str] = {}  # what a spelling means in this collection, such as two makers for "A B, C D"
     license: str | None = None  # the default for files with no licence in the labels
     styles: dict[str, Naming] = {}  # by the spelling in folders, file names or labels
 
@@ -62,15 +65,22 @@ class Collection:
         return open_source(self.folder / (self.description.archive or ""))
 
     def write(self) -> None:
-        unused = {key for key in ("containers", "style_level") if not getattr(self.description, key)}
+        optional = ("containers", "style_level", "ignored", "wrappers", "read_as")
+        unused = {key for key in optional if not getattr(self.description, key)}
         write_yaml(self.folder / DESCRIPTION_FILE, self.description.model_dump(mode="json", exclude=unused))
         if self.labels != Labels():
             (self.folder / LABELS_FILE).write_text(json.dumps(self.labels.model_dump()), encoding="utf-8")
 
     def content_files(self, entries: list[SourceFile]) -> list[SourceFile]:
-        """Without the two files that describe the collection."""
+        """Without the two files that describe the collection, and without its ignored folders."""
         metadata = () if self.description.archive else (DESCRIPTION_FILE, LABELS_FILE)
-        return [entry for entry in entries if entry.name not in metadata]
+        ignored = set(self.description.ignored)
+        return [e for e in entries if e.name not in metadata and ignored.isdisjoint(e.name.split("/")[:-1])]
+
+    def described(self, **fields: object) -> Self:
+        """With those of the fields that have a value."""
+        update = {key: value for key, value in fields.items() if value}
+        return replace(self, description=self.description.model_copy(update=update))
 
     @property
     def name(self) -> str:

@@ -5,12 +5,14 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from urllib.parse import parse_qsl, unquote
 
 from txst.data.names import repair
 from txst.style.images import SUFFIXES
 
 _MAYBE_GARBLED = re.compile("[ãåâ][^\\x00-\\x7f]")
-MAX_CELL_CHARACTERS = 1000
+_IIIF_REQUEST = re.compile(r"/[^/]+/[^/]+/0/(default|native|color|gray)\.\w+$")  # after the image's identifier
+MAX_CELL_CHARACTERS = 4000  # a signed URL can be long
 
 
 class FileFinder:
@@ -24,9 +26,12 @@ class FileFinder:
         self._ends = {*self._by_stem, *names_and_stems, *(f"{stem}.0" for stem in self._by_stem if stem.isdigit())}
 
     def __call__(self, cell: str) -> list[str]:
-        """The files whose paths match `cell` best, compared from the end."""
+        """The files whose paths match `cell` best, compared from the end. It may be a URL."""
         if len(cell) > MAX_CELL_CHARACTERS:
             return []
+        return next(filter(None, map(self._matches, (cell, *_paths_in_url(cell)))), [])
+
+    def _matches(self, cell: str) -> list[str]:
         asked = _comparable(cell)
         best: dict[tuple[bool, int, bool], list[str]] = defaultdict(list)
         for path, name in self._by_stem.get(_stem(asked), ()):
@@ -40,6 +45,14 @@ class FileFinder:
     def candidates(self, cells: Sequence[str]) -> list[int]:
         """The indexes of the cells that may name a file. This is about 20 times faster than a lookup of each."""
         text = "\0".join(cells).casefold()
+        if not _may_hide_a_path(text):
+            return self._candidates(cells, text)
+        rows, paths = zip(
+            *((n, path) for n, cell in enumerate(cells) for path in (cell, *_paths_in_url(cell))), strict=True
+        )
+        return sorted({rows[n] for n in self._candidates(paths, "\0".join(paths).casefold())})
+
+    def _candidates(self, cells: Sequence[str], text: str) -> list[int]:
         is_plain = text.isascii() or not _MAYBE_GARBLED.search(text)
         normalised = text if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
         ends = normalised.replace("\\", "/").split("\0")
@@ -50,6 +63,25 @@ class FileFinder:
         if is_plain and self._ends.isdisjoint(ends):
             return []
         return [n for n, end in enumerate(ends) if end in self._ends or (not is_plain and _MAYBE_GARBLED.search(end))]
+
+
+def names_an_image(cell: str) -> bool:
+    return any(map(has_suffix, (cell, *_paths_in_url(cell))))
+
+
+def _may_hide_a_path(text: str) -> bool:
+    return "?" in text or "#" in text or "%" in text or "/0/" in text  # the last is an IIIF request's rotation
+
+
+def _paths_in_url(cell: str) -> list[str]:
+    """What its file may be saved as: the path, an IIIF identifier, or a file that the query names."""
+    if not _may_hide_a_path(cell):
+        return []
+    path, _, query = cell.partition("#")[0].partition("?")
+    if "/" not in path and not has_suffix(path):  # a title, such as "Untitled #2"
+        return []
+    named = [value for _, value in parse_qsl(query) if has_suffix(value)]
+    return [unquote(path), path, unquote(_IIIF_REQUEST.sub("", path)), *named]
 
 
 def has_suffix(cell: str) -> bool:

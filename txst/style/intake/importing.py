@@ -10,7 +10,7 @@ from txst.data.names import fold
 from txst.data.readers.containers import is_container
 from txst.data.readers.sources import READ_FAULTS, SourceFile
 from txst.data.readers.text import Decoder
-from txst.data.readers.transfer import ImportRequest, copy_source
+from txst.data.readers.transfer import ImportRequest, bins_in, copy_source
 from txst.errors import UserError, is_machines_fault
 from txst.project import Project
 from txst.style.artists import is_unknown, parse_artist
@@ -19,9 +19,11 @@ from txst.style.images import looks_like_image
 from txst.style.intake import label_sources
 from txst.style.intake.aliases import StyleResolver
 from txst.style.intake.coco import licenses_from
-from txst.style.intake.collection import Collection, Labels
+from txst.style.intake.collection import DESCRIPTION_FILE, Collection, Labels
 from txst.style.intake.labels import LabelOptions, TableLabels
-from txst.style.intake.layouts import Layout, is_named_as_image, is_no_artist, recognise
+from txst.style.intake.layouts import BY_FOLDER, Layout, is_named_as_image, is_no_artist, possible_styles, recognise
+from txst.style.intake.makers import respelt
+from txst.style.intake.wrappers import wrappers_in
 from txst.support.console import counted, some
 
 LABELLING_HINT = (
@@ -44,15 +46,17 @@ def add_collection(project: Project[Params], request: ImportRequest, folder: Pat
 def import_collection(request: ImportRequest, folder: Path) -> tuple[IndexEntry, list[str]]:
     """Fill the empty `folder`. Returns what was found, and remarks for the user."""
     _check_options(request)
-    archive, remarks = copy_source(request.source, folder)
-    delivered = Collection.read(folder)
+    by_folders = request.kind != "photos" and not request.style and not request.labels
+    archive, remarks = copy_source(request.source, folder, request.encoding, folders_matter=by_folders)
     has_containers = not archive and any(is_container(path.name) for path in folder.rglob("*") if path.is_file())
     flags = {"style": request.style, "license": request.license, "style_level": request.style_level}
-    fields = {**flags, "archive": archive, "containers": has_containers}
-    description = delivered.description.model_copy(update={key: value for key, value in fields.items() if value})
-    collection = Collection(folder, description, delivered.labels)
+    collection = Collection.read(folder).described(**flags, archive=archive, containers=has_containers)
+    description = collection.description
 
     with collection.opened() as entries:
+        if bins := bins_in(entry.name for entry in collection.content_files(entries)):
+            collection = collection.described(ignored=(*description.ignored, *bins))
+            remarks.append(f"Passed over: {some(bins, 3)}")
         entries = collection.content_files(entries)
         readable = [entry for entry in entries if not entry.is_clutter and not entry.refusal]
         images = [entry.name for entry in readable if is_named_as_image(entry) or _holds_an_image(entry)]
@@ -60,7 +64,10 @@ def import_collection(request: ImportRequest, folder: Path) -> tuple[IndexEntry,
         if request.kind == "photos":
             collection = _with_licenses(collection, readable, images)
         else:
-            collection = _with_labels(request, collection, readable, images, remarks)
+            wrappers = wrappers_in(possible_styles(request.kind, collection, images))
+            unwrapped = collection if description.wrappers else collection.described(wrappers=wrappers)
+            collection = _with_labels(request, unwrapped, readable, images, remarks)
+            collection = _as_meant(request.kind, collection, entries, remarks)
         layout = recognise(request.kind, collection, entries)
     styles = _count_styles(request, collection, layout, images, remarks) if request.kind != "photos" else {}
     if unlicensed := 0 if description.license else sum(name not in collection.labels.licenses for name in images):
@@ -70,6 +77,8 @@ def import_collection(request: ImportRequest, folder: Path) -> tuple[IndexEntry,
 
 
 def _check_options(request: ImportRequest) -> None:
+    if request.column:
+        raise UserError("--column is for dialogue lists. For a table of labels, give --file-column or --style-column.")
     by_table = request.labels or request.file_column or request.style_column
     if request.kind == "photos" and (request.style or by_table or request.style_level):
         raise UserError("Photos have no style; leave out --style and --labels.")
@@ -140,8 +149,7 @@ def _with_labels(
     remarks += [*decoder.remarks.values(), *table.remarks[:6]]
     if not table.styles:
         is_flat = folders.keys().isdisjoint(images)
-        one_style = {"style": request.fallback_style} if is_flat and not table.remarks else {}
-        return replace(collection, description=description.model_copy(update=one_style))
+        return collection.described(style=request.fallback_style) if is_flat and not table.remarks else collection
     if table.rows_without_file:
         more = f" and {table.rows_without_file - 3:,} more" if table.rows_without_file > 3 else ""
         remarks.append(f"Label rows with no file: {', '.join(table.without_file[:3])}{more}")
@@ -150,6 +158,20 @@ def _with_labels(
     if shared and all(parse_artist(by_folder[name]).key == parse_artist(table.styles[name]).key for name in shared):
         table.styles = by_folder | table.styles
     return replace(collection, labels=table.labels)
+
+
+def _as_meant(kind: str, collection: Collection, entries: Sequence[SourceFile], remarks: list[str]) -> Collection:
+    """Records what the commas in the artists' names mean, and reports each guess."""
+    layout, description = recognise(kind, collection, entries), collection.description
+    if description.wrappers and layout.name == BY_FOLDER:
+        remarks.append(f"Taken for no style: {some(description.wrappers, 3)}. If one is, add --style-level N.")
+    if kind != "artists" or description.style or description.read_as:
+        return collection
+    declared = {spelling for name, naming in description.styles.items() for spelling in (name, *naming.aliases)}
+    read_as = respelt(set(layout.styles.values()) - declared)
+    if lists := [repr(old) for old, new in read_as.items() if parse_artist(old).key != parse_artist(new).key]:
+        remarks.append(f"Read as several makers: {some(lists, 3)}. If not so, correct read_as in {DESCRIPTION_FILE}.")
+    return collection.described(read_as=read_as)
 
 
 def _count_styles(

@@ -13,7 +13,7 @@ from txst.errors import UserError
 from txst.style.artists import name_of_makers, parse_artist, with_qualifiers
 from txst.style.intake import label_columns
 from txst.style.intake.collection import Labels
-from txst.style.intake.file_names import FileFinder, has_suffix
+from txst.style.intake.file_names import FileFinder, has_suffix, names_an_image
 from txst.style.intake.label_columns import ColumnMatches, cell_at, column_title, header_words, is_style_header
 from txst.support.console import counted
 
@@ -114,7 +114,7 @@ def _match_columns(table: Table, find: FileFinder) -> tuple[Matches, int]:
                     column = columns.setdefault(index, ColumnMatches(index, "", first_line=batch[row][0]))
                     column.files.setdefault(files[0], batch[row][0])
                     column.cells += 1
-                    column.with_suffix += has_suffix(cells[row])
+                    column.with_suffix += names_an_image(cells[row])
     return list(columns.values()), len(used)
 
 
@@ -129,7 +129,7 @@ def _header(table: Table, matches: Matches, options: LabelOptions) -> Row:
     asked = [name for name in (options.file_column, options.style_column) if name and not name.isdecimal()]
     headings = set(map(header_words, asked))
     known = [row for row in above if any(is_style_header(cell) or header_words(cell) in headings for cell in row[1])]
-    wordy = [row for row in above if not any(has_suffix(cell) or re.fullmatch(r"[\d.]+", cell) for cell in row[1])]
+    wordy = [row for row in above if not any(names_an_image(cell) or re.fullmatch(r"[\d.]+", cell) for cell in row[1])]
     known = [row for row in known if row in wordy] or known
     return max(known or wordy, key=lambda row: (sum(map(bool, row[1])), row[0] if known else -row[0]), default=(0, []))
 

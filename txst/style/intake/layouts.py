@@ -29,6 +29,7 @@ _COPIES = re.compile(
     r"|processed|cropped|jpe?g|png) ?(size|images?)? ?\d*"
 )
 _NUMBERED = re.compile(r"(batch|part|shard|folder|set|disk|box|class|chunk|scans?|new folder|download)?[ \dx]*(px)?")
+BY_FOLDER = "a folder per style"
 _COPY_NUMBER = re.compile(r"[ _-]*\d*\.\w+$")
 _ARTIST_PREFIX = re.compile(r"([^_]*[^\W\d_][^_]*)_.")
 
@@ -48,6 +49,19 @@ def is_no_artist(folder: str) -> bool:
 
 
 def recognise(kind: str, collection: Collection, entries: Sequence[SourceFile]) -> Layout:
+    """Stored collections are read by this, so its rules must stay. What `add` decides is in the description."""
+    layout, read_as = _as_spelt(kind, collection, entries), collection.description.read_as
+    return Layout(layout.name, {name: read_as.get(style, style) for name, style in layout.styles.items()})
+
+
+def possible_styles(kind: str, collection: Collection, images: Sequence[str]) -> list[list[str]]:
+    """For each image, the folders of its path that could name its style, from the top."""
+    skipped, folders = _wrapper_depth(collection, images), [name.rpartition("/")[0] for name in images]
+    possible = {folder: _style_folders(folder.split("/")[skipped:], kind) for folder in set(folders)}
+    return [possible[folder] for folder in folders]
+
+
+def _as_spelt(kind: str, collection: Collection, entries: Sequence[SourceFile]) -> Layout:
     names = [entry.name for entry in entries if not entry.is_clutter and not entry.refusal]
     if kind == "photos":
         return Layout("COCO, with licences from its annotations" if collection.labels.licenses else "photos", {})
@@ -72,30 +86,31 @@ def recognise(kind: str, collection: Collection, entries: Sequence[SourceFile]) 
     if kind == "artists" and 2 * like_wikiart > len(images):
         return Layout("WikiArt, the artist in each file name", by_file_name)
 
-    skipped = _wrapper_depth(collection, images)
-    style_of = {folder: _style_folder(folder.split("/")[skipped:], kind) for folder in folders}
+    skipped, wrappers = _wrapper_depth(collection, images), collection.description.wrappers
+    paths = {folder: [part for part in folder.split("/")[skipped:] if part not in wrappers] for folder in folders}
+    style_of = {folder: next(iter(_style_folders(path, kind)), None) for folder, path in paths.items()}
     styles = {name: style for name in names if (style := style_of[name.rpartition("/")[0]])}
     # Kaggle's downloads often have smaller copies in one flat folder, each named like Edgar_Degas_12.jpg.
     known = {fold(style): style for style in style_of.values() if style}
     for name in (name for name in names if name not in styles and _COPIES.fullmatch(fold(f"/{name}".split("/")[-2]))):
         if style := known.get(fold(_COPY_NUMBER.sub("", name.rpartition("/")[2]))):
             styles[name] = style
-    return Layout("a folder per style", styles)
+    return Layout(BY_FOLDER, styles)
 
 
 def _wrapper_depth(collection: Collection, images: Sequence[str]) -> int:
     """1 if the styles' folders all lie in one top folder, as is usual in an archive; otherwise 0."""
     tops = {name.partition("/")[0] for name in images}
-    if len(tops) != 1 or not all(_style_folder(name.split("/")[1:-1]) for name in images):
+    if len(tops) != 1 or not all(_style_folders(name.split("/")[1:-1]) for name in images):
         return 0
     return int(bool(collection.description.archive) or fold(tops.pop()) == fold(collection.name))
 
 
-def _style_folder(folders: Sequence[str], kind: str = "") -> str | None:
-    """The first folder that is not generic, as "images" is. For artists, a movement or a number is the last choice."""
+def _style_folders(folders: Sequence[str], kind: str = "") -> list[str]:
+    """The folders that are not generic, as "images" is. For artists, a movement or a number is the last choice."""
     candidates = [name for name in folders if name.strip() and not is_container(name)]
     candidates = [name for name in candidates if not _PACKAGING.fullmatch(fold(name))]
     if kind == "artists":
         candidates = [name for name in candidates if not _COPIES.fullmatch(fold(name))]
         candidates = [name for name in candidates if not is_no_artist(name)] or candidates
-    return next(iter(candidates), None)
+    return candidates

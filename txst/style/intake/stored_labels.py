@@ -49,7 +49,8 @@ class StoredCollection:
             else:
                 items[DataItem(path)] = SourceFile(name, int(files[name] != EMPTY), 0, BytesIO)
         items = {item: entry for item, entry in items.items() if item not in without}
-        styles = recognise(self.path.partition("/")[0], collection, list(items.values())).styles
+        entries = collection.content_files(list(items.values()))
+        styles = recognise(self.path.partition("/")[0], collection, entries).styles
         return {item: styles[entry.name] for item, entry in items.items() if entry.name in styles and entry.size}
 
     def _members(self, archive: str) -> list[SourceFile]:
