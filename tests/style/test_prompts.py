@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from txst import Stylizer
 from txst.data.names import display, fold
 from txst.errors import UserError
 from txst.style.names import Style
 from txst.style.prompts.names import NameReader, StyleFinder
+from txst.style.prompts.notations import parts_of
 from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS, weighted_parts
 
 NAMES = [
@@ -155,3 +157,60 @@ def test_weights_are_read_in_the_longest_prompt_and_its_free_text_is_checked_onc
 @pytest.mark.parametrize(("prompt", "meant"), [("Mnoet", ["Claude Monet"]), ("Mnote", [])])
 def test_two_swapped_letters_are_one_typo(prompt, meant):
     assert [style.name for style in NameReader(OPEN_STYLES).near_misses(prompt, lambda word: False)] == meant
+
+
+def parts(prompt):
+    names = NameReader(OPEN_STYLES)
+    return dict(parts_of(prompt, names.is_name, lambda text: not names.is_name(text)))
+
+
+@pytest.mark.parametrize(
+    ("expected", "prompts"),
+    [
+        (
+            {"Monet": 1.8, "Munch": 0.2},
+            ["(Monet:1.8), (Munch:0.2)", "(Monet: 1.8) (Munch:.2)", "(Monet)1.8 (Munch)0.2"],
+        ),
+        ({"Monet": 1.8, "pop art": 1}, ["(Monet:1.8), pop art", "pop art and ((Monet:1.8))", "Monet::1.8 pop art"]),
+        ({"Monet": 9, "Van Gogh": 1}, ["Monet::9 Van Gogh::1", "Van Gogh:: Monet::9", "Monet :: 9, Van Gogh :: 1"]),
+        ({"Monet": 9, "Munch": 1}, ["Monet:9 Munch:1", "Monet=9, Munch=1", "9 parts Monet, 1 part Munch"]),
+        (
+            {"Monet": 9, "Munch": 1},
+            ["Monet:9|Munch:1", "Monet (9), Munch (1)", "9*Monet + 1*Munch", "Monet x9 Munch x1"],
+        ),
+        ({"Monet": 90, "Van Gogh": 10}, ["90% Monet, 10% Van Gogh", "a mix of 90 % Monet and 10 % Van Gogh."]),
+        (
+            {"Monet": 90, "pop art": 10},
+            ["90% Monet 10% pop art", "Monet 90%, pop art (10%)", "Monet: 90%; pop art: 10%"],
+        ),
+        ({"Monet": 1}, ["Monet, not Munch", "Monet but not Munch or Van Gogh", "not Munch but Monet", "Monet -Munch"]),
+        ({"Monet": 1}, ["Monet --no Munch", "Monet without Munch", "Monet (not Munch)", "Monet, NOT Munch."]),
+        ({"pop art": 9, "Monet": 1}, ["pop art:9 Monet:1", "pop art:9, not Munch, Monet:1"]),
+        ({"Monet": 1.5, "Munch": 2}, ["Monet:1,5, Munch:2", "Monet:1.5, Munch:2, not Van Gogh"]),
+    ],
+)
+def test_weights_in_other_notations_are_read_as_meant(expected, prompts):
+    assert {prompt: parts(prompt) for prompt in prompts} == dict.fromkeys(prompts, expected)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["100% cotton", "2 cats and 3 dogs", "20% more light, 10% less noise", "a street with no people", "sea (16:9)"],
+)
+def test_numbers_and_negations_in_a_text_stay_in_it(prompt):
+    assert parts(prompt) == {prompt: 1}
+
+
+def test_what_is_not_read_as_a_weight_gets_a_remark(exported):
+    stylizer = Stylizer.load(exported)
+    for prompt in ("Red and Blue, 70/30", "((Red)), Blue", "mostly Red, a little Blue", "Red, Blue:2", "90% Red, Blue"):
+        assert "proportions were not read" in stylizer.remarks(prompt)[0], prompt
+    for prompt in ("not Blue", "Red, not Van Gogh", {"Red, not Blue": 1}):
+        assert "can be subtracted" in stylizer.remarks(prompt)[0]
+    assert stylizer.remarks(["Red and Blue", "Red in 1890", "Red, no people", "90% Red, 10% Blue"]) == []
+    assert (stylizer.embed("Red::9 Blue::1") == stylizer.embed({"Red": 9, "Blue": 1})).all()
+    assert (stylizer.embed("Red, not Blue") == stylizer.embed("Red")).all()
+
+
+def test_a_title_is_no_surname():
+    assert NameReader([Style(name="Henry Moore OM CH")]).named("Moore") == [0]

@@ -27,8 +27,8 @@ class Reading(NamedTuple):
 
 
 class FreeText:
-    def __init__(self, info: ModelInfo, towers: PromptTowers) -> None:
-        self._info, self._towers, self._names = info, towers, NameReader(info.styles)
+    def __init__(self, info: ModelInfo, towers: PromptTowers, names: NameReader) -> None:
+        self._info, self._towers, self._names = info, towers, names
         self._reading, self._embedding = lru_cache(CACHED_TEXTS)(self._read), lru_cache(CACHED_TEXTS)(self._embed)
 
     def embeddings(self, prompt: str) -> list[np.ndarray]:
@@ -53,18 +53,18 @@ class FreeText:
         text, dropped = tokenizer.cut(prompt, self._info.wordings)
         if dropped:
             remarks.append(
-                f"The prompt is longer than CLIP's {tokenizer.context_length} tokens. Left out: {_quoted(dropped)}."
+                f"The prompt is longer than CLIP's {tokenizer.context_length} tokens. Left out: {quoted(dropped)}."
             )
         elif LIKE_A_FILE.search(prompt):
-            remarks.append(f"{_quoted(prompt)} was painted from its text. For a painting, give it as the style image.")
+            remarks.append(f"{quoted(prompt)} was painted from its text. For a painting, give it as the style image.")
         elif LIKE_A_WEIGHT.search(prompt):
             remarks.append(
-                f"{_quoted(prompt)} was painted from its text, number included. To weight it, use the page's slider or "
+                f"{quoted(prompt)} was painted from its text, number included. To weight it, use the page's slider or "
                 'style_weight, or in a command leave out the space, as in "pop art:2, Monet:1".'
             )
         elif meant := self._names.near_misses(prompt, tokenizer.is_word):
             names = " or ".join(f'"{style.name}"' for style in meant[:MOST_SUGGESTIONS])
-            remarks.append(f"{_quoted(prompt)} was painted from its text. Did you mean the trained style {names}?")
+            remarks.append(f"{quoted(prompt)} was painted from its text. Did you mean the trained style {names}?")
         return Reading([], text, remarks)
 
     def _embed(self, text: str) -> np.ndarray:
@@ -77,6 +77,6 @@ def check_length(prompt: str) -> None:
         raise UserError(f"A prompt may have at most {MAX_PROMPT_CHARACTERS:,} characters. Shorten it.")
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     text = " ".join(text.split())
     return f'"{text}"' if len(text) <= QUOTED_CHARACTERS else f'"{text[:QUOTED_CHARACTERS]}…"'

@@ -3,7 +3,7 @@
 import math
 import shutil
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -29,9 +29,10 @@ from txst.style.inference.controls import (
 )
 from txst.style.inference.engine import LONGEST_CANVAS, Engine, ModelInfo, export_in
 from txst.style.inference.enlarging import enlarged
-from txst.style.inference.free_text import FreeText, check_length
-from txst.style.prompts.names import StyleFinder, UnknownStyle
-from txst.style.prompts.weights import weighted_parts
+from txst.style.inference.free_text import FreeText, check_length, quoted
+from txst.style.inference.steadying import Steadier
+from txst.style.prompts.names import NameReader, StyleFinder, UnknownStyle
+from txst.style.prompts.notations import parts_of, remark_on
 from txst.style.provenance import Provenance, marked
 
 MAX_PIXELS = 100_000_000
@@ -65,8 +66,8 @@ class Stylizer:
         self.provenance = provenance or Provenance(None, version)
         self.withdrawal: str | None = None  # a warning, if the version was withdrawn when it was loaded
         self.engine, self.info, self.version = engine, engine.info, version
-        self._finder = StyleFinder(self.info.styles)
-        self._free_text = FreeText(self.info, engine.towers) if engine.towers else None
+        self._finder, self._names = StyleFinder(self.info.styles), NameReader(self.info.styles)
+        self._free_text = FreeText(self.info, engine.towers, self._names) if engine.towers else None
 
     @classmethod
     def load(cls, model: str | Path | None = None, engine: EngineName = "auto") -> Self:
@@ -174,6 +175,31 @@ class Stylizer:
             picture.putalpha(alpha)
         return marked(picture, self.provenance, image)
 
+    def render_frames(self, frames: Iterable[Image.Image], controls: Controls) -> Iterator[Image.Image]:
+        """Paint the frames of a video or an animation, one at a time, with strokes that move with the scene.
+
+        The first frame, and the first after a cut or a change of size, is painted as `render` paints it.
+
+        Example:
+            frames = ImageSequence.Iterator(Image.open("clip.gif"))
+            first, *rest = stylizer.render_frames(frames, stylizer.controls("Van Gogh"))
+            first.save("painted.webp", append_images=rest, duration=40)
+
+        Raises:
+            UserError: A frame is not a PIL image, or is too large.
+        """
+        steadier = Steadier(controls)
+        for image in frames:
+            _require_image(image, "A frame must be a PIL image")
+            check_size(image.size, controls.brush)
+            photo = as_viewed(image, keep_alpha=True)
+            alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
+            photo = photo.convert("RGB") if alpha else photo
+            picture = steadier.picture(photo, [self.brushwork(photo, layer, controls) for layer in controls.layers])
+            if alpha:
+                picture.putalpha(alpha)
+            yield marked(picture, self.provenance, image)
+
     def brushwork(self, photo: Image.Image, layer: Layer, controls: Controls) -> Image.Image:
         """The network's own painting of a whole RGB photo, at that size."""
         brush = controls.brush or self._brush_for(photo.size)
@@ -224,21 +250,25 @@ class Stylizer:
         if isinstance(style, Mapping):
             return style
         weights: dict[str, float] = {}
+        is_free_text = self._free_text.is_free if self._free_text else lambda _: False
         for prompt in [style] if isinstance(style, str) else style or ():
             if not isinstance(prompt, str):
                 raise UserError(f"A style is a text, not {type(prompt).__name__}.")
-            for text, weight in weighted_parts(prompt, self._free_text.is_free if self._free_text else lambda _: False):
+            for text, weight in parts_of(prompt, self._names.is_name, is_free_text):
                 weights[text] = weights.get(text, 0) + weight
         return weights
 
     def remarks(self, style: TextPrompts | None) -> list[str]:
         """Return a sentence for each text of `style` that may not be read as meant, such as a misspelt name.
 
-        Only `open` models make remarks. They raise `UserError` for a text that is empty or too long.
+        Raises `UserError` for a text that is too long or, in an `open` model, empty.
         """
-        if not self._free_text:
-            return []
-        remarks = (remark for text in self.weights_of(style) for remark in self._free_text.remarks(text))
+        weights, remarks = self.weights_of(style), list[str]()
+        for text, weight in weights.items():
+            check_length(text)
+            own = self._free_text.remarks(text) if self._free_text else []
+            unread = None if own else remark_on(text, len(weights) == 1 and weight != 1, self._finder.count)
+            remarks += [f"{quoted(text)}: {unread}"] if unread else own
         return list(dict.fromkeys(remarks))
 
     def crops_of(self, painting: Image.Image) -> np.ndarray:

@@ -23,7 +23,7 @@ _FULL_NAME, _SURNAME, _OTHER_PART = range(3)  # ranks: a phrase means the styles
 _SEPARATOR = re.compile(r"([,&+/;]|\b(?:and|plus)\b)", re.IGNORECASE)
 _MAX_PARTS_IN_A_NAME = 3  # separators may stand inside one, as in "Gilbert and George"
 _MAX_PARTS_SPELLCHECKED = 8
-_EPITHET = re.compile(r" (the elder|the younger|jr|sr|i{1,3})$")
+_EPITHET = re.compile(r"( (the elder|the younger|jr|sr|junior|senior|i{1,3}|bt|om|ch|[cdkmo]be|p?ra))+$")
 # Words around a name that add nothing to it, in folded text. Each pattern goes with the kind of style that it suits.
 _REQUEST = r"(?:please )?(?:(?:paint|draw|render|make)(?: it| this)?(?: look)? )?(?:an? (?:mix|blend) of )?"
 _WORK = r"(?:an? )?(?:painting|picture|artwork|work|art)s?"
@@ -74,6 +74,11 @@ class StyleFinder:
         if len(words) > sum(end - start for start, end, *_ in matches):
             self._refuse_unknown_name_in_blend(prompt)
         return list(dict.fromkeys(candidates[0] for *_, candidates in matches))
+
+    def count(self, prompt: str) -> int:
+        """How many styles the prompt mentions by full name or surname."""
+        matches = self._matches(fold(prompt).split())
+        return len({candidates[0] for *_, rank, candidates in matches if rank != _OTHER_PART})
 
     def _matches(self, words: list[str]) -> list[tuple[int, int, int, list[int]]]:
         """(start, end, rank, candidates) of the longest known phrase at each place."""
@@ -133,6 +138,9 @@ class NameReader:
         parts = list(self._parts(prompt))
         indexes = [index for _, index in parts if index is not None]
         return list(dict.fromkeys(indexes)) if len(indexes) == len(parts) else []
+
+    def is_name(self, prompt: str) -> bool:
+        return bool(self.named(prompt))
 
     def near_misses(self, prompt: str, is_word: Callable[[str], bool]) -> list[Style]:
         """The styles whose names a prompt misspells or gives too little of. `is_word` is a spelling dictionary."""
