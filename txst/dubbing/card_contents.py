@@ -5,6 +5,8 @@ import json
 import pandas as pd
 
 from txst.dubbing.config import MANIFEST, Params
+from txst.dubbing.data.curation import read_lines
+from txst.dubbing.lines import model_label_remarks
 from txst.ops.workspace import Workspace
 from txst.trainer.licences import licence_of
 from txst.versions.card_contents import Backbone, CardContents, CollectionFacts
@@ -23,6 +25,7 @@ def card_contents(workspace: Workspace, params: Params) -> CardContents:
         f"Fit is a count of {params.decoding.fit_by}, and says nothing of lip movements.",
         "No person has rated the output.",
         *(["The screen labels are synthetic."] if metrics["synthetic_labels"] else []),
+        *model_label_remarks(read_lines(workspace.root / MANIFEST)),
     ]
     served = (row for row in metrics["systems"] if row["system"] == metrics["system"])
     return CardContents(

@@ -1,14 +1,16 @@
 """`txst dub`."""
 
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from txst.dubbing.config import System, Unit
 from txst.dubbing.languages import Languages
+from txst.dubbing.lines import SCREENS, Line, model_label_remarks
 from txst.errors import UserError
 from txst.ops.workspace import Workspace
 from txst.ops.workspace.yaml_files import check, read_yaml
@@ -23,9 +25,54 @@ from txst.support.console import (
     print_table,
     progress_bar,
 )
-from txst.support.files import replacing
+from txst.support.files import replacing, write_atomically
 
-app = typer.Typer(help="Translate, score and analyse dubbing scripts.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from txst.dubbing.labelling.labeller import Labelled
+    from txst.media.video import Video
+
+app = typer.Typer(help="Label, translate, score and analyse dubbing scripts.", no_args_is_help=True)
+
+LanguagesOption = Annotated[str | None, typer.Option(metavar="en-es", help="By default, the workspace's, or en-es.")]
+StartOption = Annotated[
+    str | None, typer.Option(metavar="TIME", help="The script's time at the video's first frame, such as 01:00:00:00.")
+]
+
+
+@app.command()
+def label(
+    video: Annotated[Path, typer.Argument(help="The film, with its sound.")],
+    script: Annotated[Path, typer.Argument(help="Its subtitles, or a dialogue list with times.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="A table (.csv, .tsv, .xlsx) or DAPT (.dapt, .ttml, .xml).")],
+    start: StartOption = None,
+    relabel: Annotated[bool, typer.Option("--relabel", help="Replace the labels that the script has.")] = False,
+    languages: LanguagesOption = None,
+    overwrite: OverwriteFlag = False,
+    encoding: EncodingOption = None,
+    column: ColumnOption = None,
+) -> None:
+    """Mark words ON where a mouth in view speaks them, and OFF elsewhere. OUT.html is a page to check the result."""
+    from txst.data.readers.text import Decoder
+    from txst.dubbing.formats import read_file
+    from txst.dubbing.formats.options import ReadOptions, named_columns
+    from txst.dubbing.labelling import writing
+    from txst.dubbing.labelling.page import check_page
+    from txst.dubbing.lengths import Fit
+    from txst.media.video import Video
+
+    writing.require_format(out)
+    _check_paths(script, video, out, overwrite)
+    film, pair, decoder = Video(video), _languages(languages), Decoder(encoding)
+    lines = read_file(script, pair, decoder, ReadOptions(named_columns(column), float(film.rate))).lines
+    _print_remarks(decoder.remarks.values())
+    found, remarks = _labelled(film, lines, pair, start, relabel=relabel)
+    with replacing(out) as partial:
+        partial.write_bytes(writing.written(found, out, pair))
+    counts = Counter(each.line.screen for each in found)
+    classes = ", ".join(f"{counts[screen]:,} {screen}" for screen in SCREENS)
+    console.print(f"Wrote {counted(len(found), 'line')} to {out}: {classes}.")
+    _print_remarks(model_label_remarks(each.line for each in found))
+    _write_page(out, check_page(script.name, found, remarks, Fit(pair, "characters", 1)))
 
 
 @app.command()
@@ -40,6 +87,10 @@ def translate(
     system: Annotated[System | None, typer.Option(help="By default, the model's own: screen-aware.")] = None,
     fit_by: Annotated[Unit | None, typer.Option(help="What rescoring counts.")] = None,
     ratio: Annotated[float | None, typer.Option(min=0.1, max=10, help="Source over target to aim for.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(help="Label the lines from this film first. OUT.html is a page to check them.")
+    ] = None,
+    start: StartOption = None,
     overwrite: OverwriteFlag = False,
     encoding: EncodingOption = None,
     column: ColumnOption = None,
@@ -49,31 +100,37 @@ def translate(
     from txst.dubbing.formats import open_script
     from txst.dubbing.formats.options import ReadOptions, named_columns
     from txst.dubbing.model.card import Card
+    from txst.media.video import Video
     from txst.ops.mlflow.locating import champion_uri, locate
 
-    if not script.is_file():
-        raise UserError(f"There is no file {script}.")
-    if out.exists() and (out.is_dir() or out.samefile(script)):
-        raise UserError(f"{out} is {'a folder' if out.is_dir() else 'the script itself'}. Give -o a new file's name.")
-    if out.exists() and not overwrite:  # even if txst wrote it, someone may have corrected it since
-        raise UserError(f"{out} exists, and may be somebody's work. Choose another -o, or add --overwrite.")
+    if start and not video:
+        raise UserError("--start says where the video begins, so it needs --video.")
+    _check_paths(script, video, out, overwrite)
+    film = Video(video) if video else None
     with locate(model or champion_uri("dubbing", "txst-dubbing")) as stored:
         card = Card.read(stored.folder)
-        decoder, options = Decoder(encoding), ReadOptions(named_columns(column))
+        decoder, options = Decoder(encoding), ReadOptions(named_columns(column), float(film.rate) if film else None)
         document, fit = open_script(script, out, card.languages, decoder, options), card.fit(fit_by, ratio)
         _print_remarks(decoder.remarks.values())
+        found, remarks = _labelled(film, document.lines, card.languages, start) if film else ([], [])
+        lines = [each.line for each in found] or document.lines
         from txst.dubbing.inference.systems import Dubber  # imports torch, so the script is checked first
 
         with progress_bar("Translating") as progress:
-            outputs = Dubber(stored.folder).translate(document.lines, system, fit, progress)
-    fits = list(map(fit.passes, document.lines, outputs))
+            outputs = Dubber(stored.folder).translate(lines, system, fit, progress)
+    fits = list(map(fit.passes, lines, outputs))
     with replacing(out) as partial:
         partial.write_bytes(document.written(outputs, fits))
-    for line, output, passes in zip(document.lines, outputs, fits, strict=True):
+    for line, output, passes in zip(lines, outputs, fits, strict=True):
         if not passes:
             lengths = f"{fit.length(output)} {fit.unit} for {fit.wanted(line.source):.1f}"
             console.print(f"{line.place}: does not fit: {lengths}: {output}")
     console.print(f"Wrote {counted(len(outputs), 'line')} to {out}. On screen and not fitting: {fits.count(False)}")
+    _print_remarks(model_label_remarks(lines))
+    if film:
+        from txst.dubbing.labelling.page import check_page
+
+        _write_page(out, check_page(script.name, found, remarks, fit, outputs))
 
 
 @app.command()
@@ -103,9 +160,7 @@ def analyze(
     second_labels: Annotated[
         Path | None, typer.Option(metavar="F", help="The same lines, labelled a second time.")
     ] = None,
-    languages: Annotated[
-        str | None, typer.Option(metavar="en-es", help="By default, the workspace's, or en-es.")
-    ] = None,
+    languages: LanguagesOption = None,
     as_json: JsonFlag = False,
     encoding: EncodingOption = None,
     column: ColumnOption = None,
@@ -119,7 +174,7 @@ def analyze(
     pair, options = _languages(languages), ReadOptions(named_columns(column))
     read = read_corpus(corpus, pair, Decoder(encoding), options)
     lines = require_pairs(read, str(corpus), pair)
-    _print_remarks(read.remarks)
+    _print_remarks([*read.remarks, *model_label_remarks(lines)])
     second = lines_in(second_labels, pair, Decoder(encoding), options) if second_labels else None
     kappa = None if second is None else analysis.agreement(read.lines, second, str(second_labels))
     left_out = {"incomplete": len(read.lines) - len(lines), "unpaired": len(read.unpaired), "unused_files": read.unused}
@@ -128,6 +183,42 @@ def analyze(
         print_json(facts)
     else:
         _print_analysis(facts)
+
+
+def _check_paths(script: Path, video: Path | None, out: Path, overwrite: bool) -> None:
+    if not script.is_file():
+        raise UserError(f"There is no file {script}.")
+    for path in (out, _page_beside(out)) if video else (out,):
+        if path.exists() and (path.is_dir() or path.samefile(script)):
+            what = "a folder" if path.is_dir() else "the script itself"
+            raise UserError(f"{path} is {what}. Give -o a new file's name.")
+        if path.exists() and not overwrite:  # even if txst wrote it, someone may have corrected it since
+            raise UserError(f"{path} exists, and may be somebody's work. Choose another -o, or add --overwrite.")
+
+
+def _labelled(
+    film: "Video", lines: Sequence[Line], languages: Languages, start: str | None, *, relabel: bool = False
+) -> tuple[list["Labelled"], list[str]]:
+    from txst.dubbing.formats.times import seconds_of
+    from txst.dubbing.labelling.labeller import label_lines
+
+    text = (start or "0").strip()
+    if (seconds := seconds_of(text.removeprefix("-"), float(film.rate))) is None:
+        raise UserError(f'--start takes a time such as 01:00:00:00, 1:00:00 or -2.5, not "{start}".')
+    seconds = -seconds if text.startswith("-") else seconds
+    with progress_bar("Watching") as progress:
+        found, remarks = label_lines(film, lines, languages.source, start=seconds, relabel=relabel, progress=progress)
+    _print_remarks(remarks)
+    return found, remarks
+
+
+def _page_beside(out: Path) -> Path:
+    return out.with_name(f"{out.name}.html")
+
+
+def _write_page(out: Path, page: str) -> None:
+    write_atomically(_page_beside(out), page)
+    console.print(f"Check the labels, the doubtful ones first, in {_page_beside(out)}")
 
 
 def _print_remarks(remarks: Iterable[str]) -> None:
@@ -155,6 +246,7 @@ def _print_analysis(facts: dict[str, Any]) -> None:
         console.print(
             f"Cohen's κ: {figure(kappa['lines'])} on lines, {figure(kappa['words'])} on words "
             f"({kappa['compared']:,} lines compared, {kappa['unmatched']:,} in only one file)"
+            + (f"; in {kappa['model_labelled']:,}, a side is model-labelled" if kappa["model_labelled"] else "")
         )
 
 

@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, TypeVar, get_args
 
@@ -16,6 +16,7 @@ SCREENS: tuple[Screen, ...] = get_args(Screen)
 MAX_CHARACTERS = 1000  # of a line that is translated or trained on
 MAX_STYLED_CHARACTERS = 10_000  # of a subtitle's row, with its styling
 MAX_SCORED_CHARACTERS = 20_000  # of a row that `txst dub score` reads
+MODEL_LABELLED = "model-labelled"  # a label's status, in a table or in DAPT
 MARK = re.compile(r"<\s*+(/?)\s*+(ON|OFF|MIX|MIXED)\s*+>", re.IGNORECASE)
 
 # Direction marks, and spaces with no width. The joiners U+200C and U+200D are not here, because they are spelling.
@@ -38,6 +39,7 @@ class Line:
     by_word: bool = False
     times: tuple[float, float] | None = None  # seconds
     duration_ratio: float | None = None  # source over target
+    by_model: bool = False  # a detector made the label, and no person has checked it
 
     @property
     def screen(self) -> Screen:
@@ -75,6 +77,18 @@ def parse_line(text: str, label: str = "", place: str = "") -> Line:
     if key and line.screen != (labelled_as := Line(source, states).screen):
         raise UserError(f"{place}: the label is {labelled_as}, but the marks in the text make it {line.screen}.")
     return line
+
+
+def with_status(line: Line, status: str) -> Line:
+    """Any status but the model's, such as "checked" or a person's name, makes the label a person's."""
+    return replace(line, by_model=line.labelled and status.strip().lower().startswith("model"))
+
+
+def model_label_remarks(lines: Iterable[Line]) -> list[str]:
+    """What every report that rests on these lines must say: one sentence, or none."""
+    count = sum(line.by_model for line in lines)
+    whose = f"{count:,} lines' screen labels are" if count > 1 else "1 line's screen label is"
+    return [f"{whose} {MODEL_LABELLED}: guessed from the picture, and checked by no person."] if count else []
 
 
 def require_short(text: str, place: str, most: int = MAX_CHARACTERS) -> None:

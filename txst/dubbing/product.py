@@ -47,6 +47,8 @@ def _run_summary(workspace: Workspace, finished: Sequence[str]) -> Iterator[str]
         yield f"{scores} All systems: reports/report.html"
         if metrics["synthetic_labels"]:
             yield "  The screen labels are synthetic."
+        if metrics["model_labelled"]:
+            yield f"  Lines whose screen labels are model-labelled: {metrics['model_labelled']:,}"
 
 
 DUBBING = Product(

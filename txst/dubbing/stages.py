@@ -59,8 +59,13 @@ def prepare(workspace: Workspace, params: Params) -> None:
 
     lines = read_lines(workspace.root / MANIFEST, "train")
     ratios = length_ratios([line for line in lines if line.screen == "ON"] or lines, params.languages, "syllables")
-    ratio = fmean(ratios or [1])
-    card = Card(languages=params.languages, base=params.base, decoding=params.decoding, syllable_ratio=ratio)
+    card = Card(
+        languages=params.languages,
+        base=params.base,
+        decoding=params.decoding,
+        syllable_ratio=fmean(ratios or [1]),
+        has_tags=any(line.screen != "ON" for line in lines),
+    )
     Translator.load(params.base, params.languages).save(workspace.model / "base")
     _write(workspace.model / "dubbing.json", card.model_dump_json(indent=1))
 
@@ -112,9 +117,9 @@ def evaluate(workspace: Workspace, params: Params) -> None:
         rounds.append(report.score_by_class(lines, outputs, dubber.card.fit(), language_model))
     is_synthetic = has_synthetic_labels(manifest)
     facts = {"synthetic_labels": is_synthetic, "general_text": bool(general), "test": class_counts(lines)}
-    metrics = report.summarise(rounds, params.decoding.system, facts)
-    _write(workspace.reports / "metrics.json", json.dumps(metrics, indent=1))
     analysis = json.loads((workspace.build / "analysis.json").read_bytes())
+    metrics = report.summarise(rounds, params.decoding.system, facts | {"model_labelled": analysis["model_labelled"]})
+    _write(workspace.reports / "metrics.json", json.dumps(metrics, indent=1))
     page = report.page(metrics, analysis, lines, outputs, dubber.card.fit(), read_curves(workspace.build))
     _write(workspace.build / "evaluation" / "report.html", page)
     _write(workspace.reports / "report.html", page)  # not a DVC output, because `promote` adds the verdict to it

@@ -30,6 +30,7 @@ def curate(data: Path, manifest: Path, languages: Languages, settings: Curate, s
     for collection, (decoder, options) in collections_of(data, languages).items():
         for line in read_corpus(collection, languages, decoder, options, f"{collection.name}/").lines:
             labels = "given" if line.labelled else "synthetic" if settings.synthetic_labels else "none"
+            labels = "model" if line.by_model else labels
             line = _with_synthetic_label(line) if labels == "synthetic" else line
             key, reason = (line.source, line.target, line.screen), _rejection_reason(line)
             status = "rejected" if reason else "duplicate" if key in seen else "kept"
@@ -89,6 +90,7 @@ def read_lines(manifest: Path, split: str | None = None, round_number: int = 1) 
             row["target"],
             labelled=row["labels"] != "none",
             by_word=row["by_word"],
+            by_model=row["labels"] == "model",
             duration_ratio=row["duration_ratio"],
         )
         for row in pq.read_table(manifest, filters=[chosen]).to_pylist()

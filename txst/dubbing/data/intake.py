@@ -9,6 +9,7 @@ from txst.data.readers.transfer import ImportRequest, copy_source
 from txst.dubbing.config import Params
 from txst.dubbing.data.corpus import SCRIPT_FORMAT, class_counts, read_corpus, require_pairs, scripts_in
 from txst.dubbing.formats.options import ReadOptions, named_columns
+from txst.dubbing.lines import model_label_remarks
 from txst.errors import UserError
 from txst.project import Project
 
@@ -33,6 +34,6 @@ def import_collection(project: Project[Params], request: ImportRequest, folder: 
     classes = ", ".join(f"{count:,} {screen}" for screen, count in class_counts(pairs).items())
     if unlabelled := sum(not line.labelled for line in pairs):
         remarks.append(f"Lines with no screen label, which count as ON: {unlabelled:,}")
-    remarks += corpus.remarks
+    remarks += [*model_label_remarks(pairs), *corpus.remarks]
     layout = f"{len(pairs):,} pairs ({classes})"
     return IndexEntry(name=folder.name, layout=layout, files=corpus.files, **options), remarks

@@ -90,6 +90,7 @@ def _joined(lines: Sequence[Line]) -> Line:
         source=" ".join(line.source for line in lines if line.source),
         states=tuple(on for line in lines for _, on in line.words) or lines[0].states,
         labelled=any(line.labelled for line in lines),
+        by_model=any(line.by_model for line in lines),
         times=_span(lines),
     )
 

@@ -23,6 +23,7 @@ def analyse(lines: Sequence[Line], languages: Languages) -> dict[str, Any]:
     return {
         "lines": class_counts(lines),
         "unlabelled": sum(not line.labelled for line in lines),
+        "model_labelled": sum(line.by_model for line in lines),
         "ratios": {screen: ratios(group, languages) for screen, group in groups.items() if group},
         "auc": separability(lines),
     }
@@ -64,6 +65,7 @@ def agreement(first: Sequence[Line], second: Sequence[Line], name: str) -> dict[
         "lines": kappa([(one.screen, other.screen) for one, other in pairs]),
         "words": kappa(words),
         "compared": len(pairs),
+        "model_labelled": sum(one.by_model or other.by_model for one, other in pairs),
         "unmatched": len(first) + len(second) - 2 * len(pairs),
     }
 

@@ -12,7 +12,7 @@ from txst.dubbing.config import MANIFEST, GateRules, Params
 from txst.dubbing.data.curation import read_lines
 from txst.dubbing.inference.systems import Dubber
 from txst.dubbing.lengths import Fit
-from txst.dubbing.lines import Line, evenly_spaced, parse_line
+from txst.dubbing.lines import Line, evenly_spaced, model_label_remarks, parse_line
 from txst.errors import UserError
 from txst.ops.mlflow.lineage import Version
 from txst.product import Download
@@ -74,7 +74,7 @@ class Comparison:
         champion_scores = LineScores.of(lines, self._translate(champion, lines)[0], fit) if champion else None
         decision = decide(LineScores.of(lines, outputs, fit), champion_scores, self.params.gate)
         coverage = f"Checked {len(lines):,} of {len(held_out):,} test lines."
-        return replace(decision, reasons=[*decision.reasons, coverage])
+        return replace(decision, reasons=[*decision.reasons, coverage, *model_label_remarks(lines)])
 
     def added_to(self, page: str, verdict: Verdict) -> str:
         return with_verdict(page, verdict)

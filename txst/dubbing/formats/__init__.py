@@ -56,15 +56,20 @@ def open_script(
     path: Path, out: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS
 ) -> Script:
     """Reads a script whose translation will be written to `out`."""
-    require_small(str(path), path.stat().st_size)
-    script = read_script(str(path), path.read_bytes(), languages, decoder, options)
-    if not script.lines:
-        raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
+    script = read_file(path, languages, decoder, options)
     if _format_of(suffix := written_suffix(path)) != _format_of(out.suffix):
         how = (
             "in the format that it was read in" if suffix == path.suffix else f"as SRT if it was read as {path.suffix}"
         )
         raise UserError(f"A script is written {how}. End -o in {suffix}.")
+    return script
+
+
+def read_file(path: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS) -> Script:
+    require_small(str(path), path.stat().st_size)
+    script = read_script(str(path), path.read_bytes(), languages, decoder, options)
+    if not script.lines:
+        raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
     return script
 
 

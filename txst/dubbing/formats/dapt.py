@@ -16,12 +16,13 @@ from txst.dubbing.formats.options import ReadOptions
 from txst.dubbing.formats.times import Span, exact_rate, seconds_of
 from txst.dubbing.formats.turns import Run, Turn, turns_of, whole
 from txst.dubbing.languages import Languages, spellings
-from txst.dubbing.lines import Line, parse_line, plain
+from txst.dubbing.lines import Line, parse_line, plain, with_status
 from txst.errors import UserError
 
 TT = "{http://www.w3.org/ns/ttml}"
 NAMESPACES = (TT, "{http://www.w3.org/2006/10/ttaf1}", "{http://www.w3.org/2006/04/ttaf1}")  # the others are DFXP's
 DAPTM = "{http://www.w3.org/ns/ttml/profile/dapt#metadata}"
+TXST = "{urn:txst:screen-labels:1}"  # for what `txst dub label` writes beyond DAPT
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
@@ -78,6 +79,7 @@ class Dapt:
         if options.is_legacy or len(split[0]) != len(split[-1]):
             split = list(map(whole, sides))
         line = parse_line(" ".join(turn.text for turn in split[0]), label, place)
+        line = with_status(line, paragraph.getparent().get(f"{TXST}labelStatus", ""))
         line, words, done = replace(line, times=self._times(paragraph, place)), line.words, 0
         for turn, translated in zip(split[0], split[-1], strict=True):
             own = replace(line, source=plain(turn.text), target=plain(translated.text) if translations else "")
@@ -194,6 +196,8 @@ def _runs(element: Any, styles: tuple[str, ...]) -> Iterator[Run | None]:
     for child in element:
         if str(child.tag).endswith("}span"):
             own = (f"{key}={value}" for key, value in child.items() if re.search(r"^style$|#styl(ing|e)}|}agent$", key))
+            if (label := child.get(f"{TXST}onScreen")) in ("ON", "OFF"):
+                yield f"<{label}>", styles
             yield from _runs(child, (*styles, *own))
         elif str(child.tag).endswith("}br"):
             yield None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from txst.errors import UserError
 
-ROLES = ("source", "target", "screen", "start", "end", "source_duration", "target_duration")
+ROLES = ("source", "target", "screen", "start", "end", "source_duration", "target_duration", "label_status")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from txst.dubbing.formats.options import ReadOptions
 from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.formats.times import spans_of
 from txst.dubbing.languages import Languages
-from txst.dubbing.lines import Line, parse_line, plain
+from txst.dubbing.lines import Line, parse_line, plain, with_status
 from txst.errors import UserError
 
 MAX_UNPACKED_BYTES = 300 * 2**20
@@ -84,10 +84,7 @@ class Delimited:
         for row, column, text in self.sheet.new_cells(translations, fits):
             rows[row] += [""] * (column + 1 - len(rows[row]))
             rows[row][column] = text
-        # A spreadsheet runs a cell that starts like a formula, and reads UTF-8 only after a byte order mark.
-        safe = ([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows)
-        csv.writer(out := io.StringIO(), delimiter=self.separator).writerows(safe)
-        return out.getvalue().encode("utf-8-sig")
+        return delimited(rows, self.separator)
 
 
 class Workbook:
@@ -130,6 +127,13 @@ class Workbook:
                 page.cell(row + 1, column + 1, text).data_type = "s"
         self.book.save(out := io.BytesIO())
         return out.getvalue()
+
+
+def delimited(rows: Sequence[Sequence[str]], separator: str) -> bytes:
+    """A spreadsheet runs a cell that starts like a formula, and reads UTF-8 only after a byte order mark."""
+    safe = ([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows)
+    csv.writer(out := io.StringIO(), delimiter=separator).writerows(safe)
+    return out.getvalue().encode("utf-8-sig")
 
 
 def is_table(text: str, languages: Languages, options: ReadOptions) -> bool:
@@ -198,6 +202,7 @@ def _unescaped(cell: str) -> str:
 
 def _line(row: dict[str, str], place: str) -> Line:
     line = replace(parse_line(row.get("source", ""), row.get("screen", ""), place), target=plain(row.get("target", "")))
+    line = with_status(line, row.get("label_status", ""))
     durations = [row.get(f"{side}_duration") for side in ("source", "target")]
     try:
         seconds = [float(duration.replace(",", ".")) for duration in durations if duration]

@@ -1,0 +1,34 @@
+"""The page on which a person checks and corrects the labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from txst.dubbing.labelling.labeller import Labelled
+from txst.dubbing.labelling.writing import row_of
+from txst.dubbing.lengths import Fit
+from txst.support.pages import render
+
+DOUBTFUL = 0.75  # confidence
+MACHINE_TRANSLATED = "Where the script had no translation, it is the model's. Correct it before you train on it."
+
+
+def check_page(
+    name: str, found: Sequence[Labelled], remarks: Sequence[str], fit: Fit, translations: Sequence[str] = ()
+) -> str:
+    """The script's own translation of a line comes before the one in `translations`."""
+    entries = []
+    for each, machines in zip(found, translations or [""] * len(found), strict=True):
+        line, confidence = replace(each.line, target=each.line.target or machines), each.confidence
+        entries.append(
+            {
+                "number": len(entries),
+                "line": line,
+                "row": row_of(replace(each, line=line)),
+                "frames": each.frames,
+                "other": machines if machines != line.target else "",
+                "is_doubtful": line.by_model and confidence is not None and confidence < DOUBTFUL,
+                "rank": (line.labelled and not line.by_model, confidence or 0),
+            }
+        )
+    notes = [*remarks, *([MACHINE_TRANSLATED] if translations else [])]
+    return render("dubbing/templates/check.html", name=name, entries=entries, remarks=notes, fit=fit)
