@@ -407,3 +407,8 @@ def test_commas_part_makers_or_turn_a_name_round(cell, others, name):
 def test_a_url_names_its_file(url):
     rows = [("URL", "Artist"), (url, ADA), ("Why? #2.jpg", BRUNO)]
     assert read(rows, ["Blue Boat.jpg", "Why? #2.jpg"]) == {"Blue Boat.jpg": ADA, "Why? #2.jpg": BRUNO}
+
+
+def test_two_full_names_among_inverted_ones_are_one_artist_with_a_remark(add, tmp_path):
+    found, remarks = add(zipped(tmp_path / "a.zip", ["Monet, Claude/1.jpg", "García Lorca, Federico José/1.jpg"]))
+    assert list(found) == ["Claude Monet", "Federico José García Lorca"] and "surname first: 'García" in remarks

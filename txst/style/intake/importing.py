@@ -22,7 +22,7 @@ from txst.style.intake.coco import licenses_from
 from txst.style.intake.collection import DESCRIPTION_FILE, Collection, Labels
 from txst.style.intake.labels import LabelOptions, TableLabels
 from txst.style.intake.layouts import BY_FOLDER, Layout, is_named_as_image, is_no_artist, possible_styles, recognise
-from txst.style.intake.makers import respelt
+from txst.style.intake.makers import may_be_several, respelt
 from txst.style.intake.wrappers import wrappers_in
 from txst.support.console import counted, some
 
@@ -168,7 +168,9 @@ def _as_meant(kind: str, collection: Collection, entries: Sequence[SourceFile], 
     if kind != "artists" or description.style or description.read_as:
         return collection
     declared = {spelling for name, naming in description.styles.items() for spelling in (name, *naming.aliases)}
-    read_as = respelt(set(layout.styles.values()) - declared)
+    read_as = respelt(spellings := set(layout.styles.values()) - declared)
+    if doubtful := sorted(map(repr, filter(may_be_several, spellings - read_as.keys()))):
+        remarks.append(f"Read as one artist, surname first: {some(doubtful, 3)}. Put a | between several makers.")
     if lists := [repr(old) for old, new in read_as.items() if parse_artist(old).key != parse_artist(new).key]:
         remarks.append(f"Read as several makers: {some(lists, 3)}. If not so, correct read_as in {DESCRIPTION_FILE}.")
     return collection.described(read_as=read_as)

@@ -43,6 +43,11 @@ def respelt(spellings: Set[str]) -> dict[str, str]:
     return read_as
 
 
+def may_be_several(spelling: str) -> bool:
+    names = _names_in(spelling) if _is_readable(spelling) else []
+    return len(names) > 1 and all(map(_is_full_name, names))
+
+
 def _is_readable(line: str) -> bool:
     """A catalogue may cut a long name short inside its brackets."""
     return 0 < len(line) <= MAX_NAME_CHARACTERS and line.count("(") == line.count(")")
