@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PYTEST := "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
+WORKERS ?= 2
+MARKS ?= not cluster and not kubeflow and not releases
+PYTEST := "$(BIN)/pytest" -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python"
 CPU_TORCH = $(shell sed -nE 's/^(torch(vision)?==[0-9.]+)$$/\1+cpu/p' requirements.lock)
 # Each of these files says that .venv has what one kind of use needs.
@@ -27,7 +29,7 @@ gpu: $(INSTALLED) ## Train, resume, evaluate and paint on a GPU, and print its f
 	"$(BIN)/python" benchmarks/gpu.py
 
 test: $(INSTALLED)
-	$(PYTEST) -m "not cluster and not kubeflow and not releases"
+	$(PYTEST) -m "$(MARKS)"
 
 test-cluster: $(INSTALLED) ## Needs the servers that CONTRIBUTING.md lists
 	$(PYTEST) -m "cluster or kubeflow"

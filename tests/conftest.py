@@ -25,7 +25,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 WARM = Path(__file__).with_name("warm")
-LONGEST_FILES = ("test_pipeline.py", "test_workspaces.py", "test_tasks.py", "test_docs.py", "test_open_pipeline.py")
+LONGEST_FILES = ("test_pipeline.py", "test_workspaces.py", "test_tasks.py", "test_tutorial.py")
 
 
 def pytest_collection_modifyitems(items):
@@ -52,7 +52,7 @@ def warm_server():
 
 @pytest.fixture(scope="module")
 def warm(warm_server):
-    """The module's commands and tasks skip importing the large libraries. test_open_pipeline.py starts all cold."""
+    """The module's commands and tasks skip importing the large libraries."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TXST_WARM", str(warm_server))
         patch.setenv("PYTHONPATH", str(WARM), prepend=os.pathsep)

@@ -1,31 +1,15 @@
-"""The manual: its generated pages, its links and its tutorial."""
+"""The manual: its generated pages and its links. tests/style/test_tutorial.py follows the tutorial."""
 
-import io
 import re
 import runpy
-from pathlib import Path
 
 import pytest
-import requests
-from PIL import Image
 
-from tests.servers import txst_serve
-from tests.support import ROOT, TINY_OPEN, Shell, edit_settings
+from tests.support import ROOT
 
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 CODE_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
-
-# Few pictures and steps. The learning rates keep the two versions alike, so that the gate's comparison is no coin toss.
-BRIEF = TINY_OPEN | {
-    "align.max_per_style": 4,
-    "judge.max_per_style": 4,
-    "evaluate.large_side": None,
-    "stage2.steps": 3,
-    "stage2.learning_rate": 1e-6,
-    "stage2.muon_learning_rate": 1e-6,
-    "gate.max_drop": 1,
-}
 
 
 def prose(page):
@@ -69,47 +53,3 @@ def test_the_readme_lists_every_page():
 def test_the_source_files_that_the_pages_name_exist():
     named = re.findall(r"`((?:txst|tests|benchmarks)/[\w/]*\w\.\w+)`", "".join(map(prose, PAGES)))
     assert named and [path for path in named if not (ROOT / path).exists()] == []
-
-
-@pytest.mark.usefixtures("warm")
-def test_the_tutorial_promotes_and_serves_the_default_model_adds_an_artist_and_rolls_back(tmp_path):
-    sections = re.split(r"^## ", (DOCS / "tutorial.md").read_text(encoding="utf-8"), flags=re.MULTILINE)[1:]
-    scripts = {
-        section.partition("\n")[0]: "".join(code for language, code in CODE_BLOCK.findall(section) if language == "sh")
-        for section in sections
-    }
-    sh = Shell(tmp_path)
-
-    def follow(heading):
-        """Runs the section's commands, and stays in the folder where they end."""
-        output = sh("bash", "-ec", scripts.pop(heading) + "pwd")
-        sh.folder = Path(output.splitlines()[-1])
-        return output
-
-    def champion():
-        version = sh.json("models", "show", "champion")
-        return version["version"], version["ancestors"], len(version["styles"])
-
-    follow("Make a workspace")
-    edit_settings(sh.folder / "params.yaml", BRIEF)
-    assert "Version 1: promoted" in follow("Train and promote a model")
-    assert champion() == (1, [], 4)
-
-    follow("Paint")
-    photo, swirls, pencil = (
-        Image.open(sh.folder / name) for name in ("astronaut.png", "reports/swirls.jpg", "reports/pencil.jpg")
-    )
-    assert photo.size == swirls.size == pencil.size
-    with txst_serve(sh.folder) as server:
-        photo_file = (sh.folder / "astronaut.png").read_bytes()
-        reply = requests.post(f"{server.url}/v1/stylize", {"style": "a pencil drawing"}, files={"image": photo_file})
-    served = Image.open(io.BytesIO(reply.content))
-    assert (reply.headers["X-Txst-Version"], served.size) == ("1", photo.size)
-    assert served.tobytes() != photo.tobytes()
-
-    follow("Add a second artist")
-    assert champion() == (2, [1], 5)
-
-    assert "Too green" in follow("Roll back")
-    assert champion() == (1, [], 4)
-    assert list(scripts) == ["Install"]

@@ -11,6 +11,7 @@ import os
 import runpy
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import traceback
@@ -24,8 +25,9 @@ import psutil
 import torch
 
 LIBRARIES = """
-boto3 dvc.repo.reproduce great_expectations kfp.compiler kfp.local kfp.dsl.executor mlflow mlflow.pyfunc
-mlflow.store.tracking.sqlalchemy_store onnx open_clip pyarrow.parquet s3fs scipy.stats sklearn.linear_model timm
+boto3 dvc.repo.datasets dvc.repo.init dvc.repo.plots dvc.repo.reproduce dvc.scm great_expectations kfp.compiler
+kfp.local kfp.dsl.executor mlflow mlflow.pyfunc mlflow.store.tracking.sqlalchemy_store networkx onnx open_clip
+pyarrow.dataset pyarrow.parquet pygit2 s3fs scipy.stats sklearn.linear_model timm typer
 transformers.modeling_utils transformers.models.auto.modeling_auto transformers.models.auto.tokenization_auto
 """.split()
 
@@ -53,6 +55,7 @@ def run(connection):
     os.environ.update(environment)
     for module in (kubernetes.config, kubernetes.config.kube_config):  # they read it once, when imported
         module.KUBE_CONFIG_DEFAULT_LOCATION = environment.get("KUBECONFIG", "~/.kube/config")
+    os.execv = lambda _, command: sys.exit(subprocess.call(command))  # this process must stay, to report the status
     torch.seed()
     np.random.seed()
     is_module = words[0] == "-m"
