@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -29,7 +30,9 @@ STEEPNESS = 4  # the odds of speech grow with this power of the movement
 SYNCHRONY = 0.75  # how much the sound counts. It only tips the scale, since music or a delay hides the agreement.
 WINDOW = 1.2  # seconds; the deviation of the Gaussian that the mean is weighted by
 NO_MOUTH = 0.1  # the least chance of speech, since a face may have been missed
+FEW = 0.05  # of the lines; a film with no faces may show this many, in walls and bushes
 MOST_UNSCRIPTED = 0.25  # of the video, after the last line. Credits take less.
+LINGERING = 3  # seconds by which a script may always end before or after its video
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,9 @@ def label_lines(
     cues = _cues(lines, start)
     remarks = _check_length(video, lines, cues)
     decibels = voice.loudness(video, max(cue.span[1] for cue in cues))
-    found, has_faces = list(map(Labelled, lines)), False
+    found = list(map(Labelled, lines))
     for done, (cue, shots) in enumerate(_watched(video, cues)):
         progress(done, len(cues))
-        has_faces |= any(shot.tracks for shot in shots)
         words = [lines[place].source.split() for place in cue.places]
         edges = voice.word_edges([word for own in words for word in own], language)
         heard, first = voice.voice_in(decibels, cue.ticks), 0
@@ -87,27 +89,23 @@ def label_lines(
             states = tuple((own > 0.5).tolist())
             new = replace(lines[place], states=states, labelled=True, by_word=True, by_model=True)
             found[place] = Labelled(new if relabel or not lines[place].labelled else lines[place], (*own,), frames)
-
-    silent = [cue for cue in cues if decibels[cue.ticks].max() <= voice.SILENCE]
-    if len(silent) == len(cues):
-        remarks.append(
-            f"{video.path} has no sound during the lines, so words were spread evenly over each line's time."
-        )
-    elif silent:
-        places = some([lines[cue.places[0]].place for cue in silent], 3)
-        remarks.append(
-            f"{video.path} is silent during {counted(len(silent), 'line')} ({places}). Is the script in step?"
-        )
-    if not has_faces:
-        found = [replace(each, chances=(0.5,) * len(each.chances)) for each in found]
-        remarks.append(
-            f"No face was found in {video.path}, so its lines are OFF. Drawn and very small faces are missed."
-        )
-    if untimed := [each.line.place for each in found if each.line.source and not each.chances]:
-        remarks.append(f"Lines with no start and end, and so not labelled: {len(untimed):,} ({some(untimed, 3)})")
     if not relabel and (kept := sum(line.labelled for line in lines)):
         remarks.append(f"Lines that keep the label that they had: {kept:,}. `txst dub label --relabel` replaces it.")
-    return found, remarks
+    silent = [lines[place].place for cue in cues if decibels[cue.ticks].max() <= voice.SILENCE for place in cue.places]
+    return found, [*remarks, *_doubts(video.path, found, silent)]
+
+
+def _doubts(film: Path, found: Sequence[Labelled], silent: Sequence[str]) -> Iterator[str]:
+    watched = [each.chances for each in found if each.chances]
+    if len(silent) == len(watched):
+        yield f"{film} has no sound during the lines, so each line's words were spread evenly over its time."
+    elif silent:
+        yield f"{film} is silent during {counted(len(silent), 'line')} ({some(silent, 3)}). Is the script in step?"
+    if (spoken := sum(max(chances) > 0.5 for chances in watched)) <= FEW * len(watched):
+        few, lines = ("Hardly any", "nearly all its") if spoken else ("No", "its")
+        yield f"{few} face was found speaking in {film}, so {lines} lines are OFF. Drawn or tiny faces are missed."
+    if untimed := [each.line.place for each in found if each.line.source and not each.chances]:
+        yield f"Lines with no start and end, and so not labelled: {len(untimed):,} ({some(untimed, 3)})"
 
 
 def _cues(lines: Sequence[Line], start: float) -> list[_Cue]:
@@ -135,7 +133,7 @@ def _check_length(video: Video, lines: Sequence[Line], cues: Sequence[_Cue]) -> 
             "Give the script of this very cut, or --start if its times count from a time code such as 01:00:00:00."
         )
     end = max(cue.span[1] for cue in cues)
-    if length - end > max(3, MOST_UNSCRIPTED * length):
+    if not -LINGERING < length - end < max(LINGERING, MOST_UNSCRIPTED * length):
         return [f"{video.path} lasts {duration(length)}, but the script ends at {duration(end)}. Is it of this cut?"]
     return []
 
@@ -190,8 +188,8 @@ def _picture(shot: _Shot, speakers: Sequence[bool]) -> bytes:
     pixels = cv2.resize(shot.middle.pixels[..., ::-1], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     for track, speaks in zip(shot.tracks, speakers, strict=True):
         if face := track.faces.get(len(shot.times) // 2):
-            box = [
-                round(scale * value) for value in (face.x - face.size / 2, face.y - face.size / 2, face.size, face.size)
-            ]
-            cv2.rectangle(pixels, box, (60, 255, 60) if speaks else (255, 255, 255), 2 if speaks else 1)
+            box = scale * np.array([face.x - face.size / 2, face.y - face.size / 2, face.size, face.size])
+            cv2.rectangle(
+                pixels, box.astype(int).tolist(), (60, 255, 60) if speaks else (255, 255, 255), 2 if speaks else 1
+            )
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()

@@ -11,6 +11,7 @@ from txst.media.video import Frame
 
 SEARCHED_SIDE = 480  # so a face needs a twentieth of the picture's long side
 SEARCH_EVERY = 14  # frames of a stretch, which is about a second
+FEWEST_FRAMES = 3  # fewer show no speech, and a search for each flash of a strobe would be slow
 MOST_FACES = 6  # in a stretch, so that a crowd costs no more than a family
 LEAST_LIKENESS = 0.6  # correlation of the eyes and nose from one frame to the next; below it, the face is lost
 FASTEST = 0.2  # face heights a second. More counts as this much, so that one gasp or smile does not pass for speech.
@@ -34,6 +35,8 @@ class Track:
 
 def tracks_in(frames: Sequence[Frame]) -> list[Track]:
     """A face that is found in any frame is followed both ways, since the cascades lose it whenever it turns."""
+    if len(frames) < FEWEST_FRAMES:
+        return []
     greys, tracks = [cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY) for frame in frames], list[Track]()
     for part in np.array_split(range(len(frames)), max(1, round(len(frames) / SEARCH_EVERY))):
         first = int(part[len(part) // 2])
