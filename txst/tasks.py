@@ -159,6 +159,30 @@ def rank(run: str, report: str) -> None:
 
 
 @retried
+def paint_shard(job: str, config_hash: str, shard: int, shards: int) -> None:
+    """One shard of `txst stylize`. A file that cannot be painted gets its row, and does not fail the task."""
+    prepare_process()
+    signal.signal(signal.SIGTERM, _stop)
+    with exit_on_user_error(), events.task(f"shard {int(shard) + 1}"):
+        from txst.style.batch.job import Job, LoadedJob
+        from txst.style.batch.painting import paint_pending
+
+        if (loaded := LoadedJob(Job.decoded(job))).config_hash != config_hash:
+            raise UserError("The model, a painting or a mask has changed since the batch began. Start it again.")
+        print(f"Painted {paint_pending(loaded, int(shard), int(shards), events.progress_reporter('files'))} files")
+
+
+@retried
+def finish_batch(job: str) -> Mapping[str, int]:
+    """Returns the number of inputs that have each status."""
+    with exit_on_user_error(), events.task("manifest"):
+        from txst.style.batch.job import Job
+        from txst.style.batch.running import finish
+
+        return finish(Job.decoded(job))
+
+
+@retried
 def stop_train_jobs(namespace: str, run_id: str) -> None:
     with exit_on_user_error():
         TrainJobs(namespace, 0).stop_unfinished(run_id)

@@ -2,7 +2,9 @@ import csv
 import io
 import struct
 import sys
+import warnings
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pillow_heif
@@ -162,3 +164,12 @@ def test_large_metadata_is_no_reason_to_refuse_and_another_format_is_named():
     assert viewed(saved(picture(0), "PNG", pnginfo=history, icc_profile=bytes(3_000_000))).size == (160, 128)
     with pytest.raises(ImageError, match="Photoshop"):
         viewed(b"8BPS\x00\x01" + bytes(99))
+
+
+def test_opening_images_on_many_threads_leaves_the_warning_filters_alone(tmp_path):
+    picture(1).save(photo := tmp_path / "photo.png")
+    open_image(photo).close()
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(8) as pool:
+        during = list(pool.map(lambda _: open_image(photo).close() or list(warnings.filters), range(2000)))
+    assert all(filters == before for filters in during)

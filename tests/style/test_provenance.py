@@ -9,7 +9,6 @@ from PIL import Image
 
 from tests.servers import program
 from txst.errors import UserError
-from txst.style.batch import paint_file
 from txst.style.images import open_image, was_written_by_txst, write_image
 from txst.style.provenance import SOURCE_TYPE, Provenance, credits_of, marked, provenance_in
 
@@ -48,7 +47,7 @@ def test_exiftool_reads_the_provenance_and_credits_and_finds_no_location(photo, 
     written = [tmp_path / f"written.{suffix}" for suffix in ("jpg", "png", "webp", "tif", "avif")]
     saved = [path.with_stem("saved") for path in written]
     for ours, pillows in zip(written, saved, strict=True):
-        paint_file(photo, ours, mark)
+        write_image(mark(open_image(photo)), ours)
         mark(Image.open(photo)).save(pillows)
 
     for path, tags in zip(written + saved, tags_of(*written, *saved), strict=True):

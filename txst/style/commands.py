@@ -3,10 +3,8 @@
 import os
 import pkgutil
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,11 +16,12 @@ from txst.errors import UserError
 from txst.ops.workspace import Workspace
 from txst.project import Project
 from txst.style.prompts.weights import split_weight
-from txst.support.console import JsonFlag, OverwriteFlag, console, counted, print_json, print_table, printable, some
+from txst.support.console import JsonFlag, OverwriteFlag, console, print_json, print_table, printable, some
 
 ModelOption = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow URI or a folder. By default, the champion.")
 ]
+MAX_SHARDS = 100
 KEEP_COLOURS = ("--keep-colours", "--keep-colors")
 
 
@@ -38,8 +37,12 @@ class StylizeCommand(TyperCommand):
 
 
 def stylize(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Photos, or folders of them.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="A file for one input file, else a folder.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Photos and videos, or folders or buckets of them.")
+    ],
+    out: Annotated[
+        str, typer.Option("--out", "-o", metavar="PATH", help="A file for one input file, else a folder or a bucket.")
+    ],
     style: Annotated[
         list[str] | None, typer.Option(metavar="TEXT[:W]", help="A name or any text. Repeat to blend.")
     ] = None,
@@ -64,60 +67,52 @@ def stylize(
     spare_faces: Annotated[bool, typer.Option("--spare-faces", help="Keep faces' skin colour and features.")] = False,
     engine: Annotated[Literal["auto", "tuned", "plain"], typer.Option(help="tuned is int8; plain is torch.")] = "auto",
     overwrite: OverwriteFlag = False,
+    on: Annotated[Literal["local", "kubeflow"], typer.Option(help="Where a batch runs.")] = "local",
+    shards: Annotated[
+        int | None, typer.Option(min=1, max=MAX_SHARDS, help="Run a batch as a pipeline of so many tasks.")
+    ] = None,
+    wait: Annotated[bool, typer.Option(help="With --on kubeflow, follow the batch to its end.")] = True,
 ) -> None:
-    """Restyle photos with a trained model."""
-    from rich.progress import track
-
-    from txst.style.batch import paint_file, plan_outputs
-    from txst.style.images import allow_large_images, read_image
-
-    allow_large_images()
+    """Restyle photos and videos with a trained model. A second run of a batch paints only what is missing or stale."""
     masks = _masks(mask or ())
     if not style and not style_image and not (masks and all(text for _, text in masks)):
         raise UserError('Give a prompt, such as --style "Van Gogh" or --style-image FILE.')
-    prompt_files = [(Path(path), weight) for path, weight in map(split_weight, style_image or ())]
-    jobs = plan_outputs(inputs, out, [path for path, _ in (*prompt_files, *masks)], overwrite=overwrite)
-    paintings = [(read_image(path, short_side=1024), weight) for path, weight in prompt_files]
 
-    from txst.style.inference.stylizer import Stylizer
+    from txst.style.batch import running
+    from txst.style.batch.job import Job
+    from txst.style.batch.places import address_of
+    from txst.style.batch.planning import lone_target
+    from txst.style.inference.stylizer import default_model
 
-    stylizer = Stylizer.load(model or None, engine)
-    drawn = [(read_image(path, keep_alpha=True), text) for path, text in masks]
-    controls = stylizer.controls(
-        style,
-        paintings,
-        mask=next((image for image, text in drawn if not text), None),
-        regions=[(image, text) for image, text in drawn if text],
-        strength=strength,
-        seed=seed,
-        brush=brush,
-        keep_colours=keep_colours,
-        spare_faces=spare_faces,
+    options = {"strength": strength, "seed": seed, "brush": brush, "keep_colours": keep_colours}
+    job = Job(
+        inputs=list(map(address_of, inputs)),
+        out=address_of(out),
+        model=model or default_model(),
+        styles=style or [],
+        paintings=[(address_of(path), weight) for path, weight in map(split_weight, style_image or ())],
+        masks=[(address_of(path), text) for path, text in masks],
+        options=options | {"spare_faces": spare_faces},
+        engine=engine,
+        overwrite=overwrite,
     )
-    for remark in stylizer.remarks([*(style or ()), *(text for _, text in masks if text)]):
-        print(f"Note: {remark}", file=sys.stderr)
-    paint = partial(stylizer.render, controls=controls)
-    failures = 0
-    for source, target in track(jobs, "Painting", console=console, transient=True, disable=not console.is_terminal):
-        try:
-            paint_file(source, target, paint)
-        except (UserError, OSError) as error:
-            failures += 1
-            print(f"{source}: {error}", file=sys.stderr)
-    if failures < len(jobs):
-        written = jobs[0][1] if len(jobs) == 1 else f"{counted(len(jobs) - failures, 'picture')} to {out}"
-        console.print(f"Wrote {written}")
-    if failures:
-        raise UserError(f"{counted(failures, 'file')} could not be painted.")
+    if shards or on == "kubeflow":
+        with running.one_batch_at_a_time(job.out):
+            running.run_as_pipeline(job, shards or 1, on_cluster=on == "kubeflow", wait=wait)
+    elif target := lone_target(job, into_folder=out.endswith(("/", os.sep))):
+        running.run_one(job, target)
+    else:
+        with running.one_batch_at_a_time(job.out):
+            running.run_batch(job)
 
 
-def _masks(options: Sequence[str]) -> list[tuple[Path, str]]:
+def _masks(options: Sequence[str]) -> list[tuple[str, str]]:
     """Each mask's file, and its own prompt or none. A file's name may have an equals sign too."""
     masks = []
     for option in options:
         ends = [len(option), *(place for place, character in enumerate(option) if character == "=")]
         end = next((end for end in ends if os.path.isfile(option[:end])), len(option.partition("=")[0]))
-        masks.append((Path(option[:end]), option[end + 1 :]))
+        masks.append((option[:end], option[end + 1 :]))
     if sum(not text for _, text in masks) > 1:
         raise UserError('Only one mask can take --style. Give each of the others its prompt: --mask sky.png="Van Gogh"')
     return masks

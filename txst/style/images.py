@@ -14,7 +14,7 @@ import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from txst.errors import UserError
-from txst.media import colours
+from txst.media import colours, video
 from txst.style import image_faults
 from txst.style.provenance import Picture, Provenance, provenance_in, save_options
 from txst.support.files import replacing
@@ -27,7 +27,7 @@ STRIP_PIXELS = 16_000_000
 JPEG_QUALITY = 92
 SOFTWARE = "txst"
 
-_DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
+DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
 
 Resize = Callable[[Image.Image, tuple[int, int]], Image.Image]
 
@@ -63,7 +63,7 @@ def open_image(source: Path | IO[bytes], *, max_pixels: int = MAX_PIXELS) -> Ima
         raise ImageError(too_large.format(min(max_pixels, pillows_limit // 10**6 * 10**6) / 10**6)) from error
     except UnidentifiedImageError as error:
         raise ImageError(image_faults.why_unidentified(source)) from error
-    except _DECODER_FAULTS as error:
+    except DECODER_FAULTS as error:
         raise ImageError(f"unreadable: {error}") from error
     limit = min(max_pixels, MAX_PIXELS_OF.get(image.format or "", MAX_PIXELS))
     if image.width * image.height > limit:
@@ -86,7 +86,7 @@ def as_viewed(
     try:
         loaded = _loaded(image, size)
         picture = _shrunk(loaded, short_side, resize) if size and short_side else _eight_bit(loaded)
-    except _DECODER_FAULTS as error:
+    except DECODER_FAULTS as error:
         raise ImageError(f"truncated or damaged: {error}") from error
     except MemoryError as error:
         raise ImageError("too large to decode in the memory at hand") from error
@@ -142,10 +142,13 @@ def write_image(image: Image.Image, path: Path) -> None:
         image.save(partial, image_format, **options, **({} if image_format == "TIFF" else {"quality": 95}))
 
 
-def was_written_by_txst(source: Path | IO[bytes]) -> bool:
-    """False also for a format that has no EXIF, such as BMP."""
-    with suppress(ImageError, *_DECODER_FAULTS), open_image(source) as image:
-        return image.getexif().get(ExifTags.Base.Software) == SOFTWARE
+def was_written_by_txst(path: Path) -> bool:
+    """False also for a format that has no place for the mark, such as BMP."""
+    with suppress(UserError, *DECODER_FAULTS):
+        if path.suffix.lower() in (*video.SUFFIXES, ".gif"):  # they have no EXIF
+            return bool(read_provenance(path))
+        with open_image(path) as image:
+            return image.getexif().get(ExifTags.Base.Software) == SOFTWARE
     return False
 
 
@@ -153,20 +156,25 @@ def read_provenance(path: Path) -> Provenance:
     """Reads only the header, so a picture that was cut short still tells."""
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
+    comment = video.Video(path).comment if path.suffix.lower() in video.SUFFIXES else None
     try:
-        with open_image(path) as image:
-            if image.format == "PNG" and "xmp" not in image.info:  # some editors put it after the pixels
-                with suppress(*_DECODER_FAULTS):
-                    image.load()
-            provenance = provenance_in(image)
+        provenance = _provenance_of_picture(path) if comment is None else provenance_in(comment)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     if provenance is None:
         raise UserError(
             f"{path} does not say what made it. Screenshots, chat apps and some editors drop that, so ask for the "
-            "file as txst wrote it. A BMP, a GIF, or a picture from an earlier release of txst never had it."
+            "file as txst wrote it. A BMP, a still GIF, or a picture from an earlier release of txst never had it."
         )
     return provenance
+
+
+def _provenance_of_picture(path: Path) -> Provenance | None:
+    with open_image(path) as image:
+        if image.format == "PNG" and "xmp" not in image.info:  # some editors put it after the pixels
+            with suppress(*DECODER_FAULTS):
+                image.load()
+        return provenance_in(image)
 
 
 def scaled_size(size: tuple[int, int], short_side: int) -> tuple[int, int]:
@@ -251,5 +259,5 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 def _orientation(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except _DECODER_FAULTS:
+    except DECODER_FAULTS:
         return 1

@@ -11,7 +11,6 @@ from PIL import Image
 
 from tests.support import Shell, params, picture
 from txst import Stylizer, UserError
-from txst.style.batch import paint_file, plan_outputs
 from txst.style.export.copying import copy_export
 from txst.style.inference import tiling
 from txst.style.inference.plain import PlainEngine
@@ -123,18 +122,6 @@ def test_a_model_that_was_never_registered_can_be_exported(model, engines, tmp_p
 def test_a_photo_past_the_limit_is_refused_from_its_size(engines):
     with pytest.raises(UserError, match="limit is 100 megapixels"):
         engines["tuned"].stylize(Image.new("1", (10_001, 10_000)), "Red")
-
-
-def test_a_file_past_the_readers_limit_too_is_told_the_limit_for_painting(tmp_path):
-    Image.new("1", (18_000, 18_000)).save(tmp_path / "huge.png")
-    with pytest.raises(UserError, match="limit is 100 megapixels"):
-        paint_file(tmp_path / "huge.png", tmp_path / "out.png", Image.Image.copy)
-
-
-def test_no_input_is_overwritten(tmp_path):
-    picture(1).save(tmp_path / "a.jpg")
-    with pytest.raises(UserError, match="overwritten"):
-        plan_outputs([tmp_path], tmp_path)
 
 
 IN_THREADS = """

@@ -76,8 +76,8 @@ class Store:
     def path(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}"
 
-    def read(self, name: str) -> bytes | None:
-        return self._unless_missing(lambda: self.fs.cat_file(self.path(name)), f"read {self.path(name)}")
+    def read(self, name: str, length: int | None = None) -> bytes | None:
+        return self._unless_missing(lambda: self.fs.cat_file(self.path(name), end=length), f"read {self.path(name)}")
 
     def files(self, folder: str = "") -> list[StoredFile]:
         """The files under `folder`, or that one file. Links are left out."""

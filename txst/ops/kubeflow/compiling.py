@@ -22,7 +22,7 @@ from txst.ops.workspace.config import PipelineParams
 from txst.ops.workspace.request import RunRequest
 from txst.ops.workspace.yaml_files import write_yaml
 
-OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor", "rank")
+OTHER_TASKS = ("resolve", "join", "register", "promote", "notify", "doctor", "rank", "stylize")
 CONTAINER_KEYS = ("image", "command", "args")
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -38,14 +38,20 @@ def new_log(workspace: Workspace) -> Path:
 def run_locally(
     workspace: Workspace, request: RunRequest, log: Path, tracking_uri: str | None = None
 ) -> Generator[dict[str, Any], None, None]:
-    """Yields the run's events as they happen, and raises the first error among them at the end."""
+    environment = stage_environment(request)
+    if tracking_uri or workspace.has_tracking_server:  # params.yaml may be edited while the run goes on
+        environment["MLFLOW_TRACKING_URI"] = tracking_uri or workspace.tracking_uri
+    return events_of([sys.executable, "-u", "-m", __name__], workspace.root, environment, log)
+
+
+def events_of(
+    command: list[str], folder: Path, environment: Mapping[str, str], log: Path
+) -> Generator[dict[str, Any], None, None]:
+    """Yields the command's events as they happen, and raises the first error among them at the end."""
     errors: list[dict[str, Any]] = []
-    with tempfile.NamedTemporaryFile(dir=workspace.scratch, suffix=".events") as channel, log.open("wb") as output:
-        environment = {**stage_environment(request), events.VARIABLE: channel.name}
-        if tracking_uri or workspace.has_tracking_server:  # params.yaml may be edited while the run goes on
-            environment["MLFLOW_TRACKING_URI"] = tracking_uri or workspace.tracking_uri
-        command = [sys.executable, "-u", "-m", __name__]
-        process = subprocess.Popen(command, cwd=workspace.root, env=environment, stdout=output, stderr=output)
+    with tempfile.NamedTemporaryFile(dir=log.parent, suffix=".events") as channel, log.open("wb") as output:
+        environment = {**environment, events.VARIABLE: channel.name}
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         try:
             unread, running = b"", True
             while running:

@@ -17,7 +17,7 @@ from urllib.request import url2pathname
 from txst.errors import REPAIR_A_MODEL, UserError, WithdrawnModel, report_corruption
 from txst.ops import checksums
 from txst.ops.mlflow.relocating import follow_move
-from txst.ops.mlflow.servable import Listing, look_up
+from txst.ops.mlflow.servable import Listing, look_up, parse_uri
 from txst.ops.workspace import Workspace, quieten_libraries
 from txst.support.records import digest
 from txst.version import VERSION
@@ -76,6 +76,13 @@ def champion_uri(pipeline: str, default_name: str) -> str:
     settings = flatten(read_yaml(workspace.params)) if workspace else {}
     name = settings.get("registry.model") if settings.get("pipeline") == pipeline else None
     return f"models:/{name or default_name}@champion"
+
+
+def pinned_uri(model: str) -> str:
+    """An alias becomes the number of the version that it names now. Any other URI or folder stays as it is."""
+    if not model.startswith("models:/"):
+        return model
+    return f"models:/{parse_uri(model)[0]}/{_cached_listing(model).number}"
 
 
 def version_in(folder: Path) -> int | None:
