@@ -87,7 +87,7 @@ def compare(name: str, photos: list[np.ndarray], stylizer: Stylizer, style: str,
 
 
 def memory(stylizer: Stylizer, folder: Path, count: int) -> None:
-    write(pan((480, 270), count), source := folder / "long.mp4", repeats=4)
+    write(pan((256, 256), count), source := folder / "long.mp4", repeats=4)
     sizes = []
 
     def note(done: int, total: int) -> None:
@@ -101,12 +101,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model")
     parser.add_argument("--style", action="append", help="By default, the first trained style.")
-    parser.add_argument("--frames", type=int, default=60)
-    parser.add_argument("--heights", type=int, nargs="*", default=[360, 720, 1080])
+    parser.add_argument("--frames", type=int, default=40)
+    parser.add_argument("--heights", type=int, nargs="*", default=[360, 1080])
     parser.add_argument("--clip", type=Path, action="append", default=[], help="A real clip, to measure too.")
     parser.add_argument(
         "--keep", type=Path, help="A folder for the clips, and for their last frames painted both ways."
     )
+    parser.add_argument("--memory", action=argparse.BooleanOptionalAction, default=True)
     given = parser.parse_args()
     stylizer = Stylizer.load(given.model)
     with tempfile.TemporaryDirectory() as temporary:
@@ -117,4 +118,5 @@ if __name__ == "__main__":
             for clip in given.clip:
                 photos = [frame.pixels for frame in islice(Video(clip).frames(), given.frames)]
                 compare(f"clip-{given.clip.index(clip) + 1}", photos, stylizer, style, folder)
-        memory(stylizer, folder, given.frames)
+        if given.memory:
+            memory(stylizer, folder, given.frames)

@@ -90,7 +90,7 @@ def test_colours_are_read_by_their_tags(tmp_path, yuv, width, tags, rgb):
     assert next(Video(path).frames()).pixels[8, 8].tolist() == pytest.approx(rgb, abs=3)
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_a_clip_that_is_cut_short_is_refused_and_leaves_no_file(tmp_path, name):
     whole = write_clip(tmp_path / name, NOISE).read_bytes()
     (tmp_path / name).write_bytes(whole[: len(whole) // 2])

@@ -17,8 +17,8 @@ SOUND_RATE, BITS_PER_CHANNEL = 48_000, 96_000
 LAYOUTS = {1: "mono", 6: "5.1", 8: "7.1"}  # any other is mixed to stereo, if it must be encoded
 BT709, LIMITED_RANGE = 1, 1  # as FFmpeg numbers them
 ENCODER_OPTIONS = {
-    # With B-frames, an MP4 of a variable rate would state a wrong length.
-    "libx264": {"crf": "18", "preset": "veryfast", "bf": "0"},
+    # Tuning for grain keeps the finest strokes. Without B-frames, each frame of an MP4 keeps its own duration.
+    "libx264": {"crf": "18", "preset": "veryfast", "tune": "grain", "bf": "0"},
     "libvpx-vp9": {"crf": "24", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"},
 }
 
@@ -82,6 +82,7 @@ def _add_picture(output: Any, kind: Container, source: Video) -> Any:
     )
     # H.264 cannot halve the chroma of an odd size.
     stream.pix_fmt = "yuv444p" if kind.video_encoder == "libx264" and (width % 2 or height % 2) else "yuv420p"
+    stream.thread_type = "AUTO"  # so that it encodes while the next frame is painted
     stream.colorspace = stream.color_primaries = stream.color_trc = BT709
     stream.color_range, stream.codec_context.sample_aspect_ratio = LIMITED_RANGE, aspect
     return stream

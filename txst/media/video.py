@@ -62,6 +62,10 @@ class Video:
             self.time_base: Fraction = stream.time_base
             self.frame_count: int = stream.frames or round((self.duration or 0) * self.rate)  # an estimate
             self.comment: str = container.metadata.get("comment") or container.metadata.get("COMMENT", "")
+            stated = {"mov": self.duration, "matroska": self.duration, "avi": stream.frames * stream.time_base}
+            self._stated_end = float(stated.get(container.format.name.split(",")[0]) or 0)  # the others state none
+            if stream.index_entries and (last := stream.index_entries[-1]).pos + last.size > path.stat().st_size:
+                raise UserError(f"{path} is cut short. {REPAIR}")  # known before any work is done
             aspect = stream.sample_aspect_ratio or Fraction(1)
             first = next(self.decoded(container, stream), None)
             if first is None:
@@ -165,9 +169,8 @@ class Video:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * tick))
             if packet.stream is stream:
                 yield packet
-        states_length = container.format.name.startswith(("mov", "matroska"))  # FFmpeg estimates that of others
-        if states_length and self.duration and self._start + end < self.duration - TOLERATED_SHORTFALL - 1 / self.rate:
-            raise UserError(f"{self.path} is cut short, at {end:.1f} of its {self.duration:.1f} seconds. {REPAIR}")
+        if self._start + end < self._stated_end - TOLERATED_SHORTFALL - 1 / self.rate:
+            raise UserError(f"{self.path} is cut short, at {end:.1f} of its {self._stated_end:.1f} seconds. {REPAIR}")
 
     def decoded(self, container: Any, stream: Any) -> Iterator[Any]:
         """PyAV's frames of those packets."""

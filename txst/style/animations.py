@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from txst.errors import TooLarge, UserError
-from txst.style.images import _DECODER_FAULTS, ImageError
+from txst.style.images import DECODER_FAULTS, ImageError
 from txst.style.provenance import save_options
 
 ANIMATED = (
@@ -168,5 +168,5 @@ def _reading() -> Iterator[None]:
         yield
     except Image.DecompressionBombError as error:
         raise ImageError("too large: a frame has more pixels than can be decoded") from error
-    except _DECODER_FAULTS as error:
+    except DECODER_FAULTS as error:
         raise ImageError(f"truncated or damaged: {error}") from error

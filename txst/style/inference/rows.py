@@ -114,11 +114,11 @@ def opened(content: object, field: str, max_pixels: int = MAX_PIXELS) -> Image.I
         if not isinstance(content, str | bytes):
             raise ValueError("it is no file")
         with _naming(field):
-            file = io.BytesIO(file_in(content))
+            file = file_in(content)
             try:
-                return open_image(file, max_pixels=max_pixels)
+                return open_image(io.BytesIO(file), max_pixels=max_pixels)
             except ImageError as error:
-                if looks_like_video(file.getvalue()):
+                if looks_like_video(file):
                     raise ImageError(FOR_VIDEO) from error
                 raise
     except ValueError as error:

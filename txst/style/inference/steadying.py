@@ -18,15 +18,18 @@ from txst.errors import UserError
 from txst.media.faces import Face, find_faces
 from txst.style.inference.controls import Controls, composed
 
+SCENE_SIDE = 640  # the long side at which pixels remember their places
 MOTION_SIDE = 320  # the long side at which motion is measured. Lengths below are in its pixels.
-LEAST_MOTION_SIDE = 32
+LEAST_SIDE, MAX_SIDE = 32, 16_000
 STILL, LEAST_LEAD = 0.02, 0.1  # a step that counts as none, and a share of the frame
 CHANGED = 18  # in levels of 255, between the scene and what it was when it was painted
 CUT_SHARE = 0.4  # of a frame's pixels, which have changed since the frame before
 STROKE = 7
 MAX_WEAR = 0.5  # about how far strokes may be stretched, as a share of their size
 WEAR_IN_MOTION = 1 / 400  # for each frame, since a moving stroke is resampled every 64 frames
+MAX_SHARPENING = 0.25
 TONE_WINDOW, TONE_RATE = (31, 31), 0.1
+LARGEST_CRISP_SIDE = 1536  # a larger painting has been enlarged, so a quicker filter does not blur it
 STORED_PICTURES, RIM = 7, 4
 MAX_COORDINATE = 32_766  # of OpenCV's remap
 SEARCH_EVERY, MISSED_SEARCHES, FACE_FADE = 15, 3, 8  # in frames, searches and frames
@@ -43,7 +46,7 @@ class Steadier:
         """As `composed`, given the frame's own brushwork for each layer."""
         pixels, fresh = np.asarray(photo), [np.asarray(brushwork) for brushwork in brushworks]
         if self._shot and self._shot.follows(pixels):
-            fresh = self._shot.steadied(pixels, fresh)
+            fresh = self._shot.steadied(fresh)
         else:
             self._shot = _Shot(pixels, fresh)
 
@@ -65,84 +68,108 @@ class _Track:
     misses: int = 0
 
 
+class _Store:
+    """The last few pictures of one layer, one above the other."""
+
+    def __init__(self, picture: np.ndarray, slots: int) -> None:
+        self.size, self.pitch = picture.shape[1::-1], len(picture) + 2 * RIM
+        self.pictures, self.grid = np.zeros((slots * self.pitch, *picture.shape[1:]), np.uint8), _grid(self.size)
+        self.put(slots - 1, picture)
+
+    def put(self, slot: int, picture: np.ndarray) -> None:
+        rows = slice(slot * self.pitch, (slot + 1) * self.pitch)
+        self.pictures[rows] = cv2.copyMakeBorder(picture, RIM, RIM, 0, 0, cv2.BORDER_REPLICATE)
+
+    def sampled(self, origins: np.ndarray) -> np.ndarray:
+        across, down = np.divide(self.size, origins.shape[1::-1])
+        offsets = cv2.transform(origins, np.array([[across, 0, 0, 0], [0, down, self.pitch, RIM]]))
+        # Never interpolated, here or along the flow, because two neighbours may lie in different pictures.
+        offsets = cv2.resize(offsets, self.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        interpolation = cv2.INTER_CUBIC if min(self.size) <= LARGEST_CRISP_SIDE else cv2.INTER_LINEAR
+        return _sampled(self.pictures, cv2.add(self.grid, offsets), interpolation)
+
+
 class _Shot:
     """The frames between two cuts."""
 
     def __init__(self, pixels: np.ndarray, brushworks: list[np.ndarray]) -> None:
         height, width = pixels.shape[:2]
-        if max(width, 2 * (height + 2 * RIM)) > MAX_COORDINATE:
-            raise UserError(f"A frame is {width} x {height}; the limit is 16,000 pixels a side.")
+        if max(width, height) > MAX_SIDE:
+            raise UserError(f"A frame is {width} x {height}; the limit is {MAX_SIDE:,} pixels a side.")
         self.size, self.age, self.tracks = (width, height), 0, list[_Track]()
-        self.small = small = _reduced(pixels)
+        self.scene = _scaled(pixels, SCENE_SIDE)
+        self.small = small = _reduced(self.scene)
         self.flow = np.zeros((*small.shape[:2], 2), np.float32)
-        self.scale = np.divide(self.size, small.shape[1::-1], dtype=np.float32)
         # For each place: how worn its strokes are, and whether it has none.
         self.wear, self.bare = np.zeros((*small.shape[:2], 4), np.float32), np.zeros(small.shape[:2], np.float32)
-        # Broad tones follow the frames' own paintings: slowly, as those flicker, but at once when the light changes.
-        self.tones, self.relit = np.zeros((len(brushworks), *small.shape), np.float32), TONE_RATE
         # Each place lasts for a different time, so that strokes are renewed a patch at a time.
         patches = np.random.default_rng(0).uniform(0.5, 1.5, [side // (2 * STROKE) + 2 for side in small.shape[:2]])
         self.endurance = MAX_WEAR * cv2.resize(patches, small.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-        self.pitch = height + 2 * RIM
-        self.slots = min(STORED_PICTURES, MAX_COORDINATE // self.pitch)
+        # Broad tones follow the frames' own paintings: slowly, as those flicker, but at once when the light changes.
+        self.tones, self.tone_rate = np.zeros((len(brushworks), *small.shape), np.float32), TONE_RATE
         # The scene is stored beside its brushwork, to show later whether that still fits it.
-        self.stores = np.zeros((1 + len(brushworks), self.slots * self.pitch, width, 3), np.uint8)
-        self.grid, self.offsets = _grid(self.size), np.empty((height, width, 2), np.float32)
-        self._store([pixels, *brushworks], self.slots - 1, np.ones((height, width), np.uint8))
+        self.slots = min(STORED_PICTURES, MAX_COORDINATE // (height + 2 * RIM))
+        self.stores = [_Store(picture, self.slots) for picture in (self.scene, *brushworks)]
+        # For each pixel of the scene: the step across and down to its place in a stored picture, and that one's slot.
+        self.origins = np.full(self.scene.shape, (0, 0, self.slots - 1), np.float32)
 
     def follows(self, pixels: np.ndarray) -> bool:
         """Measures the motion from the last frame to this one. False at a cut."""
         if pixels.shape[1::-1] != self.size:
             return False
-        before, self.small = self.small, _reduced(pixels)
+        self.scene, self.age = _scaled(pixels, SCENE_SIDE), self.age + 1
+        before, self.small = self.small, _reduced(self.scene)
         self.flow = _motion(self.small, before)
         places = _grid(self.small.shape[1::-1]) + self.flow
         self.wear = _sampled(self.wear, places) + _wear_of(self.flow)
         self.bare = cv2.remap(self.bare, places, None, cv2.INTER_LINEAR, borderValue=1)  # beyond the frame all is new
-        self.age += 1
         before = _sampled(before, places)
-        self.relit = min(1.0, TONE_RATE + float(np.abs(cv2.mean(self.small - before)).max()) / 2)
+        self.tone_rate = min(1.0, TONE_RATE + float(np.abs(cv2.mean(self.small - before)).max()) / 2)
         return bool(np.mean(_changed(self.small, before)) < CUT_SHARE)
 
-    def steadied(self, pixels: np.ndarray, brushworks: list[np.ndarray]) -> list[np.ndarray]:
-        if self.flow.any():
-            flow = cv2.resize(self.flow * self.scale, self.size)
-            # The nearest pixel's offset, because two neighbours may lie in different pictures.
-            self.offsets = cv2.add(flow, _sampled(self.offsets, cv2.add(self.grid, flow), cv2.INTER_NEAREST))
-        places = cv2.add(self.grid, self.offsets)
-        scene = _sampled(self.stores[0], places)
+    def steadied(self, brushworks: list[np.ndarray]) -> list[np.ndarray]:
+        size = self.stores[0].size
+        flow = cv2.resize(self.flow * np.divide(size, self.flow.shape[1::-1], dtype=np.float32), size)
+        self.origins = _sampled(self.origins, self.stores[0].grid + flow, cv2.INTER_NEAREST)
+        self.origins[..., :2] += flow
+        carried = [store.sampled(self.origins) for store in self.stores]
 
         # Slivers from many frames would add up to streaks. So what comes in at the frame's edge shows each frame's own
         # painting until it is as wide as a stroke, and only then keeps one.
-        entered = (self.bare > 0.5).astype(np.uint8)
-        entered = cv2.erode(entered, np.ones((STROKE, STROKE), np.uint8), borderValue=0)
-        kept = _grown(entered | (_strongest(self.wear) > self.endurance), STROKE) | _grown(
-            _changed(self.small, _reduced(scene)), 5
+        entered = cv2.erode((self.bare > 0.5).astype(np.uint8), np.ones((STROKE, STROKE), np.uint8), borderValue=0)
+        repainted = _grown(entered | (_strongest(self.wear) > self.endurance), STROKE)
+        repainted |= _grown(_changed(self.small, _reduced(carried[0])), 5)
+        share = cv2.blur(_grown(repainted | (self.bare > 0.1), 3).astype(np.float32), (3, 3))
+        self.wear[repainted > 0], self.bare[_grown(repainted, 3) > 0] = 0, 0
+        scene, *pictures = (
+            _mixed(old, new, share) for old, new in zip(carried, [self.scene, *brushworks], strict=True)
         )
-        share = cv2.resize(cv2.blur(_grown(kept | (self.bare > 0.1), 3).astype(np.float32), (3, 3)), self.size)
-        self.wear[kept > 0], self.bare[_grown(kept, 3) > 0] = 0, 0
-        carried, rest = [scene, *(_sampled(store, places, cv2.INTER_CUBIC) for store in self.stores[1:])], 1 - share
-        pictures = [cv2.blendLinear(*pair, share, rest) for pair in zip([pixels, *brushworks], carried, strict=True)]
 
         # Slot n is written every 2 ** n frames and takes over from those below, so a stroke is seldom resampled.
         slot = min((self.age & -self.age).bit_length(), self.slots) - 1
-        repainted = cv2.resize(_grown(kept, 5), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
-        self._store(pictures, slot, repainted | (places[..., 1] < (slot + 1) * self.pitch))
+        for store, picture in zip(self.stores, [scene, *pictures], strict=True):
+            store.put(slot, picture)
+        is_new = cv2.resize(_grown(repainted, 5), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+        self.origins[is_new | (self.origins[..., 2] <= slot)] = 0, 0, slot
+
         # The next flow starts from the carried scene, in this frame's light, so that its errors do not add up.
-        carried_scene = _reduced(pictures[0])
-        self.small = carried_scene + _blurred(self.small - carried_scene, 3)
-        for tones, picture, fresh in zip(self.tones, pictures[1:], brushworks, strict=True):
-            difference = _reduced(fresh) - _reduced(picture)
-            tones += self.relit * (cv2.blur(cv2.blur(difference, TONE_WINDOW), TONE_WINDOW) - tones)
-        return list(map(_matched, pictures[1:], brushworks, self.tones))
+        small = _reduced(scene)
+        self.small = small + _blurred(self.small - small, 3)
+        for tones, picture, fresh in zip(self.tones, pictures, brushworks, strict=True):
+            difference = cv2.resize(cv2.subtract(fresh, picture, dtype=cv2.CV_16S), small.shape[1::-1]).astype(
+                np.float32
+            )
+            tones += self.tone_rate * (cv2.blur(cv2.blur(difference, TONE_WINDOW), TONE_WINDOW) - tones)
+        return list(map(_matched, pictures, brushworks, self.tones))
 
     def faces(self, pixels: np.ndarray) -> list[_Track]:
         """The finder is slow and sometimes misses, so faces ride on the flow between searches, and fade in and out."""
+        scale = np.divide(self.size, self.flow.shape[1::-1])
         for track in self.tracks:
             face = track.face
-            patch = [max(1, round(face.size / 2 / scale)) for scale in self.scale]
-            centre = (face.x / self.scale[0], face.y / self.scale[1])
-            x, y = self.scale * [np.median(cv2.getRectSubPix(part, patch, centre)) for part in cv2.split(self.flow)]
+            patch = [max(1, round(side)) for side in face.size / 2 / scale]
+            centre = (face.x / scale[0], face.y / scale[1])
+            x, y = scale * [np.median(cv2.getRectSubPix(part, patch, centre)) for part in cv2.split(self.flow)]
             track.face = replace(face, x=face.x - x, y=face.y - y)
         if self.age % SEARCH_EVERY == 0:
             for track in self.tracks:
@@ -159,12 +186,6 @@ class _Shot:
             track.presence = min(FACE_FADE, track.presence + (1 if track.misses < MISSED_SEARCHES else -1))
         self.tracks = [track for track in self.tracks if track.presence > 0]
         return self.tracks
-
-    def _store(self, pictures: list[np.ndarray], slot: int, where: np.ndarray) -> None:
-        top = slot * self.pitch
-        for store, picture in zip(self.stores, pictures, strict=True):
-            store[top : top + self.pitch] = cv2.copyMakeBorder(picture, RIM, RIM, 0, 0, cv2.BORDER_REPLICATE)
-        self.offsets.view(np.complex64)[where > 0] = complex(0, top + RIM)  # both coordinates in one pass
 
 
 def _motion(frame: np.ndarray, before: np.ndarray) -> np.ndarray:
@@ -215,16 +236,28 @@ def _wear_of(flow: np.ndarray) -> np.ndarray:
 
 def _matched(picture: np.ndarray, fresh: np.ndarray, tones: np.ndarray) -> np.ndarray:
     """With `tones` added, and with as much fine detail as the frame's own painting has."""
-    fine, tones = cv2.Laplacian(picture, cv2.CV_16S), cv2.resize(tones.round().astype(np.int16), picture.shape[1::-1])
-    # Sharpening by a gain g multiplies the finest detail by about 1 + 4g.
-    gain = (cv2.norm(cv2.Laplacian(fresh, cv2.CV_16S)) / max(1.0, cv2.norm(fine)) - 1) / 4
-    return cv2.add(picture, cv2.addWeighted(tones, 1, fine, -min(max(gain, 0), 0.25), 0), dtype=cv2.CV_8U)
+    ours, wanted = (cv2.Laplacian(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY), cv2.CV_16S) for each in (picture, fresh))
+    trial = cv2.addWeighted(ours, 1, cv2.Laplacian(ours, -1), -MAX_SHARPENING, 0)
+    gain = np.interp(cv2.norm(wanted), [cv2.norm(ours), cv2.norm(trial)], [0, MAX_SHARPENING])
+    tones = cv2.resize(tones.round().astype(np.int16), picture.shape[1::-1])
+    # Only lightness is sharpened.
+    fine = cv2.merge([cv2.addWeighted(ours, -float(gain), ours, 0, 0)] * 3)
+    return cv2.add(picture, cv2.add(tones, fine), dtype=cv2.CV_8U)
 
 
-def _reduced(pixels: np.ndarray) -> np.ndarray:
-    scale = min(1, MOTION_SIDE / max(pixels.shape[:2]))
-    size = [max(LEAST_MOTION_SIDE, round(side * scale)) for side in pixels.shape[1::-1]]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+def _mixed(old: np.ndarray, new: np.ndarray, share: np.ndarray) -> np.ndarray:
+    shares = [cv2.resize(each, old.shape[1::-1]) for each in (1 - share, share)]
+    return cv2.blendLinear(old, new, *shares)
+
+
+def _scaled(pixels: np.ndarray, long_side: int) -> np.ndarray:
+    scale = min(1, long_side / max(pixels.shape[:2]))
+    size = [max(LEAST_SIDE, round(side * scale)) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _reduced(scene: np.ndarray) -> np.ndarray:
+    return _scaled(scene, MOTION_SIDE).astype(np.float32)
 
 
 def _grid(size: Sequence[int]) -> np.ndarray:
