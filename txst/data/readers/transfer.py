@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from txst.data.readers.sources import ARCHIVE_SUFFIX, is_archive, is_clutter, is_hidden, open_source, printable
-from txst.data.readers.zips import standardise
 from txst.errors import UserError
 from txst.support.console import some
 
@@ -43,6 +42,8 @@ def copy_source(
     source: str, folder: Path, encoding: str | None = None, *, folders_matter: bool = False
 ) -> tuple[str | None, list[str]]:
     """Copy or download. Returns the archive's name, if it is one, and remarks. The options are for `standardise`."""
+    from txst.data.readers.zips import standardise  # it needs chardet, which the serving image lacks
+
     archive, remarks = _download(source, folder) if _ADDRESS.match(source) else _copy(source, folder)
     zips = (path for path in sorted(folder.rglob("*.[zZ][iI][pP]")) if path.is_file())
     zips = (path for path in zips if archive or not is_clutter(path.relative_to(folder).as_posix()))
