@@ -2,8 +2,8 @@
 ARG BASE=python:3.11-slim
 FROM ${BASE}
 
-# torch.compile needs the compiler, and a delivery packed with Deflate64 needs unzip.
-RUN apt-get update && apt-get install -y --no-install-recommends git g++ unzip && rm -rf /var/lib/apt/lists/*
+# torch.compile needs the compiler.
+RUN apt-get update && apt-get install -y --no-install-recommends git g++ && rm -rf /var/lib/apt/lists/*
 RUN python3 -m venv /opt/txst && useradd --create-home --uid 1000 txst && chmod 1777 /home/txst
 ENV PATH=/opt/txst/bin:$PATH VIRTUAL_ENV=/opt/txst UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 

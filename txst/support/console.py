@@ -16,7 +16,7 @@ from txst.support.progress import Progress
 UNLIMITED_WIDTH = 100_000
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-EncodingOption = Annotated[str | None, typer.Option(help="Of text files that are not Unicode, such as cp1251.")]
+EncodingOption = Annotated[str | None, typer.Option(help="Of text or a zip's names, if not Unicode: cp1251, say.")]
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option(

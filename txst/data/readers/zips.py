@@ -7,16 +7,16 @@ import codecs
 import io
 import shutil
 import struct
-import subprocess
 import zipfile
 import zlib
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
-from tempfile import NamedTemporaryFile, SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import chardet
+import inflate64
 
 from txst.data.readers.sources import READ_FAULTS, open_source
 from txst.data.readers.text import encoding_named
@@ -26,7 +26,7 @@ from txst.support.console import some
 DEFLATE64 = 9  # the method with which Windows packs over 2 GB
 UTF8_FLAG = 0x800
 UNICODE_PATH = 0x7075  # the extra field in which WinZip, WinRAR and 7-Zip repeat a name in UTF-8
-CHUNK_BYTES = 2**20
+PACKED_CHUNK_BYTES = 4096  # Deflate64 can expand it 30,000 times
 IN_MEMORY_BYTES = 32 * 2**20
 WESTERN = "cp850"
 CODE_PAGES = (WESTERN, "cp852", "cp857", "cp775", "cp866", "cp737", "cp862", "cp874")
@@ -145,29 +145,16 @@ def _read(archive: zipfile.ZipFile, info: zipfile.ZipInfo, out: IO[bytes]) -> No
 
 
 def _inflate64(archive: zipfile.ZipFile, info: zipfile.ZipInfo, out: IO[bytes]) -> None:
-    """Python's libraries for this need a compiler, are copyleft, or are slow and misread stored blocks.
-
-    unzip gets a zip of this member alone, so that it neither matches names nor searches a long directory each time.
-    """
-    if not shutil.which("unzip"):
-        raise UserError(
-            "This zip is packed with Deflate64. Install the program unzip, or unpack it and add the folder."
-        )
     # zipfile gives the packed bytes of a member that is described as stored, and checks none that has no CRC.
-    packed, header = copy(info), zipfile.ZipInfo("member")
+    packed, inflater, checksum = copy(info), inflate64.Inflater(), 0
     packed.compress_type, packed.file_size = zipfile.ZIP_STORED, info.compress_size
     del packed.CRC
-    header.file_size = info.compress_size
-    with NamedTemporaryFile() as file:
-        with zipfile.ZipFile(file, "w") as alone:
-            with alone.open(header, "w") as member:
-                _read(archive, packed, member)
-            header.compress_type, header.CRC, header.file_size = DEFLATE64, info.CRC, info.file_size
-            file.seek(0)
-            file.write(header.FileHeader())
-        file.flush()
-        with subprocess.Popen(["unzip", "-p", file.name], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as unzip:
-            while unzip.stdout and out.tell() <= info.file_size and (chunk := unzip.stdout.read(CHUNK_BYTES)):
-                out.write(chunk)
-    if unzip.returncode or out.tell() != info.file_size:
+    with archive.open(packed) as file:
+        while out.tell() <= info.file_size and (chunk := file.read(PACKED_CHUNK_BYTES)):
+            try:
+                out.write(content := inflater.inflate(chunk))
+            except ValueError as error:
+                raise zipfile.BadZipFile(str(error)) from error
+            checksum = zlib.crc32(content, checksum)
+    if (out.tell(), checksum) != (info.file_size, info.CRC):
         raise zipfile.BadZipFile("its size or its checksum is wrong")
