@@ -81,7 +81,7 @@ class Video:
         """Every frame at `size`, or with square pixels and at most `long_side`. HDR is tone-mapped. Times only rise."""
         width, height = self.size
         if long_side:
-            scale = min(1, long_side / max(width * self.pixel_aspect, height))
+            scale = min(1, long_side / max(float(width * self.pixel_aspect), height))
             width, height = max(1, round(width * self.pixel_aspect * scale)), max(1, round(height * scale))
         stored_size = (height, width) if self._is_turned else (width, height)
         time, duration = -math.inf, 0.0

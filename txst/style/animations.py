@@ -118,7 +118,7 @@ class Frames:
 
 def _pages(image: Image.Image) -> list[tuple[int, tuple[int, int]]]:
     """Each page's place and size. A scan's smaller copies and its masks are stored like pages, and are none."""
-    pages = []
+    pages: list[tuple[int, tuple[int, int]]] = []
     for place in range(MAX_FRAMES + 1):
         try:
             image.seek(place)

@@ -9,6 +9,7 @@ in one of a few stored pictures, and is sampled from there.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -32,6 +33,7 @@ TONE_WINDOW, TONE_RATE = (31, 31), 0.1
 LARGEST_CRISP_SIDE = 1536  # a larger painting has been enlarged, so a quicker filter does not blur it
 STORED_PICTURES, RIM = 7, 4
 MAX_COORDINATE = 32_766  # of OpenCV's remap
+NO_MAP: Any = None  # OpenCV takes None for an optional array, though its types do not say so
 SEARCH_EVERY, MISSED_SEARCHES, FACE_FADE = 15, 3, 8  # in frames, searches and frames
 
 
@@ -83,7 +85,6 @@ class _Store:
     def sampled(self, origins: np.ndarray) -> np.ndarray:
         across, down = np.divide(self.size, origins.shape[1::-1])
         offsets = cv2.transform(origins, np.array([[across, 0, 0, 0], [0, down, self.pitch, RIM]]))
-        # Never interpolated, here or along the flow, because two neighbours may lie in different pictures.
         offsets = cv2.resize(offsets, self.size, interpolation=cv2.INTER_NEAREST_EXACT)
         interpolation = cv2.INTER_CUBIC if min(self.size) <= LARGEST_CRISP_SIDE else cv2.INTER_LINEAR
         return _sampled(self.pictures, cv2.add(self.grid, offsets), interpolation)
@@ -101,7 +102,8 @@ class _Shot:
         self.small = small = _reduced(self.scene)
         self.flow = np.zeros((*small.shape[:2], 2), np.float32)
         # For each place: how worn its strokes are, and whether it has none.
-        self.wear, self.bare = np.zeros((*small.shape[:2], 4), np.float32), np.zeros(small.shape[:2], np.float32)
+        self.wear = np.zeros((*small.shape[:2], 4), np.float32)
+        self.bare: np.ndarray = np.zeros(small.shape[:2], np.float32)
         # Each place lasts for a different time, so that strokes are renewed a patch at a time.
         patches = np.random.default_rng(0).uniform(0.5, 1.5, [side // (2 * STROKE) + 2 for side in small.shape[:2]])
         self.endurance = MAX_WEAR * cv2.resize(patches, small.shape[1::-1], interpolation=cv2.INTER_CUBIC)
@@ -111,7 +113,7 @@ class _Shot:
         self.slots = min(STORED_PICTURES, MAX_COORDINATE // (height + 2 * RIM))
         self.stores = [_Store(picture, self.slots) for picture in (self.scene, *brushworks)]
         # For each pixel of the scene: the step across and down to its place in a stored picture, and that one's slot.
-        self.origins = np.full(self.scene.shape, (0, 0, self.slots - 1), np.float32)
+        self.origins: np.ndarray = np.full(self.scene.shape, (0, 0, self.slots - 1), np.float32)
 
     def follows(self, pixels: np.ndarray) -> bool:
         """Measures the motion from the last frame to this one. False at a cut."""
@@ -122,7 +124,7 @@ class _Shot:
         self.flow = _motion(self.small, before)
         places = _grid(self.small.shape[1::-1]) + self.flow
         self.wear = _sampled(self.wear, places) + _wear_of(self.flow)
-        self.bare = cv2.remap(self.bare, places, None, cv2.INTER_LINEAR, borderValue=1)  # beyond the frame all is new
+        self.bare = cv2.remap(self.bare, places, NO_MAP, cv2.INTER_LINEAR, borderValue=1)  # all beyond is new
         before = _sampled(before, places)
         self.tone_rate = min(1.0, TONE_RATE + float(np.abs(cv2.mean(self.small - before)).max()) / 2)
         return bool(np.mean(_changed(self.small, before)) < CUT_SHARE)
@@ -130,14 +132,17 @@ class _Shot:
     def steadied(self, brushworks: list[np.ndarray]) -> list[np.ndarray]:
         size = self.stores[0].size
         flow = cv2.resize(self.flow * np.divide(size, self.flow.shape[1::-1], dtype=np.float32), size)
-        self.origins = _sampled(self.origins, self.stores[0].grid + flow, cv2.INTER_NEAREST)
+        places = self.stores[0].grid + flow
+        nearest, between = _sampled(self.origins, places, cv2.INTER_NEAREST), _sampled(self.origins, places)
+        # Neighbours in different pictures have no place between them. Elsewhere the nearest alone would tear a zoom.
+        self.origins = cv2.copyTo(between, (nearest[..., 2] == between[..., 2]).astype(np.uint8), nearest)
         self.origins[..., :2] += flow
         carried = [store.sampled(self.origins) for store in self.stores]
 
         # Slivers from many frames would add up to streaks. So what comes in at the frame's edge shows each frame's own
         # painting until it is as wide as a stroke, and only then keeps one.
         entered = cv2.erode((self.bare > 0.5).astype(np.uint8), np.ones((STROKE, STROKE), np.uint8), borderValue=0)
-        repainted = _grown(entered | (_strongest(self.wear) > self.endurance), STROKE)
+        repainted = _grown(np.maximum(entered, _strongest(self.wear) > self.endurance), STROKE)
         repainted |= _grown(_changed(self.small, _reduced(carried[0])), 5)
         share = cv2.blur(_grown(repainted | (self.bare > 0.1), 3).astype(np.float32), (3, 3))
         self.wear[repainted > 0], self.bare[_grown(repainted, 3) > 0] = 0, 0
@@ -197,7 +202,7 @@ def _motion(frame: np.ndarray, before: np.ndarray) -> np.ndarray:
     ours, theirs = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.uint8) for each in (frame, before))
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     finder.setFinestScale(1)
-    flow, grid = finder.calc(ours, theirs, None), _grid(ours.shape[::-1])
+    flow, grid = finder.calc(ours, theirs, NO_MAP), _grid(ours.shape[::-1])
 
     def misfit(steps: np.ndarray) -> np.ndarray:
         return _blurred(_strongest(_blurred(frame - _sampled(before, grid + steps, cv2.INTER_CUBIC), 0.7)), 3)
@@ -215,7 +220,7 @@ def _camera_motion(frame: np.ndarray, before: np.ndarray, flow: np.ndarray) -> n
     """The shift, turn and zoom that most of the frame agrees on. Lucas and Kanade's method is the more exact."""
     grid = _grid(frame.shape[::-1])
     points, guesses = (each[6:-6:10, 6:-6:10].reshape(-1, 1, 2) for each in (grid, grid + flow))
-    options = {"winSize": (13, 13), "maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    options: dict[str, Any] = {"winSize": (13, 13), "maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
     places, is_found, _ = cv2.calcOpticalFlowPyrLK(frame, before, points, guesses, **options)
     if np.count_nonzero(is_found) < 3:
         return np.zeros_like(flow)
@@ -265,7 +270,7 @@ def _grid(size: Sequence[int]) -> np.ndarray:
 
 
 def _sampled(values: np.ndarray, places: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
-    return cv2.remap(values, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(values, places, NO_MAP, interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
