@@ -29,7 +29,8 @@ class Decoder:
     def opener(self, name: str, content: bytes) -> Opener:
         """For reading a large file several times, without holding it as text."""
         encoding = self._encoding_of(name, content)
-        is_utf8 = encoding in ("ascii", "utf-8", "utf-8-sig")
+        # The detector names plain ASCII by its superset, which is nothing to remark on.
+        is_utf8 = encoding in ("ascii", "utf-8", "utf-8-sig") or (encoding == "cp1252" and content.isascii())
         encoding = "utf-8-sig" if is_utf8 else encoding
         _require_decodable(name, content, encoding)
         if not is_utf8:
