@@ -198,7 +198,7 @@ def main() -> None:
         clips = [Clip.read(path) for path in sorted(given.clips.glob("*.mpg"))]
         cut_film(clips, given.work, given.lines, random.Random(given.seed))
     subtitles = pysubs2.load(given.work / "film.srt")
-    length, subtitles.events = SECONDS * len(subtitles), subtitles.events[: len(subtitles) // 5]
+    length, subtitles.events = SECONDS * len(subtitles), subtitles.events[: len(subtitles) // 5 or 1]
     subtitles.save(given.work / "fifth.srt")
     seconds, cpu, memory = dub(given.work, "label", "film.mp4", "film.srt", "-o", "labelled.csv")
     score(given.work)

@@ -109,7 +109,7 @@ def film(tmp_path_factory):
 def labelled(film):
     said = dub("label", *film, "-o", out := film[0].with_name("labelled.csv"))
     assert "2 ON, 3 OFF, 1 MIXED" in said
-    assert "6 lines' screen labels are model-labelled" in said
+    assert said.count("Note:") == said.count("Note: 6 lines' screen labels are model-labelled") == 1
     return out
 
 
@@ -211,7 +211,8 @@ def test_the_page_corrects_a_table_that_goes_back_in(labelled, open_page, tmp_pa
 
 
 def test_every_report_says_model_labelled_and_translate_labels_on_the_way(film, open_page, tmp_path):
-    rows = [f"Go to gate {n}.,Ve a la {n}.,ON,{'checked' if n < 5 else 'model-labelled'}\n" for n in range(12)]
+    statuses = ["checked", " Checked", "given", "", "", "not checked", *["model-labelled"] * 6]
+    rows = [f"Go to gate {n}.,Ve a la {n}.,ON,{status}\n" for n, status in enumerate(statuses)]
     (tmp_path / "corpus.csv").write_text("".join(["source,target,screen,label_status\n", *rows]))
     settings = [f"base.name={write_marian(tmp_path / 'base')}", "curate.rounds=1", "curate.test_per_class=1"]
     workspace = init(tmp_path / "workspace", DUBBING)

@@ -80,8 +80,8 @@ def parse_line(text: str, label: str = "", place: str = "") -> Line:
 
 
 def with_status(line: Line, status: str) -> Line:
-    """Any status but the model's, such as "checked" or a person's name, makes the label a person's."""
-    return replace(line, by_model=line.labelled and status.strip().lower().startswith("model"))
+    """A label is a person's if it is "checked", was "given" with the script, or has no status."""
+    return replace(line, by_model=line.labelled and status.strip().lower() not in ("checked", "given", ""))
 
 
 def model_label_remarks(lines: Iterable[Line]) -> list[str]:

@@ -70,7 +70,19 @@ def _step(face: Face, before: np.ndarray, after: np.ndarray) -> tuple[Face, floa
         return None
     rows, columns = EYES_AND_NOSE
     face = replace(face, x=face.x + (left - columns.start) * pixel, y=face.y + (top - rows.start) * pixel)
-    flow = cv2.calcOpticalFlowFarneback(old, _patch(after, face), None, 0.5, 1, 9, 2, 5, 1.1, 0)
+    flow = np.zeros((PATCH, PATCH, 2), np.float32)
+    cv2.calcOpticalFlowFarneback(
+        old,
+        _patch(after, face),
+        flow,
+        pyr_scale=0.5,
+        levels=1,
+        winsize=9,
+        iterations=2,
+        poly_n=5,
+        poly_sigma=1.1,
+        flags=0,
+    )
     # What the head and the camera do is nearly affine, and the eyes and nose show it.
     head = np.linalg.lstsq(_OFFSETS[EYES_AND_NOSE].reshape(-1, 3), flow[EYES_AND_NOSE].reshape(-1, 2))[0]
     vertical = (flow - _OFFSETS @ head)[..., 1]

@@ -16,7 +16,7 @@ def check_page(
     name: str, found: Sequence[Labelled], remarks: Sequence[str], fit: Fit, translations: Sequence[str] = ()
 ) -> str:
     """The script's own translation of a line comes before the one in `translations`."""
-    entries = []
+    entries: list[dict[str, object]] = []
     for each, machines in zip(found, translations or [""] * len(found), strict=True):
         line, confidence = replace(each.line, target=each.line.target or machines), each.confidence
         entries.append(
