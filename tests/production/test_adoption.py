@@ -37,6 +37,7 @@ def test_prompts_are_divided_and_committed_as_text(adopt, workspace):
         (["--test", "x" * 10_001], "at most 10000"),
         (["red\x1b[0m"], "control characters"),
         (["0123456789ab"], "no record to read"),
+        (["0123456789a"], "no record to read"),
         ([], "Name the prompts"),
     ],
 )

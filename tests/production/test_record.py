@@ -49,7 +49,9 @@ def test_usage_compares_two_periods_and_counts_a_rating_once(record, monkeypatch
     report = usage.summarise(Reader(record), "txst", 7, 10, lambda texts: missing_artists(texts, ["Claude Monet"]))
     assert report.total.now.model_dump() == {"requests": 4, "errors": 1, "refused": 2, "good": 0, "bad": 1}
     assert [(row.name, row.now.requests, row.change) for row in report.badly_rated] == [("Neon", 2, "+100%")]
-    assert [(row.name, row.now.requests, row.before.requests) for row in report.missing] == [("Hokusai", 1, 1)]
+    assert [(row.name, row.now.requests, row.before.requests) for row in report.missing] == [
+        ("Katsushika Hokusai", 1, 1)
+    ]
     assert [(row.name, row.change) for row in (*report.styles, *report.versions)] == [
         *(("Monet", "-100%"), ("2", "new"), ("1", "-50%"))
     ]
@@ -117,6 +119,7 @@ def test_a_store_that_hangs_loses_lines_counts_them_and_holds_up_nobody(monkeypa
         ("a harbour by Paul Signac at dusk", ["Paul Signac"]),
         ("Paul Klee:2, Claude Monet:1", ["Paul Klee"]),
         ("hiroshige", ["Utagawa Hiroshige"]),
+        ("banksy", ["Banksy"]),
         *((plain, []) for plain in ("lit by candles", "Pop Art", "Watercolour", "in the style of a comic", "by Monet")),
         *((plain, []) for plain in ("Claude Monnet", "Anime style", "wood", "", "by ", "style of ...")),
     ],

@@ -58,13 +58,13 @@ def usage(
     lineage = registry.version("champion").lineage if find and "champion" in registry.aliases() else None
     trained = lineage.classes if lineage else ()
     report = summarise(reader, registry.name, days, top, (lambda texts: find(texts, trained)) if find else None)
+    if not as_json and not report.total.now.requests + report.total.before.requests:
+        return console.print(f"Nothing is recorded in {reader.record.store.root}. Check that the servers write there.")
     if page := out or (None if as_json else project.workspace.reports / "usage.html"):
         write_atomically(page, usage_report.page(report, noun))
     if as_json:
         return print_json(report.model_dump(mode="json"))
     console.print("\n".join(usage_report.summary(report)))
-    if not report.total.now.requests + report.total.before.requests:
-        console.print(f"Nothing is recorded in {reader.record.store.root}. Check that the servers write there.")
     for table in usage_report.tables(report, noun):
         console.print(f"\n{table.title}")
         ids = ["id"] if table.rows[0].id else []
@@ -72,6 +72,8 @@ def usage(
         rows = ((*([row.id] if ids else []), *usage_report.cells(row), row.name) for row in table.rows)
         print_table((*ids, *usage_report.HEADERS, table.subject), rows)
     console.print(f"\nWith plots: {page}")
+    if report.missing:
+        console.print(f"To teach it {noun}, add their works: txst data add")
     if report.prompts and prompts:
         console.print("To train on prompts: txst usage adopt ID ID ...")
 
@@ -91,12 +93,13 @@ def adopt(
     """Put prompts into the next run's training and its held-out test, as a commit to params.yaml."""
     from txst.data import sharing
     from txst.production import adoption
-    from txst.production.usage import PROMPT_ID_LENGTH, prompts_by_id
+    from txst.production.usage import prompts_by_id
 
     project, groups = open_project(), (prompts or [], train or [], test or [])
     if not any(groups):
         raise UserError("Name the prompts to adopt, by their ids in `txst usage` or as texts.")
-    ids = {text for group in groups for text in group if re.fullmatch(f"[0-9a-f]{{{PROMPT_ID_LENGTH}}}", text)}
+    # An id that lost or gained a character must not be taken for a text to train on.
+    ids = {text for group in groups for text in group if re.fullmatch("[0-9a-fA-F]{9,16}", text)}
     record, label = context.obj[0] or record, context.obj[1] or label  # they may also come before `adopt`
     texts = prompts_by_id(_reader(project.in_registry(label), record), ids) if ids else {}
     if unknown := sorted(ids - texts.keys()):
@@ -104,7 +107,7 @@ def adopt(
     picks = adoption.divide(*([texts.get(text, " ".join(text.split())) for text in group] for group in groups))
     with sharing.changing(project.workspace, then_push=push):
         changed = adoption.adopt(open_project(), picks)
-        for use, chosen in (("Trained on", picks.train), ("Held out", picks.test)):
+        for use, chosen in (("To train on", picks.train), ("Held out", picks.test)):
             for text in chosen:
                 console.print(f"{use}: {printable(text)}")
         done = f"Committed {' and '.join(changed)}. `txst run` makes the next version."

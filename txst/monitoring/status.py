@@ -61,7 +61,8 @@ def status_of(project: Project, max_age: timedelta | None = None) -> Status:
     with _part(status, "registry"):
         _add_versions(status, project)
         runs += recorded_runs(project)
-        status.last_gate = last_beat(project)
+        # A champion that an earlier release trained left no heartbeat.
+        status.last_gate = last_beat(project) or (status.champion.created if status.champion else None)
         if max_age and not (status.last_gate and now - status.last_gate <= max_age):
             since = f"since {status.last_gate:%Y-%m-%d %H:%M} UTC" if status.last_gate else "yet"
             status.problems.append(f"No run on the release branch has reached the gate {since}.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from txst.data.names import fold
 from txst.errors import UserError
 from txst.ops.workspace import git
 from txst.project import Project
@@ -35,6 +36,13 @@ def adopt(project: Project, picks: Picks) -> list[str]:
         raise UserError(f'The pipeline "{project.product.name}" trains on no prompts, so there is nothing to adopt.')
     if git.git(workspace.root, "status", "--porcelain", "--", "params.yaml"):
         raise UserError("params.yaml has uncommitted changes, which this commit would take in. Commit or undo them.")
+    registry = project.registry
+    lineage = registry.version("champion").lineage if "champion" in registry.aliases() else None
+    trained = set(map(fold, lineage.classes if lineage else ()))
+    if name := next((text for text in (*picks.train, *picks.test) if fold(text) in trained), None):
+        raise UserError(
+            f'"{printable(name)}" is trained from its own data, not as a prompt. Add to that, or review it.'
+        )
     if not (changes := project.product.prompts.adopt(project.params, picks.train, picks.test)):
         return []
     summary = f"{len(picks.train)} to train on, and {len(picks.test)} held out."

@@ -6,7 +6,7 @@ from txst.production.usage import Counts, Row, Usage
 from txst.support.console import counted, some
 from txst.support.pages import render
 
-HEADERS = ("requests", "change", "failed", "rated bad", "before")
+HEADERS = ("requests", "since before", "errors or refused", "rated bad", "rated bad before")
 
 
 class Table(NamedTuple):
@@ -19,7 +19,9 @@ def tables(usage: Usage, missing_noun: str) -> list[Table]:
     """Those that have rows."""
     every = (
         Table("Prompts that are rated badly", "prompt", usage.badly_rated),
-        Table(f"{missing_noun.capitalize()} that the champion lacks", "name", usage.missing),
+        Table(
+            f"{missing_noun.capitalize()} that the champion lacks, as guessed from the wording", "name", usage.missing
+        ),
         Table("The most asked prompts", "prompt", usage.prompts),
         Table("Trained styles", "style", usage.styles),
         Table("Versions", "version", usage.versions),
@@ -55,8 +57,9 @@ def page(usage: Usage, missing_noun: str) -> str:
         "Errors and refusals": [step.errors + step.refused for step in steps],
         "Ratings that are bad, in percent": [round(100 * (step.bad_share or 0)) for step in steps],
     }
+    first = usage.since - (usage.until - usage.since)
     parts = {"summary": summary(usage), "tables": tables(usage, missing_noun), "headers": HEADERS, "cells": cells}
-    return render("production/templates/usage.html", usage=usage, plots=plots, **parts)
+    return render("production/templates/usage.html", usage=usage, first=first, plots=plots, **parts)
 
 
 def _rated(counts: Counts) -> str:

@@ -22,7 +22,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from txst.errors import TooLarge, UserError
+from txst.errors import TooLarge, UserError, without_credentials
 from txst.ops.mlflow.locating import IMPATIENT
 from txst.ops.workspace.config import RecordSettings
 from txst.serving import invocations, open_inference
@@ -175,6 +175,8 @@ def serve(
     host, port = listener.getsockname()[:2]
     host = f"[{host}]" if ":" in host else host
     log.info("Serving version %s at http://%s:%d", follower.champion.version, host, port)
+    if record.url:
+        log.info("Prompts and ratings are recorded in %s", without_credentials(record.url))
     # For its first second (the lame duck period), a drain still answers, and tells clients to close their connections.
     config = uvicorn.Config(
         app, log_level="warning", timeout_lame_duck=1, timeout_graceful_shutdown=DRAIN_SECONDS, timeout_keep_alive=75

@@ -59,7 +59,7 @@ async def feedback(request: Request) -> dict[str, str | int | None]:
         raise HTTPException(503, "The record cannot be read, so that request cannot be found. Try later.") from None
     if entry is None:
         where = "" if recorder.record else " by this replica, which has no record to share with others"
-        raise HTTPException(404, f'No request "{given.id}" was answered in the last hour{where}. Send {EXAMPLE}.')
+        raise HTTPException(404, f'No request "{given.id}" got a result in the last hour{where}. Send {EXAMPLE}.')
     if "rating" not in entry:
         recorder.add_rating({**entry, "rating": given.rating})
     elif entry["rating"] != given.rating:

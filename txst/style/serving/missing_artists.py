@@ -20,6 +20,12 @@ _CUE = re.compile(r"\b(?:by|like) (.+)|^(?:in |an? )*(.+?)(?:['’]s)?[ -](?:sty
 _END_OF_NAME = re.compile(r"['’]s\b.*| (?:in|at|on|for|from|please)\b.*|\W+$", re.IGNORECASE)
 _NOT_A_NAMES_START = ("a", "an", "the", "my", "this", "old")
 _OTHER_STYLES = "watercolor watercolour cubism pointillism cubist impressionist mosaic stained glass pop photo picture"
+# The training vocabulary leaves out the names that a collection is likely to have, which callers ask for most.
+_FAMOUS = (
+    "Vincent van Gogh, Claude Monet, Pablo Picasso, Rembrandt, Leonardo da Vinci, Michelangelo, Caravaggio, Banksy, "
+    "Johannes Vermeer, Paul Cezanne, Paul Gauguin, Edvard Munch, Henri Matisse, Salvador Dali, Frida Kahlo, "
+    "Andy Warhol, Jackson Pollock, Edgar Degas, Pierre-Auguste Renoir, Katsushika Hokusai, Jean-Michel Basquiat"
+).split(", ")
 
 
 def missing_artists(prompts: Sequence[str], trained: Sequence[str]) -> list[list[str]]:
@@ -28,7 +34,7 @@ def missing_artists(prompts: Sequence[str], trained: Sequence[str]) -> list[list
     parts = [[part.strip() for part in _SEPARATOR.split(prompt) if part.strip()] for prompt in prompts]
     named = [[name for part in own for name in _names_in(part)] for own in parts]
     spellings: dict[str, str] = {}
-    for name in (*(name for own in named for name in own), *vocabulary.ARTISTS):
+    for name in (*(name for own in named for name in own), *vocabulary.ARTISTS, *_FAMOUS):
         spellings.setdefault(fold(name), display(name))
     # A surname stands for the one full name that has it.
     full_names: dict[str, list[str]] = {}
