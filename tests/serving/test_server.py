@@ -19,6 +19,7 @@ import requests
 from mlflow import MlflowClient
 from PIL import Image
 from playwright.sync_api import expect
+from skimage import data
 
 from tests.servers import S3_KEYS, Cable, environment_with, mlflow_server, seaweedfs, txst_serve, wait_until
 from tests.support import ROOT, picture
@@ -431,8 +432,11 @@ def test_the_page(server, registry, browser, tmp_path):
 def test_the_pages_controls_by_keyboard_and_by_pointer(server, registry, browser, tmp_path):
     page = browser.new_context(extra_http_headers=TOKEN).new_page()
     page.set_default_timeout(60_000)
-    photo = np.asarray(Image.open(io.BytesIO(PHOTO)))
+    photo = data.astronaut()[20:212, 100:356]
     Image.fromarray(photo).save(tmp_path / "photo.png")
+
+    def library(**options):
+        return registry.models[1].stylize(Image.fromarray(photo), "Red", **options).tobytes()
 
     def tab_to(label):
         for _ in range(40):
@@ -459,12 +463,10 @@ def test_the_pages_controls_by_keyboard_and_by_pointer(server, registry, browser
     tab_to("A style")
     after(*"Red", "Enter")
     tab_to("Keep the photo's colours")
-    assert after("End").tobytes() == registry.pixels(1, keep_colours=1)
+    assert after("End").tobytes() == library(keep_colours=1)
     after("Home")
     tab_to("Spare faces")
-    with page.expect_request("**/v1/stylize") as sent:
-        after("Space")
-    assert b'name="spare_faces"\r\n\r\ntrue' in sent.value.post_data_buffer
+    assert after("Space").tobytes() == library(spare_faces=True) != library()
     tab_to("Paint only where I draw")
     page.keyboard.press("Space")
     assert painted_thirds(after(*["ArrowLeft"] * 30, "Space", "ArrowDown", "Space")) == [True, False, False]

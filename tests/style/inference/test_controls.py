@@ -49,7 +49,7 @@ def test_a_mask_leaves_black_exactly_and_mixes_grey(stylizer):
 
 
 def test_what_is_left_unpainted_casts_no_halo(stylizer):
-    (mask := Image.new("L", (128, 128), 255)).paste(0, (40, 40, 88, 88))
+    (mask := Image.new("L", (256, 256), 255)).paste(0, (90, 90, 160, 160))
     sky = Image.new("RGB", mask.size, (150, 180, 220))
     with_tower, ring = Image.composite(sky, Image.new("RGB", mask.size), mask), np.asarray(mask) > 0
     ring &= np.asarray(mask.filter(ImageFilter.MinFilter(7))) == 0

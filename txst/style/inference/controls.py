@@ -17,7 +17,7 @@ from txst.style.images import STRIP_PIXELS, as_viewed
 
 BRUSHES = (0.5, 64)
 MAX_REGIONS = 16
-STROKE_REACH = 12  # in pixels of the canvas
+STROKE_REACH = 32  # in pixels of the canvas; a network hardly sees further
 SHAPE_TOLERANCE = 0.02  # of a mask's proportions, which rounding changes when it is scaled
 COLOURED = 40  # levels between a pixel's channels; JPEG and colour profiles leave less in a grey
 
