@@ -136,7 +136,7 @@ class _Shot:
         nearest, between = _sampled(self.origins, places, cv2.INTER_NEAREST), _sampled(self.origins, places)
         # Neighbours in different pictures have no place between them. Elsewhere the nearest alone would tear a zoom.
         self.origins = cv2.copyTo(between, (nearest[..., 2] == between[..., 2]).astype(np.uint8), nearest)
-        self.origins[..., :2] += flow
+        self.origins[..., :2] += flow.astype(np.float32, copy=False)
         carried = [store.sampled(self.origins) for store in self.stores]
 
         # Slivers from many frames would add up to streaks. So what comes in at the frame's edge shows each frame's own
