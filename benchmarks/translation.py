@@ -1,6 +1,7 @@
 """A dubbing model on a test set, such as IWSLT 2022's isometric lines, which all count as on screen.
 
-`speed` times CTranslate2's search beside transformers' on some of the lines. `scores` scores the systems on them all.
+`speed` times CTranslate2's search beside transformers' over 20 beams, on some lines.
+`scores` scores the systems on them all.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from txst.dubbing.model.translator import Translator
 from txst.ops.mlflow.locating import locate
 from txst.ops.workspace import quieten_libraries
 
+ENGINES = {"transformers": {"convert": False}, "CTranslate2": {}, "CTranslate2 in int8": {"int8": True}}
 SYSTEMS = (("ft-2tags", "syllables"), ("screen-aware", "characters"), ("screen-aware", "syllables"))
 
 
@@ -47,14 +49,13 @@ def figures(sources: list[str], references: list[str], outputs: list[str]) -> st
 def speed(folder: Path, sources: list[str], references: list[str]) -> None:
     card, seconds = Card.read(folder), []
     texts, beams = [parse_line(source).with_span_tags for source in sources], card.decoding.candidates
-    for name, convert in (("transformers", False), ("CTranslate2", True)):
+    for name, options in ENGINES.items():
         translator, started = Translator.load(card.base, card.languages, folder / RESCORED), time.perf_counter()
-        searcher, ready = Searcher(translator, torch.device("cpu"), convert=convert), time.perf_counter()
+        searcher, ready = Searcher(translator, torch.device("cpu"), **options), time.perf_counter()
         best = [found[0] for found in searcher.search(texts, beams, beams)]
         seconds.append((time.perf_counter() - ready) / len(texts))
-        times = f"{ready - started:.1f} s to start, {seconds[-1]:.2f} s a line"
+        times = f"{ready - started:.1f} s to start, {seconds[-1]:.2f} s a line, {seconds[0] / seconds[-1]:.1f}x"
         print(f"{name}: {times}; {figures(sources, references, best)}")
-    print(f"Over {beams} beams on {len(texts)} lines, CTranslate2 is {seconds[0] / seconds[1]:.1f} times as fast")
 
 
 def scores(dubber: Dubber, sources: list[str], references: list[str]) -> None:

@@ -44,7 +44,8 @@ def test_it_fine_tunes_and_gives_the_same_once_saved_and_loaded(blank_dubbing_wo
     assert tuple(firsts[: len(codes)]) == codes
 
     by_transformers, by_ctranslate2 = Searcher(translator, CPU, convert=False), Searcher(stored, CPU)
-    for searcher in (by_transformers, by_ctranslate2):
+    in_int8 = Searcher(Translator.load(params.base, params.languages, tmp_path / "stored"), CPU, int8=True)
+    for searcher in (by_transformers, by_ctranslate2, in_int8):
         assert searcher.search(sources, 2, 1) == [[target] for target in PAIRS.values()]
     assert [(found[0], len(found)) for found in by_ctranslate2.search(sources[2:], 60, 60)] == [("Vete ya.", 60)]
 

@@ -57,6 +57,7 @@ class Decoding(Section):
     system: System = setting("screen-aware", "what the gate scores, and `txst dub translate` uses", common=True)
     beams: PositiveInt = setting(5, "of the beam search")
     candidates: int = setting(20, "translations that rescoring chooses from", ge=2, le=100)
+    int8: bool = setting(False, "a faster search on a CPU; it harms some models, such as flan-t5-small")
     fit_by: Unit = setting("syllables", "syllables or characters", common=True)
     ratio: PositiveFloat | None = setting(None, "source over target length; null is the corpus's, or 1 for characters")
 

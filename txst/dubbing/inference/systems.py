@@ -81,7 +81,7 @@ class Dubber:
     def _translator(self, weights: str) -> Searcher:
         if not self._loaded or self._loaded[0] != weights:
             translator = Translator.load(self.card.base, self.card.languages, self._folder_of(weights))
-            self._loaded = weights, Searcher(translator, self.device)
+            self._loaded = weights, Searcher(translator, self.device, int8=self.card.decoding.int8)
         return self._loaded[1]
 
 

@@ -1,4 +1,4 @@
-"""Beam search: by CTranslate2 in int8 on a CPU, and otherwise by transformers.
+"""Beam search: by CTranslate2 on a CPU, and otherwise by transformers.
 
 CTranslate2's wheel needs the cuBLAS of CUDA 12 and torch brings that of 13, so it is not used on a GPU.
 Weights are converted when they are loaded, which takes seconds and leaves a version with one copy of them.
@@ -28,14 +28,16 @@ Engine = Callable[[list[Tokens], int | None, int, int, int], list[list[Tokens]]]
 
 
 class Searcher:
-    def __init__(self, translator: Translator, device: torch.device, *, convert: bool = True) -> None:
+    def __init__(
+        self, translator: Translator, device: torch.device, *, int8: bool = False, convert: bool = True
+    ) -> None:
         """Takes the model away from `translator`, because converting overwrites its weights."""
         self.translator, model = translator, vars(translator).pop("model")
         # Neither is ever part of a text. A T5 goes on writing the unknown token for letters that were added to it.
         never = [translator.tokenizer.pad_token_id, translator.tokenizer.unk_token_id]
         self.engine: Engine
         if convert and device.type == "cpu" and model.config.model_type in LOADERS:
-            self.engine = partial(_by_ctranslate2, _converted(model, translator.tokenizer), never)
+            self.engine = partial(_by_ctranslate2, _converted(model, translator.tokenizer, int8), never)
         else:
             self.engine = partial(_by_transformers, model.to(device), never)
 
@@ -56,7 +58,7 @@ class Searcher:
 
 
 @torch.no_grad()
-def _converted(model: Any, tokenizer: Any) -> ctranslate2.Translator:
+def _converted(model: Any, tokenizer: Any, int8: bool) -> ctranslate2.Translator:
     """Its tokens are named by their ids, so added letters, tags and language codes need no care."""
     config = model.config
     config.normalize_before = config.normalize_embedding = False  # Marian's, which BART's loader asks for
@@ -66,7 +68,7 @@ def _converted(model: Any, tokenizer: Any) -> ctranslate2.Translator:
     spec.config.bos_token = spec.config.decoder_start_token = str(config.decoder_start_token_id)
     spec.config.eos_token, spec.config.unk_token = str(tokenizer.eos_token_id), str(tokenizer.unk_token_id)
     spec.validate()
-    spec.optimize("int8")
+    spec.optimize("int8" if int8 else "float32")
     with tempfile.TemporaryDirectory() as folder:
         spec.save(folder)
         return ctranslate2.Translator(folder, intra_threads=torch.get_num_threads())
