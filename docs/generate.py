@@ -23,7 +23,7 @@ from txst.style.product import STYLE
 from txst.style.profiles import PROFILES
 
 NOTICE = "<!-- Written by docs/generate.py. Edit the source, and run that again. -->"
-PUBLIC_MEMBERS = {"Stylizer": ("load", "styles", "stylize", "embed", "paint", "remarks")}
+PUBLIC_MEMBERS = {"Stylizer": ("load", "styles", "stylize", "embed", "paint", "remarks", "controls", "render_frames")}
 
 
 def pages() -> dict[str, str]:

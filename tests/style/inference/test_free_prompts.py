@@ -1,5 +1,6 @@
 """An open model's prompts, through the real CLIP, in each engine and in the served model."""
 
+import base64
 import copy
 import io
 import json
@@ -285,10 +286,15 @@ def test_the_served_model_is_small_needs_no_torch_and_returns_remarks(model, tun
     assert "torch" not in requirements
     monkeypatch.setattr(sys, "path", sys.path.copy())  # MLflow puts the version's copy of the package first
     rows = pd.DataFrame({"image": jpeg_bytes(picture(1)), "style": ["pop art", "Van Gohg"]})
+    Image.linear_gradient("L").resize(picture(1).size).save(mask := io.BytesIO(), "PNG")
+    rows["mask"], rows["keep_colours"] = [base64.b64encode(mask.getvalue()).decode(), None], [0.5, None]
+    rows["spare_faces"] = True
     reply = mlflow.pyfunc.load_model(out).predict(rows)
     assert list(reply) == ["image", "version", "remarks"]
     assert list(reply["remarks"]) == ["", *tuned.remarks("Van Gohg")]
-    expected = tuned.stylize(Image.open(io.BytesIO(rows["image"][0])), "pop art")
+    expected = tuned.stylize(
+        Image.open(io.BytesIO(rows["image"][0])), "pop art", mask=Image.open(mask), keep_colours=0.5
+    )
     script = "import sys, mlflow; mlflow.pyfunc.load_model(sys.argv[1]); import txst; print(txst.__file__)"
     assert Shell(tmp_path)(sys.executable, "-c", script, out).strip() == str(ROOT / "txst" / "__init__.py")
     assert Image.open(io.BytesIO(reply["image"][0])).tobytes() == expected.tobytes()

@@ -20,6 +20,11 @@ MAX_REGIONS = 16
 STROKE_REACH = 32  # in pixels of the canvas; a network hardly sees further
 SHAPE_TOLERANCE = 0.02  # of a mask's proportions, which rounding changes when it is scaled
 COLOURED = 40  # levels between a pixel's channels; JPEG and colour profiles leave less in a grey
+# For a spared face, each in Lab's three channels.
+GLAZE_LIMIT = np.array([11, 5, 5], np.float32)  # the most that a stroke changes it
+GLAZE_KNEE = np.array([16, 10, 10], np.float32)  # strokes stronger than this come near that limit
+TINT_SHARE = np.array([0.25, 0.1, 0.1], np.float32)  # what it takes of the painting's broad tone
+SKIN_SPREAD = np.array([40, 9, 12], np.float32)  # how far skin strays from the colour of the face's centre
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ def as_mask(image: Image.Image) -> Image.Image:
         raise UserError(f"A mask is a PIL image, not {type(image).__name__}. Open a file with PIL.Image.open.")
     viewed = as_viewed(image, keep_alpha=True)
     grey, alpha = viewed.convert("L"), viewed.getchannel("A") if viewed.mode == "RGBA" else None
-    has_holes = alpha is not None and np.min(alpha) < 255
+    has_holes = alpha is not None and np.asarray(alpha).min() < 255
     sample = np.asarray(viewed.resize((256, 256), Image.Resampling.NEAREST).convert("RGBA"))
     drawn = sample[sample[..., 3] > 127][:, :3]
     if len(drawn) and np.mean(np.ptp(drawn, axis=1) > COLOURED) > 0.002:
@@ -83,7 +88,8 @@ def as_mask(image: Image.Image) -> Image.Image:
         # Black on a transparent sheet marks what to leave, so there the sheet is what is painted.
         sheet = 255 if np.max(np.asarray(grey)[np.asarray(alpha) > 0], initial=0) < COLOURED else 0
         return Image.composite(grey, Image.new("L", grey.size, sheet), alpha)
-    return grey.point(lambda level: 255 * level) if np.max(grey) == 1 else grey  # segmentation tools write 0 and 1
+    # Segmentation tools write 0 and 1.
+    return grey.point(lambda level: 255 * level) if np.asarray(grey).max() == 1 else grey
 
 
 def check_fit(mask: Image.Image, size: tuple[int, int]) -> None:
@@ -136,10 +142,8 @@ def _spare(face: Face, painted: Image.Image, photo: Image.Image) -> None:
     box = left, top, min(photo.width, math.ceil(face.x + reach)), min(photo.height, math.ceil(face.y + reach))
     if box[2] <= left or box[3] <= top:
         return
-    size, scale = (
-        (box[2] - left, box[3] - top),
-        min(1, 512 / face.size),
-    )  # the scale bounds a close-up's time and memory
+    size = box[2] - left, box[3] - top
+    scale = min(1, 512 / face.size)  # bounds a close-up's time and memory
     small, unit = (max(1, round(size[0] * scale)), max(1, round(size[1] * scale))), face.size * scale
     ours, theirs = (_lab(each.resize(small, Image.Resampling.BICUBIC, box)) for each in (painted, photo))
 
@@ -150,15 +154,15 @@ def _spare(face: Face, painted: Image.Image, photo: Image.Image) -> None:
     features = np.clip(_blurred(np.abs(detail), unit / 50) / 5, 0, 1)
     change = ours - likeness
     strokes = change - _blurred(change, unit / 15)
-    glaze = (1 - 0.75 * features[..., None]) * np.float32([11, 5, 5]) * np.tanh(strokes / np.float32([16, 10, 10]))
-    likeness = likeness + glaze + np.float32([0.25, 0.1, 0.1]) * (change - strokes)
+    glaze = (1 - 0.75 * features[..., None]) * GLAZE_LIMIT * np.tanh(strokes / GLAZE_KNEE)
+    likeness = likeness + glaze + TINT_SHARE * (change - strokes)
     likeness[..., 0] += 0.4 * detail  # a painter draws the features more firmly than a camera does
 
     down, across = np.ogrid[: small[1], : small[0]]
     distance = np.hypot(across / scale + left - face.x, (down / scale + top - face.y) / 1.25) / face.size
     # Near the oval's rim only what has the skin's colour is spared, so that no ring of the photo surrounds the face.
     centre = distance <= max(0.2, distance.min())
-    skin = np.exp(-np.square((theirs - np.median(theirs[centre], axis=0)) / np.float32([40, 9, 12])).sum(axis=2) / 2)
+    skin = np.exp(-np.square((theirs - np.median(theirs[centre], axis=0)) / SKIN_SPREAD).sum(axis=2) / 2)
     inner, outer = (np.clip((edge - distance) / 0.12, 0, 1) for edge in (0.42, 0.7))
     cover = _blurred(np.maximum(inner, outer * np.clip(2.5 * skin - 0.75, 0, 1)).astype(np.float32), unit / 40)
     oval = Image.fromarray((255 * cover + 0.5).astype(np.uint8))

@@ -152,7 +152,7 @@ class Stylizer:
         regions: Regions = (),
         **options: Any,
     ) -> Controls:
-        """All of `stylize`'s arguments but the photo, ready for `render`. It issues no `remarks`."""
+        """Take all of `stylize`'s arguments but the photo, for `render_frames`. It issues no `remarks`."""
         if len(regions) > MAX_REGIONS or not all(isinstance(each, tuple | list) and len(each) == 2 for each in regions):
             raise UserError(f"Give at most {MAX_REGIONS} regions, each as a mask and its prompt.")
         layers = [Layer(self.embed(own, warn=False), as_mask(region)) for region, own in regions]
@@ -178,7 +178,7 @@ class Stylizer:
     def render_frames(self, frames: Iterable[Image.Image], controls: Controls) -> Iterator[Image.Image]:
         """Paint the frames of a video or an animation, one at a time, with strokes that move with the scene.
 
-        The first frame, and the first after a cut or a change of size, is painted as `render` paints it.
+        The first frame, and the first after a cut or a change of size, is painted as `stylize` paints it.
 
         Example:
             frames = ImageSequence.Iterator(Image.open("clip.gif"))
