@@ -21,9 +21,9 @@ STROKE_REACH = 32  # in pixels of the canvas; a network hardly sees further
 SHAPE_TOLERANCE = 0.02  # of a mask's proportions, which rounding changes when it is scaled
 COLOURED = 40  # levels between a pixel's channels; JPEG and colour profiles leave less in a grey
 # For a spared face, each in Lab's three channels.
-GLAZE_LIMIT = np.array([11, 5, 5], np.float32)  # the most that a stroke changes it
-GLAZE_KNEE = np.array([16, 10, 10], np.float32)  # strokes stronger than this come near that limit
-TINT_SHARE = np.array([0.25, 0.1, 0.1], np.float32)  # what it takes of the painting's broad tone
+GLAZE_LIMIT = np.array([18, 7, 7], np.float32)  # the most that a stroke changes it
+GLAZE_KNEE = np.array([18, 9, 9], np.float32)  # strokes stronger than this come near that limit
+TINT_SHARE = np.array([0.3, 0.15, 0.15], np.float32)  # what it takes of the painting's broad tone
 SKIN_SPREAD = np.array([40, 9, 12], np.float32)  # how far skin strays from the colour of the face's centre
 
 
@@ -151,12 +151,12 @@ def _spare(face: Face, painted: Image.Image, photo: Image.Image) -> None:
     for _ in range(3):
         likeness = cv2.bilateralFilter(likeness, min(9, 2 * round(unit / 50) + 1), 6, unit / 50)
     detail = likeness[..., 0] - _blurred(likeness[..., 0], unit / 20)
-    features = np.clip(_blurred(np.abs(detail), unit / 50) / 5, 0, 1)
+    features = np.clip(_blurred(np.abs(detail), unit / 50) / 10, 0, 1)
     change = ours - likeness
     strokes = change - _blurred(change, unit / 15)
-    glaze = (1 - 0.75 * features[..., None]) * GLAZE_LIMIT * np.tanh(strokes / GLAZE_KNEE)
+    glaze = (1 - 0.7 * features[..., None]) * GLAZE_LIMIT * np.tanh(strokes / GLAZE_KNEE)
     likeness = likeness + glaze + TINT_SHARE * (change - strokes)
-    likeness[..., 0] += 0.4 * detail  # a painter draws the features more firmly than a camera does
+    likeness[..., 0] += 0.2 * detail  # a painter draws the features more firmly than a camera does
 
     down, across = np.ogrid[: small[1], : small[0]]
     distance = np.hypot(across / scale + left - face.x, (down / scale + top - face.y) / 1.25) / face.size
