@@ -199,6 +199,7 @@ def test_each_route_takes_the_controls(server, registry):
     files = [("mask", file.getvalue()), ("region", file.getvalue())]
     reply = stylize(server, files=files, region_style="Blue", **options)
     assert pixels(reply.content) == registry.pixels(1, mask=mask, regions=[(mask, "Blue")], **options)
+    assert pixels(stylize(server, keep_colours="true").content) == registry.pixels(1, keep_colours=1)
     encoded = {"image": base64.b64encode(PHOTO).decode(), "mask": base64.b64encode(file.getvalue()).decode()}
     body = {"instances": [encoded | options | {"style": "Red"}]}
     (answer,) = requests.post(f"{server.url}/invocations", json=body, headers=TOKEN).json()["predictions"]
@@ -220,7 +221,7 @@ def test_each_route_takes_the_controls(server, registry):
         ({"style": "Picasso"}, 400, "No style matches"),
         ({"style": ""}, 400, "Give a style"),
         ({"strength": 2}, 400, "strength"),
-        ({"files": [("mask", blank_png(10, 90))]}, 400, "a mask of its shape"),
+        ({"files": [("mask", blank_png(10, 90))]}, 400, "the same proportions"),
         ({"files": [("mask", blank_png(9000, 9000))]}, 413, "mask: too large"),
         ({"files": [("region", blank_png(9, 9))]}, 400, "one region_style"),
         ({"seed": "one"}, 400, "seed"),

@@ -76,7 +76,8 @@ def stylize(
     """Restyle photos and videos with a trained model. A second run of a batch paints only what is missing or stale."""
     masks = _masks(mask or ())
     if not style and not style_image and not (masks and all(text for _, text in masks)):
-        raise UserError('Give a prompt, such as --style "Van Gogh" or --style-image FILE.')
+        of_a_region = ' A region takes its own as --mask sky.png="Van Gogh".' if masks else ""
+        raise UserError(f'Give a prompt, such as --style "Van Gogh" or --style-image FILE.{of_a_region}')
 
     from txst.style.batch import running
     from txst.style.batch.job import Job

@@ -44,7 +44,7 @@ def test_a_picture_that_was_replaced_since_it_was_painted_is_someone_elses(styli
     stylize(photos, "-o", out)
     picture(3).save(out / "1.jpg")
     before = contents(out)
-    stylize(photos, "-o", out, style="Blue", fails="did not write out/1.jpg, so nothing was painted")
+    stylize(photos, "-o", out, style="Blue", fails="did not write out/1.jpg, or it has been edited")
     assert contents(out) == before
     assert "Wrote 1 picture to out; 1 already up to date" in stylize(photos, "-o", out, "--overwrite")
 
@@ -62,6 +62,7 @@ def test_no_input_is_replaced_under_any_of_its_names(stylize, photos, tmp_path):
     ("arguments", "cause"),
     [
         ("missing -o out", "There is no missing"),
+        ("in -o painted.jpg", "-o names a folder"),
         ("in -o out --mask missing.png", "There is no missing.png"),
         ("in/notes.txt in/notes.txt -o out", "There are no photos"),
         ("in -o in/1.jpg", "is a file"),

@@ -73,6 +73,10 @@ def on_a_clear_sheet(colour, where):
     return sheet
 
 
+def cut_out(photo):
+    return Image.merge("RGBA", (*photo.convert("RGB").split(), half()))
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -83,7 +87,9 @@ def on_a_clear_sheet(colour, where):
         half(left=1),
         Image.fromarray(np.asarray(half(), np.uint16) * 257),
         on_a_clear_sheet("white", half()),
-        on_a_clear_sheet("black", half(left=0, right=255)),
+        cut_out(PHOTO),
+        cut_out(PHOTO.convert("L")),
+        cut_out(PHOTO.convert("L").point(lambda level: level // 8)),
         on_a_clear_sheet("green", half()),
     ],
 )
@@ -96,6 +102,8 @@ def test_masks_as_editors_save_them_mean_the_same(saved):
     [
         ({"mask": PHOTO}, "has colours"),
         ({"mask": half((192, 256))}, "192 x 256, and the photo 256 x 192"),
+        ({"mask": on_a_clear_sheet("black", half())}, "what to paint or what to leave"),
+        ({"regions": [("Red", half())]}, "a mask and its prompt"),
         ({"mask": "mask.png"}, "PIL image"),
         ({"regions": [half()]}, "a mask and its prompt"),
         ({"keep_colours": 50}, "from 0"),

@@ -65,15 +65,15 @@ class LoadedJob:
         allow_large_images()
         self.job, hashes = job, []
 
-        def picture(address: str, **options: Any) -> Image.Image:
+        def picture(address: str, kind: str, **options: Any) -> Image.Image:
             if places.size(place := job.copies.get(address, address)) is None:
-                raise UserError(f"There is no {places.shown(address)}.")
+                raise UserError(f"There is no {places.shown(address)}, which was given as a {kind}.")
             with places.fetched(place) as path:
                 hashes.append(sha256_of(path))
                 return read_image(path, **options)
 
-        paintings = [(picture(address, short_side=1024), weight) for address, weight in job.paintings]
-        masks = [(picture(address, keep_alpha=True), text) for address, text in job.masks]
+        paintings = [(picture(address, "painting", short_side=1024), weight) for address, weight in job.paintings]
+        masks = [(picture(address, "mask", keep_alpha=True), text) for address, text in job.masks]
         self.stylizer = Stylizer.load(job.model, job.engine)
         self.controls = self.stylizer.controls(
             job.styles,

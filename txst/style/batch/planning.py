@@ -46,7 +46,7 @@ class Plan:
 
     def __init__(self, job: Job) -> None:
         allow_large_images()
-        if os.path.isfile(job.out):
+        if os.path.isfile(job.out) or names_a_file(job.out):
             raise UserError(f"{places.shown(job.out)} is a file; for several photos, -o names a folder.")
         self.job, self.manifest, inputs = job, Manifest(job.out), dict[str, Input]()
         for address in job.inputs:
@@ -160,7 +160,8 @@ def _protect(job: Job, inputs: Collection[str], targets: Mapping[str, bool]) -> 
     unknown = [] if job.overwrite else sorted(target for target, is_unknown in targets.items() if is_unknown)
     if foreign := [places.shown(target) for target in unknown if not _is_txsts(target)]:
         raise UserError(
-            f"txst did not write {some(foreign, 3)}, so nothing was painted. Choose another -o, or add --overwrite."
+            f"txst did not write {some(foreign, 3)}, or it has been edited since, so nothing was painted. "
+            "Move it away, choose another -o, or add --overwrite to replace it."
         )
 
 

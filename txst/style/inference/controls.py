@@ -20,6 +20,7 @@ MAX_REGIONS = 16
 STROKE_REACH = 32  # in pixels of the canvas; a network hardly sees further
 SHAPE_TOLERANCE = 0.02  # of a mask's proportions, which rounding changes when it is scaled
 COLOURED = 40  # levels between a pixel's channels; JPEG and colour profiles leave less in a grey
+INKS = 3  # a drawing is mostly in this few greys, and a cut-out of a photo is not
 # For a spared face, each in Lab's three channels.
 GLAZE_LIMIT = np.array([18, 7, 7], np.float32)  # the most that a stroke changes it
 GLAZE_KNEE = np.array([18, 9, 9], np.float32)  # strokes stronger than this come near that limit
@@ -77,26 +78,30 @@ def as_mask(image: Image.Image) -> Image.Image:
         raise UserError(f"A mask is a PIL image, not {type(image).__name__}. Open a file with PIL.Image.open.")
     viewed = as_viewed(image, keep_alpha=True)
     grey, alpha = viewed.convert("L"), viewed.getchannel("A") if viewed.mode == "RGBA" else None
-    has_holes = alpha is not None and np.asarray(alpha).min() < 255
     sample = np.asarray(viewed.resize((256, 256), Image.Resampling.NEAREST).convert("RGBA"))
     drawn = sample[sample[..., 3] > 127][:, :3]
-    if len(drawn) and np.mean(np.ptp(drawn, axis=1) > COLOURED) > 0.002:
-        if alpha and has_holes:
+    has_colours = len(drawn) and np.mean(np.ptp(drawn, axis=1) > COLOURED) > 0.002
+    if alpha and len(drawn) and np.asarray(alpha).min() < 128:
+        if has_colours or np.sort(np.bincount(drawn[:, 0]))[-INKS:].sum() < len(drawn) / 2:
             return alpha
+        if np.median(drawn) < COLOURED and np.mean(drawn > 255 - COLOURED) < 0.002:
+            raise UserError(
+                "The mask is black on a transparent sheet, which may mark what to paint or what to leave. "
+                "Make it white where to paint."
+            )
+    if has_colours:
         raise UserError("The mask has colours. Make it white where to paint, black where not to, and grey between.")
-    if alpha and has_holes:
-        # Black on a transparent sheet marks what to leave, so there the sheet is what is painted.
-        sheet = 255 if np.max(np.asarray(grey)[np.asarray(alpha) > 0], initial=0) < COLOURED else 0
-        return Image.composite(grey, Image.new("L", grey.size, sheet), alpha)
-    # Segmentation tools write 0 and 1.
-    return grey.point(lambda level: 255 * level) if np.asarray(grey).max() == 1 else grey
+    if np.asarray(grey).max() == 1:  # segmentation tools write 0 and 1
+        grey = grey.point(lambda level: 255 * level)
+    return Image.composite(grey, Image.new("L", grey.size), alpha) if alpha else grey
 
 
 def check_fit(mask: Image.Image, size: tuple[int, int]) -> None:
-    """A mask may have any size, but only the photo's shape."""
+    """A mask may have any size, but only the photo's proportions."""
     if abs(mask.width * size[1] - mask.height * size[0]) > SHAPE_TOLERANCE * mask.width * size[1] + max(size):
         raise UserError(
-            f"The mask is {mask.width} x {mask.height}, and the photo {size[0]} x {size[1]}. Give a mask of its shape."
+            f"The mask is {mask.width} x {mask.height}, and the photo {size[0]} x {size[1]}. "
+            "Give a mask of the same proportions."
         )
 
 

@@ -123,7 +123,7 @@ class Stylizer:
                 By default it suits the photo's size.
             keep_colours: From 0, the style's colours, to 1 or True, the photo's.
             mask: Where to paint: white is painted, black is left as it is, and grey is between. It is scaled to the
-                photo, whose shape it must have.
+                photo, whose proportions it must have.
             regions: Up to 16 pairs of a mask and its own `style`, painted in order over the rest. With these, the
                 other prompts may be left out.
             spare_faces: Whether faces keep their skin colour and features.
@@ -135,7 +135,7 @@ class Stylizer:
 
         Raises:
             UserError: For any of the mistakes that `embed` and `paint` refuse, or for a mask that has colours or
-                another shape than the photo.
+                other proportions than the photo.
         """
         options: dict[str, Any] = {"strength": strength, "seed": seed, "brush": brush, "keep_colours": keep_colours}
         controls = self.controls(style, style_image, mask=mask, regions=regions, spare_faces=spare_faces, **options)
@@ -153,8 +153,9 @@ class Stylizer:
         **options: Any,
     ) -> Controls:
         """Take all of `stylize`'s arguments but the photo, for `render_frames`. It issues no `remarks`."""
-        if len(regions) > MAX_REGIONS or not all(isinstance(each, tuple | list) and len(each) == 2 for each in regions):
-            raise UserError(f"Give at most {MAX_REGIONS} regions, each as a mask and its prompt.")
+        are_pairs = all(isinstance(each, tuple | list) and len(each) == 2 for each in regions)
+        if len(regions) > MAX_REGIONS or not are_pairs or any(isinstance(own, Image.Image) for _, own in regions):
+            raise UserError(f"Give a list of at most {MAX_REGIONS} regions, each a pair of a mask and its prompt.")
         layers = [Layer(self.embed(own, warn=False), as_mask(region)) for region, own in regions]
         if style or style_image or mask is not None or not regions:
             layers.insert(0, Layer(self.embed(style, style_image, warn=False), None if mask is None else as_mask(mask)))
@@ -288,7 +289,7 @@ class Stylizer:
         seed: int = 0,
         brush: float | None = None,
     ) -> Image.Image:
-        """Paint a photo with a vector from `embed`. The other arguments and the result are those of `stylize`.
+        """Paint a photo with a vector from `embed`. `strength`, `seed`, `brush` and the result are as in `stylize`.
 
         Raises:
             UserError: The photo is not a PIL image or is too large, or `strength`, `seed` or `brush` is out of range.

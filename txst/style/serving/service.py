@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, cast
 from fastapi import APIRouter, Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import BeforeValidator
 from starlette.concurrency import run_in_threadpool
 
 from txst.errors import UserError
@@ -27,6 +28,8 @@ from txst.style.prompts.names import NameReader, StyleFinder
 from txst.style.prompts.weights import MAX_PROMPT_CHARACTERS
 from txst.style.provenance import Provenance
 from txst.support.rows import Row
+
+OrBoolean = BeforeValidator(lambda share: {"true": 1, "false": 0}.get(str(share).lower(), share))
 
 PAGE = Path(__file__).with_name("page")
 PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'none'"
@@ -133,7 +136,7 @@ async def stylize(
     strength: Annotated[float, Form(ge=0, le=1)] = 1.0,
     seed: Annotated[int, Form(ge=0)] = 0,
     brush: Annotated[float | None, Form(ge=0.5, le=64)] = None,
-    keep_colours: Annotated[float, Form(ge=0, le=1, description="1 keeps the photo's colours.")] = 0.0,
+    keep_colours: Annotated[float, Form(ge=0, le=1, description="1 keeps the photo's colours."), OrBoolean] = 0.0,
     spare_faces: Annotated[bool, Form()] = False,
     mask: Annotated[UploadFile | None, File(description="White is painted, and black is left.")] = None,
     region: Annotated[list[UploadFile] | None, Filled, File(description="A mask with its own prompt.")] = None,
