@@ -118,7 +118,7 @@ class Stylizer:
                 by its weights, as does a text such as `"Monet:2, Munch:1"`.
             style_image: A painting to imitate, or a list of paintings or of (painting, weight) pairs.
             strength: From 0, the photo itself, to 1.
-            seed: Varies the brushwork. The same seed gives the same picture.
+            seed: Varies the brushwork. The same seed gives the same picture; a server's may differ in its rounding.
             brush: The strokes' size, from 0.5 to 64: 1 paints every pixel, and 2 paints at half size and enlarges.
                 By default it suits the photo's size.
             keep_colours: From 0, the style's colours, to 1 or True, the photo's.
