@@ -140,7 +140,7 @@ def test_joined_cues_stay_model_labelled(labelled, tmp_path):
 
 def test_a_persons_label_is_kept_and_a_time_code_may_start_anywhere(film, tmp_path):
     (script := tmp_path / "list.csv").write_text("in,out,dialogue,screen\n01:00:00:03,01:00:02:12,We can wait.,OFF\n")
-    with pytest.raises(UserError, match=r"lasts 15 s, but .*list.csv:2 comes at 1 h 0 min.* --start"):
+    with pytest.raises(UserError, match=r"lasts 15 s, but .*list.csv:2 comes after its end, at 1 h 0 min.* --start"):
         dub("label", film[0], script, "-o", out := tmp_path / "out.dapt")
     said = dub("label", film[0], script, "-o", out, "--start", "01:00:00:00")
     assert "lasts 15 s, but the script ends at 3 s" in said
@@ -165,6 +165,7 @@ def test_what_cannot_be_labelled_is_refused_and_nothing_is_written(film, tmp_pat
     (text := tmp_path / "lines.txt").write_text("We can wait.\n")
     for video, script, out, message in [
         (film[1], film[1], "out.csv", "film.srt is not a video"),
+        (*film[::-1], "out.csv", "video first"),
         (film[0], text, "out.csv", "lines.txt:1: the script does not say when"),
         (*film, "out.srt", "as a table or as DAPT"),
     ]:
@@ -200,6 +201,7 @@ def test_the_page_corrects_a_table_that_goes_back_in(labelled, open_page, tmp_pa
     with page.expect_download() as download:
         page.click("#download")
     download.value.save_as(corrected := tmp_path / download.value.suggested_filename)
+    assert corrected.name == "film.csv"
     lines = lines_of(corrected)
     assert [line.with_span_tags for line in lines] == ["<ON> We can wait <OFF> here.", *EXPECTED[1:]]
     assert [line.by_model for line in lines] == [False, True, True, False, True, True]

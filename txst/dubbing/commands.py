@@ -58,8 +58,10 @@ def label(
     from txst.dubbing.labelling import writing
     from txst.dubbing.labelling.page import check_page
     from txst.dubbing.lengths import Fit
-    from txst.media.video import Video
+    from txst.media.video import SUFFIXES, Video
 
+    if script.suffix.lower() in SUFFIXES:
+        raise UserError(f"{script} is a video. Give the video first, and then its script.")
     writing.require_format(out)
     _check_paths(script, video, out, overwrite)
     film, pair, decoder = Video(video), _languages(languages), Decoder(encoding)

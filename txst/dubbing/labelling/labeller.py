@@ -117,7 +117,7 @@ def _cues(lines: Sequence[Line], start: float) -> list[_Cue]:
             cues.append(_Cue(list(places), range(first, max(last, first + 1))))
     if not cues:
         raise UserError(
-            f"{lines[0].place}: the script does not say when its lines are spoken. "
+            f"{lines[0].place}: the script does not say when its lines start and end. "
             "Give subtitles, or a table with the columns start and end (see --column)."
         )
     return sorted(cues, key=lambda cue: cue.ticks.start)
@@ -129,7 +129,7 @@ def _check_length(video: Video, lines: Sequence[Line], cues: Sequence[_Cue]) -> 
         time = outside[0].span[0]
         raise UserError(
             f"{video.path} lasts {duration(length)}, but {lines[outside[0].places[0]].place} comes "
-            f"{f'at {duration(time)}' if time > 0 else 'before its start'}. Lines outside it: {len(outside):,}. "
+            f"{f'after its end, at {duration(time)}' if time > 0 else 'before its start'}. Lines outside it: {len(outside):,}. "
             "Give the script of this very cut, or --start if its times count from a time code such as 01:00:00:00."
         )
     end = max(cue.span[1] for cue in cues)

@@ -31,4 +31,7 @@ def check_page(
             }
         )
     notes = [*remarks, *([MACHINE_TRANSLATED] if translations else [])]
-    return render("dubbing/templates/check.html", name=name, entries=entries, remarks=notes, fit=fit)
+    # A table with no translations finds them by its name, so it keeps the script's.
+    prefix = "corrected-" if translations or any(each.line.target for each in found) else ""
+    download = f"{prefix}{name.rpartition('.')[0]}.csv"
+    return render("dubbing/templates/check.html", name=name, download=download, entries=entries, remarks=notes, fit=fit)
