@@ -127,9 +127,10 @@ def _check_length(video: Video, lines: Sequence[Line], cues: Sequence[_Cue]) -> 
     length = video.duration or max(frame.time + frame.duration for frame in video.frames(SHOWN_SIDE))
     if outside := [cue for cue in cues if not 0 <= cue.span[0] < length]:
         time = outside[0].span[0]
+        when = f"after its end, at {duration(time)}" if time > 0 else "before its start"
         raise UserError(
             f"{video.path} lasts {duration(length)}, but {lines[outside[0].places[0]].place} comes "
-            f"{f'after its end, at {duration(time)}' if time > 0 else 'before its start'}. Lines outside it: {len(outside):,}. "
+            f"{when}. Lines outside it: {len(outside):,}. "
             "Give the script of this very cut, or --start if its times count from a time code such as 01:00:00:00."
         )
     end = max(cue.span[1] for cue in cues)
