@@ -514,6 +514,10 @@ def test_a_bucket_keeps_the_record_and_its_outage_fails_no_request(exported, sli
     import s3fs
 
     with seaweedfs(tmp_path) as port:
+        key, secret = S3_KEYS.values()
+        s3 = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=f"http://127.0.0.1:{port}")
+        # A new SeaweedFS holds its next write for 15 seconds, which is longer than a closing server waits.
+        s3.pipe_file("team/second-probe", b"probe")
         cable, options = Cable(port), ("--model", exported, "--record", "s3://team/record")
         environment = S3_KEYS | {"AWS_ENDPOINT_URL": cable.url, "AWS_EC2_METADATA_DISABLED": "true"}
         environment |= {"PYTHONPATH": str(ROOT), "AWS_MAX_ATTEMPTS": "1"}
@@ -525,8 +529,6 @@ def test_a_bucket_keeps_the_record_and_its_outage_fails_no_request(exported, sli
             last = stylize(server).headers["X-Request-ID"]
             server.process.terminate()
             assert server.process.wait(60) == 0 and "are being lost" in server.log.read_text()
-        key, secret = S3_KEYS.values()
-        s3 = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=f"http://127.0.0.1:{port}")
         assert [json.loads(gzip.decompress(s3.cat(name)))["id"] for name in s3.find("team/record")] == [last]
 
 
