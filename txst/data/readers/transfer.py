@@ -47,9 +47,8 @@ def copy_source(
     archive, remarks = _download(source, folder) if _ADDRESS.match(source) else _copy(source, folder)
     zips = (path for path in sorted(folder.rglob("*.[zZ][iI][pP]")) if path.is_file())
     zips = (path for path in zips if archive or not is_clutter(path.relative_to(folder).as_posix()))
-    return archive, remarks + [r for path in zips for r in standardise(path, encoding, folders_matter=folders_matter)][
-        :3
-    ]
+    on_zips = [remark for path in zips for remark in standardise(path, encoding, folders_matter=folders_matter)]
+    return archive, remarks + on_zips[:3]
 
 
 def bins_in(names: Iterable[str]) -> list[str]:

@@ -115,8 +115,8 @@ def seen_through(mask: Image.Image, canvas: np.ndarray) -> np.ndarray:
     edges = cv2.morphologyEx(cover, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > 0.5
     beyond = (cv2.dilate(edges.astype(np.uint8), reach) > 0) & (cv2.dilate(cover, reach) - cover > 0.1)
     own = (~beyond & (cover > 0.25)).astype(np.float32)
-    weights = _blurred(own, STROKE_REACH / 3)[..., None]
-    carried = _blurred(canvas * own[..., None], STROKE_REACH / 3) / np.maximum(weights, 1e-6)
+    weights = blurred(own, STROKE_REACH / 3)[..., None]
+    carried = blurred(canvas * own[..., None], STROKE_REACH / 3) / np.maximum(weights, 1e-6)
     return np.where(beyond[..., None] & (weights > 1e-6), carried + 0.5, canvas).clip(0, 255).astype(np.uint8)
 
 
@@ -155,10 +155,10 @@ def _spare(face: Face, painted: Image.Image, photo: Image.Image) -> None:
     likeness = theirs
     for _ in range(3):
         likeness = cv2.bilateralFilter(likeness, min(9, 2 * round(unit / 50) + 1), 6, unit / 50)
-    detail = likeness[..., 0] - _blurred(likeness[..., 0], unit / 20)
-    features = np.clip(_blurred(np.abs(detail), unit / 50) / 10, 0, 1)
+    detail = likeness[..., 0] - blurred(likeness[..., 0], unit / 20)
+    features = np.clip(blurred(np.abs(detail), unit / 50) / 10, 0, 1)
     change = ours - likeness
-    strokes = change - _blurred(change, unit / 15)
+    strokes = change - blurred(change, unit / 15)
     glaze = (1 - 0.7 * features[..., None]) * GLAZE_LIMIT * np.tanh(strokes / GLAZE_KNEE)
     likeness = likeness + glaze + TINT_SHARE * (change - strokes)
     likeness[..., 0] += 0.2 * detail  # a painter draws the features more firmly than a camera does
@@ -169,12 +169,12 @@ def _spare(face: Face, painted: Image.Image, photo: Image.Image) -> None:
     centre = distance <= max(0.2, distance.min())
     skin = np.exp(-np.square((theirs - np.median(theirs[centre], axis=0)) / SKIN_SPREAD).sum(axis=2) / 2)
     inner, outer = (np.clip((edge - distance) / 0.12, 0, 1) for edge in (0.42, 0.7))
-    cover = _blurred(np.maximum(inner, outer * np.clip(2.5 * skin - 0.75, 0, 1)).astype(np.float32), unit / 40)
+    cover = blurred(np.maximum(inner, outer * np.clip(2.5 * skin - 0.75, 0, 1)).astype(np.float32), unit / 40)
     oval = Image.fromarray((255 * cover + 0.5).astype(np.uint8))
     painted.paste(_rgb(likeness).resize(size, Image.Resampling.BICUBIC), box, _fitted(oval, size))
 
 
-def _blurred(pixels: np.ndarray, sigma: float) -> np.ndarray:
+def blurred(pixels: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(pixels, (0, 0), sigma)
 
 

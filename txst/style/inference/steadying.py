@@ -17,7 +17,7 @@ from PIL import Image
 
 from txst.errors import UserError
 from txst.media.faces import Face, find_faces
-from txst.style.inference.controls import Controls, composed
+from txst.style.inference.controls import Controls, blurred, composed
 
 SCENE_SIDE = 640  # the long side at which pixels remember their places
 MOTION_SIDE = 320  # the long side at which motion is measured. Lengths below are in its pixels.
@@ -159,7 +159,7 @@ class _Shot:
 
         # The next flow starts from the carried scene, in this frame's light, so that its errors do not add up.
         small = _reduced(scene)
-        self.small = small + _blurred(self.small - small, 3)
+        self.small = small + blurred(self.small - small, 3)
         for tones, picture, fresh in zip(self.tones, pictures, brushworks, strict=True):
             difference = cv2.resize(cv2.subtract(fresh, picture, dtype=cv2.CV_16S), small.shape[1::-1]).astype(
                 np.float32
@@ -205,14 +205,14 @@ def _motion(frame: np.ndarray, before: np.ndarray) -> np.ndarray:
     flow, grid = finder.calc(ours, theirs, NO_MAP), _grid(ours.shape[::-1])
 
     def misfit(steps: np.ndarray) -> np.ndarray:
-        return _blurred(_strongest(_blurred(frame - _sampled(before, grid + steps, cv2.INTER_CUBIC), 0.7)), 3)
+        return blurred(_strongest(blurred(frame - _sampled(before, grid + steps, cv2.INTER_CUBIC), 0.7)), 3)
 
     camera, still = _camera_motion(ours, theirs, flow), np.zeros_like(flow)
     whole, unmoved = misfit(camera), misfit(still)
     # A passing car may outvote a plain street, so the camera's motion must fit clearly better than none.
     if np.mean(whole < 0.9 * unmoved) - np.mean(unmoved < 0.9 * whole) < LEAST_LEAD:
         camera, whole = still, unmoved
-    moves_by_itself = _blurred(np.clip(2 * (whole - 1.25 * misfit(flow) - 0.2), 0, 1), 1.5)[..., None]
+    moves_by_itself = blurred(np.clip(2 * (whole - 1.25 * misfit(flow) - 0.2), 0, 1), 1.5)[..., None]
     return camera + moves_by_itself * (flow - camera)
 
 
@@ -229,7 +229,7 @@ def _camera_motion(frame: np.ndarray, before: np.ndarray, flow: np.ndarray) -> n
 
 
 def _changed(frame: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    return (_blurred(_strongest(_blurred(frame - earlier, 1)), 1) > CHANGED).astype(np.uint8)
+    return (blurred(_strongest(blurred(frame - earlier, 1)), 1) > CHANGED).astype(np.uint8)
 
 
 def _wear_of(flow: np.ndarray) -> np.ndarray:
@@ -271,10 +271,6 @@ def _grid(size: Sequence[int]) -> np.ndarray:
 
 def _sampled(values: np.ndarray, places: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     return cv2.remap(values, places, NO_MAP, interpolation, borderMode=cv2.BORDER_REPLICATE)
-
-
-def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(values, (0, 0), sigma)
 
 
 def _strongest(values: np.ndarray) -> np.ndarray:

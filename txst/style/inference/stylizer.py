@@ -164,10 +164,7 @@ class Stylizer:
     def render(self, image: Image.Image, controls: Controls) -> Image.Image:
         """The picture that `stylize` returns."""
         _require_image(image, "The photo must be a PIL image")
-        check_size(image.size, controls.brush)
-        photo = as_viewed(image, keep_alpha=True)
-        alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
-        photo = photo.convert("RGB") if alpha else photo
+        photo, alpha = _rgb_and_alpha(image, controls.brush)
         faces = find_faces(np.asarray(photo)) if controls.spare_faces else []
         picture = composed(
             photo, (self.brushwork(photo, layer, controls) for layer in controls.layers), controls, faces
@@ -192,10 +189,7 @@ class Stylizer:
         steadier = Steadier(controls)
         for image in frames:
             _require_image(image, "A frame must be a PIL image")
-            check_size(image.size, controls.brush)
-            photo = as_viewed(image, keep_alpha=True)
-            alpha = photo.getchannel("A") if photo.mode == "RGBA" else None
-            photo = photo.convert("RGB") if alpha else photo
+            photo, alpha = _rgb_and_alpha(image, controls.brush)
             picture = steadier.picture(photo, [self.brushwork(photo, layer, controls) for layer in controls.layers])
             if alpha:
                 picture.putalpha(alpha)
@@ -374,6 +368,13 @@ def _has_gpu() -> bool:
 def _require_image(value: object, expected: str) -> None:
     if not isinstance(value, Image.Image):
         raise UserError(f"{expected}, not {type(value).__name__}. Open a file with PIL.Image.open.")
+
+
+def _rgb_and_alpha(image: Image.Image, brush: float | None) -> tuple[Image.Image, Image.Image | None]:
+    """The photo as it is viewed. One that is too large for the brush is refused before it is decoded."""
+    check_size(image.size, brush)
+    photo = as_viewed(image, keep_alpha=True)
+    return (photo.convert("RGB"), photo.getchannel("A")) if photo.mode == "RGBA" else (photo, None)
 
 
 def can_be_style_image(painting: Image.Image) -> bool:
