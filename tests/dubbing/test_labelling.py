@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pysubs2
 import pytest
+from lxml import etree
 from skimage import data
 from typer.testing import CliRunner
 
@@ -21,7 +22,7 @@ from txst.dubbing import stages
 from txst.dubbing.card_contents import card_contents
 from txst.dubbing.config import TRAINED_SYSTEMS
 from txst.dubbing.data.corpus import lines_in, read_corpus
-from txst.dubbing.labelling import shots, writing
+from txst.dubbing.labelling import shots, voice, writing
 from txst.dubbing.labelling.labeller import Labelled
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line
@@ -72,8 +73,8 @@ def write_film(folder, script, *, has_sound=True):
         stream = film.add_stream("libx264", RATE, {"preset": "ultrafast", "crf": "18"}, width=340, height=180)
         if has_sound:
             time, sound = np.arange(3 * SOUND_RATE) / SOUND_RATE, film.add_stream("flac", SOUND_RATE, layout="mono")
-            voice = np.tile(9000 * syllables_at(time) * np.sin(4000 * time) + 300 * np.sin(3000 * time), len(script))
-            block = av.AudioFrame.from_ndarray(voice[None].astype(np.int16), "s16", "mono")
+            samples = np.tile(9000 * syllables_at(time) * np.sin(4000 * time) + 300 * np.sin(3000 * time), len(script))
+            block = av.AudioFrame.from_ndarray(samples[None].astype(np.int16), "s16", "mono")
             block.sample_rate, block.pts = SOUND_RATE, 0
             film.mux([*sound.encode(block), *sound.encode()])
         for line in script:
@@ -115,6 +116,33 @@ def labelled(film):
 
 def test_only_the_words_of_a_mouth_in_view_are_on(labelled):
     assert [(line.with_span_tags, line.by_model) for line in lines_of(labelled)] == [(text, True) for text in EXPECTED]
+
+
+def test_names_and_notes_take_no_time_and_are_not_spoken(film, tmp_path):
+    texts = ["♪ [soft music] ♪", "(Then go home now.)", "(DOOR SLAMS)", "OLD MARA: [over the radio] One two, five six,"]
+    script = write_subtitles(tmp_path / "deaf.srt", [*texts, "- [bell rings twice]\n- Who is that? It is me. (sighs)"])
+    dub("label", film[0], script, "-o", out := tmp_path / "out.csv")
+    assert [line.with_span_tags for line in lines_of(out)] == [
+        *(f"<OFF> {text}" for text in texts[:3]),
+        "<ON> OLD MARA: [over the radio] One two, <OFF> five six,",
+        "<OFF> [bell rings twice]",
+        "<OFF> Who is that? <ON> It is me. (sighs)",
+    ]
+    assert voice.spoken_words("(Do not look.) He said: run (V.O.)") == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("heading", ["Character", "SOURCE"])
+def test_a_lists_speakers_are_kept_and_one_who_is_unseen_is_off(film, tmp_path, heading):
+    rows = ["0.2,2.9,MARA (V.O.),We can wait here.", "3.2,5.9,TOM,Then go home now.", "12.2,14.9,=TOM,It is me."]
+    (script := tmp_path / "list.csv").write_text("\n".join([f"start,end,{heading},transcription", *rows]))
+    dub("label", film[0], script, "-o", table := tmp_path / "out.csv")
+    facts = [(line.speaker, line.screen, line.by_model) for line in lines_of(table)]
+    assert facts == [("MARA (V.O.)", "OFF", False), ("TOM", "OFF", True), ("=TOM", "MIXED", True)]
+    dub("label", film[0], script, "-o", dapt := tmp_path / "out.dapt")
+    root = etree.parse(dapt).getroot()
+    names = {agent.get(writing.ID): agent[0].text for agent in root.iter(f"{writing.TTM}agent")}
+    assert [names[event.get(f"{writing.TTM}agent")] for event in root.iter("{*}div")] == [name for name, *_ in facts]
+    assert [line.words for line in lines_of(dapt)] == [line.words for line in lines_of(table)]
 
 
 @pytest.mark.parametrize("suffix", [*writing.TABLES, ".dapt"])

@@ -84,14 +84,17 @@ def find_layout(name: str, rows: Sequence[Row], languages: Languages, options: R
     for role in ("source", "target"):
         if role in chosen and table[chosen[role]].is_numbers:
             raise _no_dialogue(place, headings, chosen[role], "numbers or time codes")
-    for role in (role for role in (*ROLES, "duration") if role not in chosen):
+    for role in (role for role in (*ROLES, "duration", "speaker") if role not in chosen):
         tiers = [[at for at in tier if at not in chosen.values()] for tier in proposed.get(role, ())]
         if role == "source":
             tiers = _dialogue_among(place, headings, tiers, table, prose, options)
         elif role == "target" and "source" in chosen and not options.is_legacy:
             tiers = [[at for at in tier if not table[at].holds([table[chosen["source"]]])] for tier in tiers]
+        elif role == "speaker" and not options.is_legacy:
+            names = (at for tier in proposed.get("source", ()) for at in tier if table[at].name_share > MOST)
+            tiers.append([at for at in names if at not in chosen.values()])
         best = next(filter(None, tiers), [])
-        if len(best) > 1 and role not in ("start", "end", "duration"):
+        if len(best) > 1 and role not in ("start", "end", "duration", "speaker"):
             raise UserError(f'{place}: two columns could be "{role}". Rename one, or give --column {role}=NUMBER.')
         if best:
             chosen[role] = best[0]

@@ -1,4 +1,7 @@
-"""SRT and WebVTT. Only a cue's text changes."""
+"""SRT and WebVTT. Only a cue's text changes.
+
+The cues are found here, because pysubs2 would write the file back without its cue settings, names, notes and styles.
+"""
 
 import html
 import re

@@ -24,6 +24,7 @@ MAX_CELLS = 5_000_000
 
 _FENCE = "```"  # ends a table that was copied from Markdown
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,]*$)")
+_UNSEEN_SPEAKER = re.compile(r"[(\[] ?(?:V\.?O|O\.?[SC]|off|off[ -]?(?:screen|camera)|voice[ -]?over)\.? ?[)\]]", re.I)
 
 
 class Sheet:
@@ -202,7 +203,9 @@ def _unescaped(cell: str) -> str:
 
 def _line(row: dict[str, str], place: str) -> Line:
     line = replace(parse_line(row.get("source", ""), row.get("screen", ""), place), target=plain(row.get("target", "")))
-    line = with_status(line, row.get("label_status", ""))
+    line = with_status(replace(line, speaker=plain(row.get("speaker", ""))), row.get("label_status", ""))
+    if not line.labelled and _UNSEEN_SPEAKER.search(line.speaker):
+        line = replace(line, states=(False,), labelled=True)
     durations = [row.get(f"{side}_duration") for side in ("source", "target")]
     try:
         seconds = [float(duration.replace(",", ".")) for duration in durations if duration]

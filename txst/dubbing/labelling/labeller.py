@@ -81,11 +81,8 @@ def label_lines(
     found = list(map(Labelled, lines))
     for done, (cue, shots) in enumerate(_watched(video, cues)):
         progress(done, len(cues))
-        words = [lines[place].source.split() for place in cue.places]
-        edges = voice.word_edges([word for own in words for word in own], language)
-        heard, first = voice.voice_in(decibels, cue.ticks), 0
-        for place, count in zip(cue.places, map(len, words), strict=True):
-            own, frames = _judged(cue, shots, decibels, heard, edges[first : (first := first + count) + 1])
+        texts = [lines[place].source for place in cue.places]
+        for place, (own, frames) in zip(cue.places, _chances(texts, language, cue, shots, decibels), strict=True):
             states = tuple((own > 0.5).tolist())
             new = replace(lines[place], states=states, labelled=True, by_word=True, by_model=True)
             found[place] = Labelled(new if relabel or not lines[place].labelled else lines[place], (*own,), frames)
@@ -149,6 +146,21 @@ def _watched(video: Video, cues: Sequence[_Cue]) -> Iterator[tuple[_Cue, list[_S
         while held and held[0].times[-1] < begin:
             held.popleft()
         yield cue, [shot for shot in held if shot.times[0] < end]
+
+
+def _chances(
+    texts: Sequence[str], language: str, cue: _Cue, shots: Sequence[_Shot], decibels: np.ndarray
+) -> Iterator[tuple[np.ndarray, tuple[bytes, ...]]]:
+    """For each of a cue's lines, as `_judged`. A note goes with the next spoken word, and a line of notes is OFF."""
+    lines = [(text.split(), voice.spoken_words(text)) for text in texts]
+    edges = voice.word_edges([words[place] for words, spoken in lines for place in spoken], language)
+    heard, first = voice.voice_in(decibels, cue.ticks), 0
+    for words, spoken in lines:
+        if spoken:
+            chances, frames = _judged(cue, shots, decibels, heard, edges[first : (first := first + len(spoken)) + 1])
+            yield chances[np.searchsorted(spoken[:-1], range(len(words)))], frames
+        else:
+            yield np.zeros(len(words)), tuple(_picture(shot, [False] * len(shot.tracks)) for shot in shots[:1])
 
 
 def _judged(

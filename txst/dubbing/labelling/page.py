@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from txst.dubbing.labelling.labeller import Labelled
-from txst.dubbing.labelling.writing import row_of
+from txst.dubbing.labelling.writing import rows_of
 from txst.dubbing.lengths import Fit
 from txst.support.pages import render
 
@@ -17,15 +17,20 @@ def check_page(
 ) -> str:
     """The script's own translation of a line comes before the one in `translations`."""
     entries: list[dict[str, object]] = []
-    for each, machines in zip(found, translations or [""] * len(found), strict=True):
-        line, confidence = replace(each.line, target=each.line.target or machines), each.confidence
+    drafts = translations or [""] * len(found)
+    filled = [
+        replace(each, line=replace(each.line, target=each.line.target or draft))
+        for each, draft in zip(found, drafts, strict=True)
+    ]
+    for each, row, draft in zip(filled, rows_of(filled), drafts, strict=True):
+        line, confidence = each.line, each.confidence
         entries.append(
             {
                 "number": len(entries),
                 "line": line,
-                "row": row_of(replace(each, line=line)),
+                "row": row,
                 "frames": each.frames,
-                "other": machines if machines != line.target else "",
+                "other": draft if draft != line.target else "",
                 "is_doubtful": line.by_model and confidence is not None and confidence < DOUBTFUL,
                 "rank": (line.labelled and not line.by_model, confidence or 0),
             }

@@ -17,6 +17,8 @@ from txst.errors import UserError
 
 TABLES, DAPT = (".csv", ".tsv", ".xlsx"), (".dapt", ".ttml", ".xml")
 TTP = "{http://www.w3.org/ns/ttml#parameter}"
+TTM = "{http://www.w3.org/ns/ttml#metadata}"
+ID = LANG.replace("}lang", "}id")
 
 
 def require_format(out: PurePath) -> None:
@@ -27,12 +29,17 @@ def require_format(out: PurePath) -> None:
 def written(found: Sequence[Labelled], out: PurePath, languages: Languages) -> bytes:
     if (suffix := out.suffix.lower()) in DAPT:
         return _dapt(found, languages)
-    records = [row_of(each) for each in found]
+    records = rows_of(found)
     rows = [list(records[0]), *(list(record.values()) for record in records)]
     return _workbook(rows) if suffix == ".xlsx" else delimited(rows, "\t" if suffix == ".tsv" else ",")
 
 
-def row_of(labelled: Labelled) -> dict[str, str]:
+def rows_of(found: Sequence[Labelled]) -> list[dict[str, str]]:
+    has_speakers = any(each.line.speaker for each in found)
+    return [_row(each) | ({"speaker": each.line.speaker} if has_speakers else {}) for each in found]
+
+
+def _row(labelled: Labelled) -> dict[str, str]:
     """Times are in seconds, because a spreadsheet drops the hours of a clock time when it saves a CSV file."""
     line, confidence = labelled.line, labelled.confidence
     start, end = (f"{max(0, time):.3f}" for time in line.times) if line.times else ("", "")
@@ -75,12 +82,15 @@ def _dapt(found: Sequence[Labelled], languages: Languages) -> bytes:
         f"{DAPTM}scriptRepresents": "audio.dialogue",
         f"{DAPTM}langSrc": languages.source,
     }
-    prefixes: dict[Any, str] = {None: TT[1:-1], "ttp": TTP[1:-1], "daptm": DAPTM[1:-1], "txst": TXST[1:-1]}
-    body = etree.SubElement(root := etree.Element(f"{TT}tt", document, prefixes), f"{TT}body")
+    spaces: dict[Any, str] = {None: TT, "ttp": TTP, "ttm": TTM, "daptm": DAPTM, "txst": TXST}
+    root = etree.Element(f"{TT}tt", document, {prefix: space[1:-1] for prefix, space in spaces.items()})
+    agents = _add_characters(root, [each.line.speaker for each in found if each.line.speaker])
+    body = etree.SubElement(root, f"{TT}body")
     for number, each in enumerate(found, start=1):
-        line, row = each.line, row_of(each)
+        line, row = each.line, _row(each)
         attributes = {
-            LANG.replace("}lang", "}id"): f"line{number}",
+            ID: f"line{number}",
+            f"{TTM}agent": agents.get(line.speaker),
             "begin": row["start"] and f"{row['start']}s",
             "end": row["end"] and f"{row['end']}s",
             f"{DAPTM}represents": "audio.dialogue",
@@ -100,3 +110,14 @@ def _dapt(found: Sequence[Labelled], languages: Languages) -> bytes:
         if line.target:
             etree.SubElement(event, f"{TT}p", {LANG: languages.target}).text = line.target
     return etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True)
+
+
+def _add_characters(root: Any, speakers: Sequence[str]) -> dict[str, str]:
+    """Returns the id by which an event names each."""
+    agents = {name: f"character{number}" for number, name in enumerate(dict.fromkeys(speakers), start=1)}
+    if agents:
+        metadata = etree.SubElement(etree.SubElement(root, f"{TT}head"), f"{TT}metadata")
+        for name, key in agents.items():
+            agent = etree.SubElement(metadata, f"{TTM}agent", {ID: key, "type": "character"})
+            etree.SubElement(agent, f"{TTM}name", type="alias").text = name
+    return agents
