@@ -174,7 +174,8 @@ def serve(
         signal.signal(number, lambda *_: stopped.set())
     host, port = listener.getsockname()[:2]
     host = f"[{host}]" if ":" in host else host
-    log.info("Serving version %s at http://%s:%d", follower.champion.version, host, port)
+    served = f"version {version}" if (version := follower.champion.version) else "an unregistered model"
+    log.info("Serving %s at http://%s:%d", served, host, port)
     if record.url:
         log.info("Prompts and ratings are recorded in %s", without_credentials(record.url))
     # For its first second (the lame duck period), a drain still answers, and tells clients to close their connections.

@@ -39,14 +39,23 @@ def test_only_a_file_that_txst_wrote_is_replaced_unasked(stylize, tmp_path, name
     assert set(contents(tmp_path)) == {source.name, name}
 
 
-def test_a_picture_that_was_replaced_since_it_was_painted_is_someone_elses(stylize, photos, out):
+def test_a_picture_that_was_edited_since_it_was_painted_is_kept_and_the_rest_go_on(stylize, photos, out):
     write_pictures(photos, [1, 2], size=SMALL)
     stylize(photos, "-o", out)
     picture(3).save(out / "1.jpg")
     before = contents(out)
-    stylize(photos, "-o", out, style="Blue", fails="did not write out/1.jpg, or it has been edited")
-    assert contents(out) == before
-    assert "Wrote 1 picture to out; 1 already up to date" in stylize(photos, "-o", out, "--overwrite")
+    for _ in range(2):
+        said = stylize(photos, "-o", out, style="Blue", fails="1 file could not be painted")
+        assert "in/1.jpg: its picture has been edited" in said
+        assert [contents(out)[name] == before[name] for name in ("1.jpg", "2.jpg")] == [True, False]
+    assert "Wrote 1 picture to out; 1 already up to date" in stylize(photos, "-o", out, "--overwrite", style="Blue")
+
+
+def test_a_mask_that_is_all_black_is_told(stylize, photos):
+    picture(1, SMALL).save(photos / "1.png")
+    for level in (0, 9):
+        picture(1, SMALL).convert("L").point([level] * 256).save("mask.png")
+        assert ("all black" in stylize(photos / "1.png", "-o", "1.png", "--mask", "mask.png")) == (level == 0)
 
 
 def test_no_input_is_replaced_under_any_of_its_names(stylize, photos, tmp_path):

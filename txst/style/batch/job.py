@@ -83,6 +83,7 @@ class LoadedJob:
             **job.options,
         )
         self.remarks = self.stylizer.remarks([*job.styles, *(text for _, text in masks if text)])
+        self.remarks += self.controls.remarks
         model = self.stylizer.provenance.checksum or _unregistered(job.model, self.stylizer.version)
         beside_files = [detail for _, detail in (*job.paintings, *job.masks)]
         # Options at their defaults are left out, so that a new one in a later release makes nothing stale.

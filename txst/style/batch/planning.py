@@ -18,6 +18,8 @@ from txst.style.batch.moving import VIDEO_SUFFIXES
 from txst.style.images import SUFFIXES, allow_large_images, was_written_by_txst
 from txst.support.console import some
 
+EDITED = "its picture has been edited since it was painted. Move that away, or add --overwrite to replace it"
+
 
 def names_a_file(address: str) -> bool:
     return posixpath.splitext(address)[1].lower() in SUFFIXES | VIDEO_SUFFIXES and not os.path.isdir(address)
@@ -37,7 +39,8 @@ def lone_target(job: Job, *, into_folder: bool = False) -> str | None:
     elif not names_a_file(target):
         raise UserError(f"For one photo, -o names a file such as {places.shown(target)}.jpg, or a folder that exists.")
     if (size := places.size(target)) is not None:
-        _protect(job, [source], {target: size > 0})
+        _protect_inputs(job, [source], [target])
+        _refuse([target] if size and not _may_replace(job, target) else [])
     return target
 
 
@@ -63,10 +66,15 @@ class Plan:
         self._pictures = {
             row.output: row for row in earlier.values() if row.output_bytes == str(self._sizes.get(row.output))
         }
-        existing = {
-            name: size > 0 and name not in self._pictures for name, size in self._sizes.items() if name in names
+        existing = {name: places.joined(job.out, name) for name in names if name in self._sizes}
+        _protect_inputs(job, inputs, existing.values())
+        foreign = {
+            name
+            for name, address in existing.items()
+            if self._sizes[name] and name not in self._pictures and not _may_replace(job, address)
         }
-        _protect(job, inputs, {places.joined(job.out, name): is_unknown for name, is_unknown in existing.items()})
+        self._edited = {row.output: row for row in earlier.values() if row.output in foreign and row.output_bytes}
+        _refuse([existing[name] for name in sorted(foreign - self._edited.keys())])
 
     def save(self, loaded: LoadedJob) -> None:
         """Writes the manifest, in which what is missing or stale is `pending`."""
@@ -86,6 +94,8 @@ class Plan:
                 is_fresh = row.output and picture.config_hash == loaded.hash_for(row)
                 facts = {name: getattr(row, name) for name in ("input", "reason", "input_bytes", "input_modified")}
                 row = replace(picture, status="painted" if is_fresh else row.status, **facts)
+            elif picture := self._edited.get(row.output):
+                row = replace(picture, input=row.input, status="failed", reason=EDITED)
             rows[row.input] = row
         self.manifest.rows = rows
         self.manifest.save()
@@ -151,20 +161,24 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFD", name.casefold())
 
 
-def _protect(job: Job, inputs: Collection[str], targets: Mapping[str, bool]) -> None:
-    """`targets` are those that exist, each with whether it may be someone else's."""
+def _protect_inputs(job: Job, inputs: Collection[str], targets: Collection[str]) -> None:
     protected = {places.identity(address) for address in (*inputs, *job.prompt_files)} if targets else set()
     for target in targets:
         if places.identity(target) in protected:
             raise UserError(f"{places.shown(target)} is an input and would be overwritten. Choose another -o.")
-    unknown = [] if job.overwrite else sorted(target for target, is_unknown in targets.items() if is_unknown)
-    if foreign := [places.shown(target) for target in unknown if not _is_txsts(target)]:
+
+
+def _refuse(foreign: list[str]) -> None:
+    """Others' files in the way suggest that -o is a mistake, so not even the rest is painted."""
+    if names := list(map(places.shown, foreign)):
         raise UserError(
-            f"txst did not write {some(foreign, 3)}, or it has been edited since, so nothing was painted. "
+            f"txst did not write {some(names, 3)}, or it has been edited since, so nothing was painted. "
             "Move it away, choose another -o, or add --overwrite to replace it."
         )
 
 
-def _is_txsts(address: str) -> bool:
+def _may_replace(job: Job, address: str) -> bool:
+    if job.overwrite:
+        return True
     with places.fetched(address) as path:
         return was_written_by_txst(path)

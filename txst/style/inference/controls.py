@@ -57,6 +57,12 @@ class Controls:
         if not 0 <= self.keep_colours <= 1:
             raise UserError(f"keep_colours must be from 0 (the style's) to 1 (the photo's), not {self.keep_colours}.")
 
+    @property
+    def remarks(self) -> list[str]:
+        """An empty mask is not refused, because a segmenter that finds nothing writes one."""
+        is_empty = any(layer.mask and not layer.mask.getbbox() for layer in self.layers)
+        return ["A mask is all black, so it paints nothing. White is what is painted."] if is_empty else []
+
 
 def composed(
     photo: Image.Image, brushworks: Iterable[Image.Image], controls: Controls, faces: Sequence[Face] = ()

@@ -102,7 +102,8 @@ class Job:
                 picture.save(buffer, image_format, **SAVING[image_format])
             except ValueError as error:  # WebP takes at most 16,383 pixels a side
                 raise UserError(f"The picture cannot be saved as {image_format}: {error}") from error
-        return buffer.getvalue(), list(filter(None, (stylizer.withdrawal, *stylizer.remarks(all_texts))))
+        remarks = (stylizer.withdrawal, *stylizer.remarks(all_texts), *controls.remarks)
+        return buffer.getvalue(), list(filter(None, remarks))
 
     def _close(self) -> None:
         for image in (self.photo, *self.other_images):

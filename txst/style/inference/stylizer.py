@@ -141,6 +141,8 @@ class Stylizer:
         controls = self.controls(style, style_image, mask=mask, regions=regions, spare_faces=spare_faces, **options)
         for prompt in (style, *(own for _, own in regions)):
             self._warn(prompt)
+        for remark in controls.remarks:
+            warnings.warn(remark, PromptRemark, stacklevel=2)
         return self.render(image, controls)
 
     def controls(
