@@ -102,6 +102,7 @@ if __name__ == "__main__":
     parser.add_argument("--model")
     parser.add_argument("--style", action="append", help="By default, the first trained style.")
     parser.add_argument("--frames", type=int, default=40)
+    parser.add_argument("--step", type=float, nargs=2, default=STEP, help="The pan's pixels a frame, across and down.")
     parser.add_argument("--heights", type=int, nargs="*", default=[360, 1080])
     parser.add_argument("--clip", type=Path, action="append", default=[], help="A real clip, to measure too.")
     parser.add_argument(
@@ -109,6 +110,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--memory", action=argparse.BooleanOptionalAction, default=True)
     given = parser.parse_args()
+    STEP = given.step
     stylizer = Stylizer.load(given.model)
     with tempfile.TemporaryDirectory() as temporary:
         (folder := given.keep or Path(temporary)).mkdir(exist_ok=True)
