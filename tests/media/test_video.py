@@ -58,6 +58,15 @@ def test_two_joined_recordings_play_one_after_the_other(tmp_path):
     assert next(block.time for block in video.sound() if block.time > 1) == pytest.approx(2, abs=0.1)
 
 
+@pytest.mark.parametrize(("aspect", "lit_columns"), [(Fraction(1), 36), (Fraction(16, 9), 64)])
+def test_a_picture_that_changes_its_shape_on_the_way_is_not_stretched(tmp_path, aspect, lit_columns):
+    wide = write_clip(tmp_path / "wide.ts", [np.full((48, 64, 3), 200, np.uint8)] * 10)
+    tall = write_clip(tmp_path / "tall.ts", [np.full((64, 48, 3), 200, np.uint8)] * 10, sample_aspect_ratio=aspect)
+    (tmp_path / "a.ts").write_bytes(wide.read_bytes() + tall.read_bytes())
+    widths = [np.count_nonzero(frame.pixels[24, :, 0]) for frame in Video(tmp_path / "a.ts").frames()]
+    assert widths == [64] * 10 + [lit_columns] * 10
+
+
 @pytest.mark.parametrize("turn", [(90,), (180,), (-90,), (0, True), (90, True)])
 def test_a_phones_turned_or_mirrored_clip_stays_upright(tmp_path, turn):
     upright = np.rot90(CORNER, turn[0] // 90)[:, :: -1 if turn[1:] else 1]

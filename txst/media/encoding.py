@@ -90,7 +90,14 @@ def _add_picture(output: Any, kind: Container, source: Video) -> Any:
 
 def _picture_packets(frames: Iterable[Frame], stream: Any) -> Iterator[Any]:
     av, tick, last = pyav(), stream.codec_context.time_base, -1
-    converter = av.video.reformatter.VideoReformatter()
+    converter, durations = av.video.reformatter.VideoReformatter(), dict[int, int]()
+
+    def packets(encoded: Any) -> Iterator[Any]:
+        """The encoder gives every frame the mean duration, which would cut short a last frame that is held."""
+        for packet in stream.encode(encoded):
+            packet.duration = durations.pop(packet.pts)
+            yield packet
+
     for frame in frames:
         encoded = converter.reformat(
             av.VideoFrame.from_ndarray(frame.pixels, "rgb24"),
@@ -101,9 +108,9 @@ def _picture_packets(frames: Iterable[Frame], stream: Any) -> Iterator[Any]:
             threads=1,
         )
         encoded.pts = last = max(last + 1, round(frame.time / tick))
-        encoded.time_base, encoded.duration = tick, max(1, round(frame.duration / tick))
-        yield from stream.encode(encoded)
-    yield from stream.encode()
+        encoded.time_base, durations[last] = tick, max(1, round(frame.duration / tick))
+        yield from packets(encoded)
+    yield from packets(None)
 
 
 def _is_copied(track: Any, kind: Container) -> bool:

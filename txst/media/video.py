@@ -26,6 +26,7 @@ CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegvideo,mpegts,ogg,mxf,dv,yuv4mpeg
 MAX_PIXELS = 8192 * 4352
 TOLERATED_SHORTFALL = 0.5  # in seconds, between the length that a file states and the end of its last packet
 LEAST_JUMP = 0.25  # in seconds
+SAME_SHAPE = 0.03  # encoders round a scaled picture's sides, which changes its proportions by up to this
 REPAIR = "Copy it again, or save what is left with: ffmpeg -i FILE repaired.mp4"
 UNSPECIFIED, HDR_TRANSFERS = 2, (16, 18)  # code points of ITU-T H.273
 _SIGNATURE = re.compile(
@@ -84,12 +85,14 @@ class Video:
             scale = min(1, long_side / max(float(width * self.pixel_aspect), height))
             width, height = max(1, round(width * self.pixel_aspect * scale)), max(1, round(height * scale))
         stored_size = (height, width) if self._is_turned else (width, height)
-        time, duration = -math.inf, 0.0
+        time, duration, first_shape = -math.inf, 0.0, 0.0
         with self.opened() as container:
-            decoded = self.decoded(container, self._picture_stream(container))
-            # A recording of a call or a broadcast may change its size on the way.
-            for _, run in groupby(decoded, lambda frame: (frame.width, frame.height, frame.format.name)):
-                for frame in _in_rgb(run, stored_size, self.time_base):
+            decoded = self.decoded(container, stream := self._picture_stream(container))
+            # A recording of a call or a broadcast may change its size and its shape on the way.
+            for (across, down, _), run in groupby(decoded, lambda one: (one.width, one.height, one.format.name)):
+                shape = across / down * (stream.codec_context.sample_aspect_ratio or 1)
+                first_shape = first_shape or shape
+                for frame in _in_rgb(run, stored_size, shape / first_shape, self.time_base):
                     is_in_order = frame.time is not None and frame.time > time
                     time = frame.time if is_in_order else max(0, time + duration)
                     duration = float(frame.duration * frame.time_base or 1 / self.rate)
@@ -207,9 +210,12 @@ def resampled(frames: Iterator[Any], sample_format: str, layout: str, rate: int)
             yield from resampler.resample(frame)
 
 
-def _in_rgb(frames: Iterator[Any], size: tuple[int, int], time_base: Fraction) -> Iterator[Any]:
+def _in_rgb(frames: Iterator[Any], size: tuple[int, int], widening: float, time_base: Fraction) -> Iterator[Any]:
+    """Frames whose shape is `widening` times as wide as the video's get black bars, as in a player."""
     first, graph = next(frames), pyav().filter.Graph()
-    scaling = f"{size[0]}:{size[1]}:flags=bicubic+accurate_rnd+full_chroma_int"
+    widening = 1 if abs(widening - 1) < SAME_SHAPE else widening
+    width, height = math.ceil(size[0] * min(1, widening)), math.ceil(size[1] / max(1, widening))
+    scaling = f"{width}:{height}:flags=bicubic+accurate_rnd+full_chroma_int"
     if first.colorspace == UNSPECIFIED:  # players then go by the size
         scaling += ":in_color_matrix=" + ("bt709" if first.width >= 1280 or first.height > 576 else "bt601")
     source = f"video_size={first.width}x{first.height}:pix_fmt={first.format.name}:time_base={time_base}"
@@ -218,6 +224,7 @@ def _in_rgb(frames: Iterator[Any], size: tuple[int, int], time_base: Fraction) -
         *([graph.add("bwdif", "mode=send_frame")] if first.interlaced_frame else []),
         graph.add("scale", scaling),
         graph.add("format", "rgb24"),
+        graph.add("pad", f"{size[0]}:{size[1]}:-1:-1"),
         graph.add("buffersink"),
     ).configure()
     for frame in chain([first], frames, [None]):

@@ -1,6 +1,6 @@
 """Atomic writes: a reader sees the old file or the new one, never a part."""
 
-import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a file to write, which replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")  # the name may be at its limit
     try:
         yield partial
         partial.replace(path)

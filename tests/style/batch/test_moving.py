@@ -36,6 +36,13 @@ def test_a_video_is_painted_through_a_mask_with_its_sound(stylize, tmp_path):
     assert sound_packets(target) == sound_packets(source)
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm"])
+def test_a_last_frame_that_is_held_keeps_its_time(stylize, tmp_path, suffix):
+    stylize(save(tmp_path / "clip.gif", duration=[40, 40, 2000]), "-o", once := tmp_path / f"once{suffix}")
+    stylize(once, "-o", twice := tmp_path / f"twice{suffix}")
+    assert [Video(path).duration for path in (once, twice)] == pytest.approx([2.08, 2.08])
+
+
 @pytest.mark.parametrize("name", ["out.mp4", "out.webm", "out.gif", "out.png"])
 def test_only_txsts_own_clip_is_replaced_unasked(stylize, tmp_path, name):
     source, target = save(tmp_path / "clip.gif"), tmp_path / name

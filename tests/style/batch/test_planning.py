@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -42,7 +43,8 @@ def test_only_a_file_that_txst_wrote_is_replaced_unasked(stylize, tmp_path, name
 def test_a_picture_that_was_edited_since_it_was_painted_is_kept_and_the_rest_go_on(stylize, photos, out):
     write_pictures(photos, [1, 2], size=SMALL)
     stylize(photos, "-o", out)
-    picture(3).save(out / "1.jpg")
+    with (out / "1.jpg").open("ab") as file:  # as a rating or a caption does, this leaves txst's mark in it
+        file.write(b"five stars")
     before = contents(out)
     for _ in range(2):
         said = stylize(photos, "-o", out, style="Blue", fails="1 file could not be painted")
@@ -51,11 +53,26 @@ def test_a_picture_that_was_edited_since_it_was_painted_is_kept_and_the_rest_go_
     assert "Wrote 1 picture to out; 1 already up to date" in stylize(photos, "-o", out, "--overwrite", style="Blue")
 
 
-def test_a_mask_that_is_all_black_is_told(stylize, photos):
+def test_an_output_may_have_a_long_name_and_gives_way_to_a_folder(stylize, photos, out):
+    long = f"{'画' * 83}.png"
+    write_pictures(photos / "x.png", [1], size=SMALL)
+    for name in ("x.bmp", long):
+        picture(1, SMALL).save(photos / name)
+    stylize(photos, "-o", out)
+    assert pictures_in(out) == {"x.png/1.jpg", "x.bmp.png", long}
+
+
+def test_a_heics_further_pictures_are_told(stylize):
+    (burst := pillow_heif.from_pillow(picture(1, SMALL))).add_from_pillow(picture(2, SMALL))
+    burst.save("burst.heic")
+    assert "burst.heic holds 2 pictures" in stylize("burst.heic", "-o", "main.png")
+
+
+def test_a_mask_that_is_dark_all_over_is_told(stylize, photos):
     picture(1, SMALL).save(photos / "1.png")
-    for level in (0, 9):
+    for level in (0, 2, 100):
         picture(1, SMALL).convert("L").point([level] * 256).save("mask.png")
-        assert ("all black" in stylize(photos / "1.png", "-o", "1.png", "--mask", "mask.png")) == (level == 0)
+        assert ("dark all over" in stylize(photos / "1.png", "-o", "1.png", "--mask", "mask.png")) == (level < 100)
 
 
 def test_no_input_is_replaced_under_any_of_its_names(stylize, photos, tmp_path):

@@ -103,6 +103,7 @@ def test_masks_as_editors_save_them_mean_the_same(saved):
         ({"mask": PHOTO}, "has colours"),
         ({"mask": half((192, 256))}, "192 x 256, and the photo 256 x 192"),
         ({"mask": on_a_clear_sheet("black", half())}, "what to paint or what to leave"),
+        ({"mask": cut_out(ImageOps.colorize(half().rotate(90), "black", "red"))}, "what to paint or what to leave"),
         ({"regions": [("Red", half())]}, "a mask and its prompt"),
         ({"mask": "mask.png"}, "PIL image"),
         ({"regions": [half()]}, "a mask and its prompt"),

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, count
+from itertools import accumulate, chain, count
 
 from txst.errors import UserError
 from txst.ops.dvc.storage import PARALLEL_REQUESTS
@@ -40,7 +40,7 @@ def lone_target(job: Job, *, into_folder: bool = False) -> str | None:
         raise UserError(f"For one photo, -o names a file such as {places.shown(target)}.jpg, or a folder that exists.")
     if (size := places.size(target)) is not None:
         _protect_inputs(job, [source], [target])
-        _refuse([target] if size and not _may_replace(job, target) else [])
+        _refuse_foreign([target] if size and not job.overwrite else [])
     return target
 
 
@@ -68,13 +68,10 @@ class Plan:
         }
         existing = {name: places.joined(job.out, name) for name in names if name in self._sizes}
         _protect_inputs(job, inputs, existing.values())
-        foreign = {
-            name
-            for name, address in existing.items()
-            if self._sizes[name] and name not in self._pictures and not _may_replace(job, address)
-        }
-        self._edited = {row.output: row for row in earlier.values() if row.output in foreign and row.output_bytes}
-        _refuse([existing[name] for name in sorted(foreign - self._edited.keys())])
+        unknown = {name for name in existing if self._sizes[name] and name not in self._pictures and not job.overwrite}
+        # Many editors keep txst's mark in the file, so the manifest's word comes first.
+        self._edited = {row.output: row for row in earlier.values() if row.output in unknown and row.output_bytes}
+        _refuse_foreign([existing[name] for name in sorted(unknown - self._edited.keys())])
 
     def save(self, loaded: LoadedJob) -> None:
         """Writes the manifest, in which what is missing or stale is `pending`."""
@@ -96,6 +93,8 @@ class Plan:
                 row = replace(picture, status="painted" if is_fresh else row.status, **facts)
             elif picture := self._edited.get(row.output):
                 row = replace(picture, input=row.input, status="failed", reason=EDITED)
+            elif row.output in self._sizes:
+                row = replace(row, output_bytes=str(self._sizes[row.output]))  # so that it counts as a stale picture
             rows[row.input] = row
         self.manifest.rows = rows
         self.manifest.save()
@@ -118,9 +117,11 @@ def _examined(inputs: Collection[Input], earlier: Mapping[str, Row]) -> list[Row
 
 
 def _named(inputs: Mapping[str, Input], rows: list[Row], earlier: Mapping[str, Row]) -> list[Row]:
-    """Gives each output a name that no other has, even where case is ignored. An input keeps the name that it had."""
+    """Gives each output a name that no other output or folder has, in any case. An input keeps the name that it had."""
     holders = {_folded(row.output): row for row in earlier.values() if row.input not in inputs and row.output_bytes}
-    names, taken = dict[str, str](), set[str]()
+    folders = {posixpath.dirname(row.output) for row in rows}
+    taken = {_folded(name) for folder in folders for name in accumulate(folder.split("/"), posixpath.join)}
+    names = dict[str, str]()
 
     def claim(row: Row, name: str) -> bool:
         # Another command's picture gives way only if its photo is gone, or is this one in a new place.
@@ -168,17 +169,15 @@ def _protect_inputs(job: Job, inputs: Collection[str], targets: Collection[str])
             raise UserError(f"{places.shown(target)} is an input and would be overwritten. Choose another -o.")
 
 
-def _refuse(foreign: list[str]) -> None:
+def _refuse_foreign(targets: list[str]) -> None:
     """Others' files in the way suggest that -o is a mistake, so not even the rest is painted."""
-    if names := list(map(places.shown, foreign)):
+    if names := [places.shown(target) for target in targets if not _is_txsts(target)]:
         raise UserError(
             f"txst did not write {some(names, 3)}, or it has been edited since, so nothing was painted. "
             "Move it away, choose another -o, or add --overwrite to replace it."
         )
 
 
-def _may_replace(job: Job, address: str) -> bool:
-    if job.overwrite:
-        return True
+def _is_txsts(address: str) -> bool:
     with places.fetched(address) as path:
         return was_written_by_txst(path)

@@ -20,6 +20,7 @@ MAX_REGIONS = 16
 STROKE_REACH = 32  # in pixels of the canvas; a network hardly sees further
 SHAPE_TOLERANCE = 0.02  # of a mask's proportions, which rounding changes when it is scaled
 COLOURED = 40  # levels between a pixel's channels; JPEG and colour profiles leave less in a grey
+FAINT = 64  # of 255; a mask that is nowhere lighter has class numbers, or was drawn in a dark ink
 INKS = 3  # a drawing is mostly in this few greys, and a cut-out of a photo is not
 # For a spared face, each in Lab's three channels.
 GLAZE_LIMIT = np.array([18, 7, 7], np.float32)  # the most that a stroke changes it
@@ -60,8 +61,8 @@ class Controls:
     @property
     def remarks(self) -> list[str]:
         """An empty mask is not refused, because a segmenter that finds nothing writes one."""
-        is_empty = any(layer.mask and not layer.mask.getbbox() for layer in self.layers)
-        return ["A mask is all black, so it paints nothing. White is what is painted."] if is_empty else []
+        is_dark = any(layer.mask and not any(layer.mask.histogram()[FAINT:]) for layer in self.layers)
+        return ["A mask is black or dark all over, so it paints little or nothing. White paints."] if is_dark else []
 
 
 def composed(
@@ -88,11 +89,13 @@ def as_mask(image: Image.Image) -> Image.Image:
     drawn = sample[sample[..., 3] > 127][:, :3]
     has_colours = len(drawn) and np.mean(np.ptp(drawn, axis=1) > COLOURED) > 0.002
     if alpha and len(drawn) and np.asarray(alpha).min() < 128:
-        if has_colours or np.sort(np.bincount(drawn[:, 0]))[-INKS:].sum() < len(drawn) / 2:
+        is_drawing = np.sort(np.unique(drawn, axis=0, return_counts=True)[1])[-INKS:].sum() >= len(drawn) / 2
+        has_black = np.mean(drawn.max(axis=1) < COLOURED) > 0.02
+        if not is_drawing or (has_colours and not has_black):
             return alpha
-        if np.median(drawn) < COLOURED and np.mean(drawn > 255 - COLOURED) < 0.002:
+        if has_colours or (np.median(drawn) < COLOURED and np.mean(drawn > 255 - COLOURED) < 0.002):
             raise UserError(
-                "The mask is black on a transparent sheet, which may mark what to paint or what to leave. "
+                "The mask has black on a transparent sheet, which may mark what to paint or what to leave. "
                 "Make it white where to paint."
             )
     if has_colours:
