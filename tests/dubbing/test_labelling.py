@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 import pysubs2
 import pytest
-from lxml import etree
 from skimage import data
 from typer.testing import CliRunner
 
@@ -22,12 +21,13 @@ from txst.dubbing import stages
 from txst.dubbing.card_contents import card_contents
 from txst.dubbing.config import TRAINED_SYSTEMS
 from txst.dubbing.data.corpus import lines_in, read_corpus
-from txst.dubbing.labelling import shots, voice, writing
+from txst.dubbing.labelling import shots, writing
 from txst.dubbing.labelling.labeller import Labelled
 from txst.dubbing.languages import Languages
 from txst.dubbing.lines import Line
 from txst.dubbing.model.spelling import Spelling
 from txst.dubbing.product import DUBBING
+from txst.dubbing.unspoken import spoken_words
 from txst.errors import UserError
 from txst.media.video import Frame
 from txst.project import Project
@@ -128,7 +128,7 @@ def test_names_and_notes_take_no_time_and_are_not_spoken(film, tmp_path):
         "<OFF> [bell rings twice]",
         "<OFF> Who is that? <ON> It is me. (sighs)",
     ]
-    assert voice.spoken_words("(Do not look.) He said: run (V.O.)") == [0, 1, 2, 3, 4, 5]
+    assert spoken_words("(Do not look.) He said: run (V.O.)") == [0, 1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("heading", ["Character", "SOURCE"])
@@ -139,10 +139,7 @@ def test_a_lists_speakers_are_kept_and_one_who_is_unseen_is_off(film, tmp_path, 
     facts = [(line.speaker, line.screen, line.by_model) for line in lines_of(table)]
     assert facts == [("MARA (V.O.)", "OFF", False), ("TOM", "OFF", True), ("=TOM", "MIXED", True)]
     dub("label", film[0], script, "-o", dapt := tmp_path / "out.dapt")
-    root = etree.parse(dapt).getroot()
-    names = {agent.get(writing.ID): agent[0].text for agent in root.iter(f"{writing.TTM}agent")}
-    assert [names[event.get(f"{writing.TTM}agent")] for event in root.iter("{*}div")] == [name for name, *_ in facts]
-    assert [line.words for line in lines_of(dapt)] == [line.words for line in lines_of(table)]
+    assert [(line.speaker, line.screen, line.by_model) for line in lines_of(dapt)] == facts
 
 
 @pytest.mark.parametrize("suffix", [*writing.TABLES, ".dapt"])

@@ -9,6 +9,7 @@ from txst.dubbing.formats import captions, dapt, plain, substation, subtitles, t
 from txst.dubbing.formats.options import DEFAULTS, ReadOptions
 from txst.dubbing.languages import Languages, name_of, spellings
 from txst.dubbing.lines import Line
+from txst.dubbing.unspoken import with_implied_label
 from txst.errors import UserError
 
 MAX_BYTES = 100 * 2**20
@@ -66,10 +67,12 @@ def open_script(
 
 
 def read_file(path: Path, languages: Languages, decoder: Decoder, options: ReadOptions = DEFAULTS) -> Script:
+    """Reads a script to translate or label. A corpus gets no implied labels, as a few lines would make a class."""
     require_small(str(path), path.stat().st_size)
     script = read_script(str(path), path.read_bytes(), languages, decoder, options)
     if not script.lines:
         raise UserError(f"{path}:1: there is no line in {name_of(languages.source)} to translate.")
+    script.lines[:] = map(with_implied_label, script.lines)
     return script
 
 

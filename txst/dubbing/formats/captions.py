@@ -4,6 +4,7 @@ No library writes EBU STL, and ttconv's SCC writer drops a caption that there is
 translations of those two are written as SRT.
 """
 
+import logging
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,8 @@ from txst.errors import UserError
 
 LAST_CAPTION_SECONDS = 4  # for an SCC caption that is never erased
 STL_HEADER_BYTES, STL_BLOCK_BYTES, STL_COMMENT_FLAG, STL_TEXT = 1024, 128, 15, 16
+
+logging.getLogger("ttconv.scc.caption_paragraph").setLevel(logging.ERROR)  # it warns of positions, which are not kept
 
 _SCC_ROW = re.compile(r"(\d\d[:;.,]\d\d[:;.,]\d\d[:;.,]\d\d)((?:\s+[0-9a-fA-F]{4})*+)")
 

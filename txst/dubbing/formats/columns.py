@@ -33,7 +33,8 @@ _WEAKER_HEADINGS = {
     "start": "start begin in from",
     "end": "end stop out to",
     "duration": "duration dur length",
-    "speaker": "speaker speakerid speakername character charactername char role name actor voice who",
+    "speaker": "speaker speakerid speakername character charactername char role name actor voice who "
+    "personaje personnage personaggio personagem rolle sprecher",
     "notes": "note notes comment comments annotation annotations description context tags action direction fits",
 }
 _TIME_WORDS = re.compile(r"time(?:code|stamp)?s?|tc|(?:milli)?sec(?:ond)?s?|ms$|frames?|point")
@@ -54,6 +55,7 @@ class Column:
         self.name_share = fmean([_is_name(cell, counts[cell] > 1) for cell in self.cells] or [0])
         self.repeats = len(self.cells) - len(counts)
         self.length = fmean([len(cell) for cell in self.cells] or [0])
+        self.is_terse = bool(self.cells) and not any(len(c) > 40 or _SENTENCE_MARK.search(c) for c in self.cells)
         self.is_prose = bool(self.cells) and not self.is_numbers and self.name_share < 1 - MOST
 
     def holds(self, others: Sequence["Column"]) -> str | None:
@@ -91,8 +93,8 @@ def find_layout(name: str, rows: Sequence[Row], languages: Languages, options: R
         elif role == "target" and "source" in chosen and not options.is_legacy:
             tiers = [[at for at in tier if not table[at].holds([table[chosen["source"]]])] for tier in tiers]
         elif role == "speaker" and not options.is_legacy:
-            names = (at for tier in proposed.get("source", ()) for at in tier if table[at].name_share > MOST)
-            tiers.append([at for at in names if at not in chosen.values()])
+            others = (at for tier in proposed.get("source", ()) for at in tier if at not in chosen.values())
+            tiers.append([at for at in others if table[at].name_share > MOST or table[at].is_terse])
         best = next(filter(None, tiers), [])
         if len(best) > 1 and role not in ("start", "end", "duration", "speaker"):
             raise UserError(f'{place}: two columns could be "{role}". Rename one, or give --column {role}=NUMBER.')
@@ -168,6 +170,9 @@ def _dialogue_among(
     candidates = [at for tier in tiers for at in tier]
     has_prose = any(table[at].is_prose for at in candidates)
     faults = {at: "names" if has_prose and table[at].name_share > MOST else table[at].holds(prose) for at in candidates}
+    headed = {at: _key(headings[at]) for at in candidates if table[at].cells and not faults[at]}
+    if not options.is_legacy and not set(headed.values()).isdisjoint(_DIALOGUE.split()):
+        faults |= {at: "names" for at, key in headed.items() if key == "source" and table[at].is_terse}
     if any(table[at].cells for at in candidates):
         faults |= {at: "nothing" for at in candidates if not table[at].cells}
     kept = [[at for at in tier if not faults[at]] for tier in tiers]
@@ -199,6 +204,9 @@ def _proposals(headings: Sequence[str], languages: Languages, options: ReadOptio
     weaker = ([at for at in headed(known) if at not in translated] for known in (_DIALOGUE, _TEXT))
     tiers["source"] += [headed(" ".join(source)), qualified(source | {"source", "original", "spoken"}), *weaker]
     tiers["target"] += [headed(" ".join(target)), [] if options.is_legacy else translated]
+    if not options.is_legacy:  # in a list that was made through a pivot language, the original is a third one
+        for role in ("source", "target"):
+            tiers[role].insert(0, tiers[role].pop(2))
     untimed = [_TIME_WORDS.sub("", key) for key in keys]
     for role, known in _WEAKER_HEADINGS.items():
         tiers.setdefault(role, []).append(headed(known, keys if role in ("speaker", "notes") else untimed))

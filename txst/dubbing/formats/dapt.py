@@ -23,7 +23,8 @@ TT = "{http://www.w3.org/ns/ttml}"
 NAMESPACES = (TT, "{http://www.w3.org/2006/10/ttaf1}", "{http://www.w3.org/2006/04/ttaf1}")  # the others are DFXP's
 DAPTM = "{http://www.w3.org/ns/ttml/profile/dapt#metadata}"
 TXST = "{urn:txst:screen-labels:1}"  # for what `txst dub label` writes beyond DAPT
-LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+TTM = "{http://www.w3.org/ns/ttml#metadata}"
+LANG, ID = "{http://www.w3.org/XML/1998/namespace}lang", "{http://www.w3.org/XML/1998/namespace}id"
 
 
 class Dapt:
@@ -36,6 +37,7 @@ class Dapt:
         if self.tt not in NAMESPACES or self.root.getroottree().docinfo.doctype:
             raise UserError(f"{name}:{self.root.sourceline}: a DAPT script is a <tt> element, with no DOCTYPE.")
         self.languages, self.clock = languages, _clock(name, self.root)
+        self.names = {agent.get(ID): agent.findtext(f"{TTM}name", "") for agent in self.root.iter(f"{TTM}agent")}
         self.is_itt = name.lower().endswith(".itt")
         self.paragraphs: list[tuple[Any, list[Turn]]] = []
         self.lines: list[Line] = []
@@ -80,7 +82,8 @@ class Dapt:
             split = list(map(whole, sides))
         line = parse_line(" ".join(turn.text for turn in split[0]), label, place)
         line = with_status(line, paragraph.getparent().get(f"{TXST}labelStatus", ""))
-        line, words, done = replace(line, times=self._times(paragraph, place)), line.words, 0
+        speaker = plain(", ".join(self.names.get(key, "") for key in _inherited(paragraph, f"{TTM}agent").split()))
+        line, words, done = replace(line, times=self._times(paragraph, place), speaker=speaker), line.words, 0
         for turn, translated in zip(split[0], split[-1], strict=True):
             own = replace(line, source=plain(turn.text), target=plain(translated.text) if translations else "")
             if len(split[0]) > 1:  # the label is the whole paragraph's, so each speaker has those of its own words

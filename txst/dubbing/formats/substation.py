@@ -10,7 +10,7 @@ from txst.dubbing.formats.markup import Markup, in_braces
 from txst.dubbing.formats.options import ReadOptions
 from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.formats.turns import Styles, Turn, turns_of, whole
-from txst.dubbing.lines import Line, parse_line
+from txst.dubbing.lines import Line, parse_line, plain
 from txst.errors import UserError
 
 _BRACES = re.compile(r"(\{[^{}]*\})")
@@ -36,8 +36,9 @@ class SubStation:
                 broken = _ROW_END.sub(lambda match: match[1] or "\n", event.text.replace(r"\h", " "))
                 runs = [markup.runs(row) for row in broken.split("\n")]
                 turns = whole(runs) if options.is_legacy else turns_of(runs)
-                times = (event.start / 1000, event.end / 1000)
-                self.lines += [replace(parse_line(turn.text, place=place), times=times) for turn in turns]
+                times, speaker = (event.start / 1000, event.end / 1000), plain(event.name)
+                for turn in turns:
+                    self.lines.append(replace(parse_line(turn.text, place=place), times=times, speaker=speaker))
                 self.events.append((event, markup.placing, turns))
 
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:

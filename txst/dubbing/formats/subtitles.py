@@ -14,7 +14,7 @@ from txst.dubbing.formats.markup import Markup, closing, in_braces, opening
 from txst.dubbing.formats.options import ReadOptions
 from txst.dubbing.formats.plain import split_lines
 from txst.dubbing.formats.turns import Turn, turns_of
-from txst.dubbing.lines import MAX_STYLED_CHARACTERS, Line, parse_line, require_short, visible
+from txst.dubbing.lines import MAX_STYLED_CHARACTERS, Line, parse_line, plain, require_short, visible
 from txst.errors import UserError
 
 WIDTH = 42
@@ -22,6 +22,7 @@ WIDTH = 42
 _TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[,.:](\d{1,4}))?"
 _TIMES = re.compile(rf"[\s\ufeff]*+{_TIME}\s*+-->\s*+{_TIME}(?:\s.*)?")
 _BROKEN_TIMES = re.compile(r"\s*+-?\d+:\d\S*\s*+[-–—]+>")
+_TIMED_WORD = re.compile(r"<[\d:.]{9,12}><c>")
 _STYLING = re.compile(r"(</?(?:[ibu]|font|c|v|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]{9,}>|\{\\[^{}]*\})", re.IGNORECASE)
 
 
@@ -31,12 +32,19 @@ class Subtitles:
         self.newline = "\r\n" if "\r\n" in text else "\n"
         self.lines: list[Line] = []
         self.cues: list[tuple[range, str, list[Turn]]] = []  # each one's rows, the overrides that place it, and turns
+        self.repeated: set[int] = set()  # the rows that YouTube's rolling captions show again in the next cues
+        is_rolling, last = is_vtt and not options.is_legacy and _TIMED_WORD.search(text), ""
         for times, text_rows in self._cues():
+            if is_rolling and text_rows:
+                shown = [_STYLING.sub("", self.rows[row]).strip() for row in text_rows]
+                if shown[0] == last and not _TIMED_WORD.search(self.rows[text_rows[0]]):
+                    self.repeated.add(text_rows.pop(0))
+                last = shown[-1]
             if text_rows:
                 self._read(times, text_rows, options)
 
     def written(self, translations: Sequence[str], fits: Sequence[bool]) -> bytes:
-        rows: list[str | None] = list(self.rows)
+        rows: list[str | None] = [None if number in self.repeated else row for number, row in enumerate(self.rows)]
         done = 0
         for span, placing, turns in self.cues:
             part = slice(done, done := done + len(turns))
@@ -78,9 +86,8 @@ class Subtitles:
             rows = [[(html.unescape(text), styles) for text, styles in row] for row in rows]
         turns = turns_of(rows, by_styling=not options.is_legacy)
         for turn in turns:
-            self.lines.append(
-                replace(parse_line(turn.text, place=f"{self.name}:{text_rows[turn.row] + 1}"), times=span)
-            )
+            line = parse_line(turn.text, place=f"{self.name}:{text_rows[turn.row] + 1}")
+            self.lines.append(replace(line, times=span, speaker=plain(html.unescape(turn.voice))))
         self.cues.append((range(text_rows[0], text_rows[-1] + 1), markup.placing, turns))
 
 

@@ -24,7 +24,6 @@ MAX_CELLS = 5_000_000
 
 _FENCE = "```"  # ends a table that was copied from Markdown
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,]*$)")
-_UNSEEN_SPEAKER = re.compile(r"[(\[] ?(?:V\.?O|O\.?[SC]|off|off[ -]?(?:screen|camera)|voice[ -]?over)\.? ?[)\]]", re.I)
 
 
 class Sheet:
@@ -105,7 +104,7 @@ class Workbook:
         if not any(layouts):  # beside a dialogue list, a sheet with numbers and unknown headings is something else
             layouts = [columns.sole_text_layout(rows, languages, options) for _, _, rows in tables]
         self.sheets: list[tuple[Any, Sheet]] = [
-            (page, Sheet(place, rows, layout, options))
+            (page, Sheet(place, rows if options.is_legacy else _filled_down(rows, page, layout), layout, options))
             for (page, place, rows), layout in zip(tables, layouts, strict=True)
             if layout
         ]
@@ -204,8 +203,6 @@ def _unescaped(cell: str) -> str:
 def _line(row: dict[str, str], place: str) -> Line:
     line = replace(parse_line(row.get("source", ""), row.get("screen", ""), place), target=plain(row.get("target", "")))
     line = with_status(replace(line, speaker=plain(row.get("speaker", ""))), row.get("label_status", ""))
-    if not line.labelled and _UNSEEN_SPEAKER.search(line.speaker):
-        line = replace(line, states=(False,), labelled=True)
     durations = [row.get(f"{side}_duration") for side in ("source", "target")]
     try:
         seconds = [float(duration.replace(",", ".")) for duration in durations if duration]
@@ -224,6 +221,16 @@ def _open_workbook(name: str, content: bytes, *, data_only: bool) -> Any:
         return openpyxl.load_workbook(io.BytesIO(content), data_only=data_only)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise UserError(f"{name} is not a readable workbook ({error}). Save it again as .xlsx.") from error
+
+
+def _filled_down(rows: list[Row], page: Any, layout: Layout) -> list[Row]:
+    """A speaker or a label whose cell is merged over several lines holds for each."""
+    for merged in page.merged_cells.ranges:
+        at = merged.min_col - 1
+        if at in (layout.columns.get("speaker"), layout.columns.get("screen")) and merged.min_row > layout.header + 1:
+            for _, cells in rows[merged.min_row : merged.max_row]:
+                cells[at] = rows[merged.min_row - 1][1][at]
+    return rows
 
 
 def _shown(cell: Any, values: Any) -> str:

@@ -17,6 +17,7 @@ from txst.dubbing.labelling.mouths import Track, tracks_in
 from txst.dubbing.labelling.shots import stretches
 from txst.dubbing.labelling.voice import TICK
 from txst.dubbing.lines import Line
+from txst.dubbing.unspoken import spoken_words
 from txst.errors import UserError
 from txst.media.video import Frame, Video
 from txst.support.console import counted, duration, some
@@ -152,7 +153,7 @@ def _chances(
     texts: Sequence[str], language: str, cue: _Cue, shots: Sequence[_Shot], decibels: np.ndarray
 ) -> Iterator[tuple[np.ndarray, tuple[bytes, ...]]]:
     """For each of a cue's lines, as `_judged`. A note goes with the next spoken word, and a line of notes is OFF."""
-    lines = [(text.split(), voice.spoken_words(text)) for text in texts]
+    lines = [(text.split(), spoken_words(text)) for text in texts]
     edges = voice.word_edges([words[place] for words, spoken in lines for place in spoken], language)
     heard, first = voice.voice_in(decibels, cue.ticks), 0
     for words, spoken in lines:

@@ -1,6 +1,5 @@
 """When a line's words are spoken. A cue comes early and stays late, so the sound says where the voice is within it."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,9 +17,6 @@ ABOVE = 0.4  # of the way from the background to that vowel
 LONGEST_STOP = 20  # ticks; a shorter gap is a consonant, and no pause
 UNDECIDED = 0.2  # the correlation of mouth and sound that is half-way from a listener's to a speaker's
 IN_A_PAUSE = 0.02  # the weight of a tick with no voice, since a whisper under music is not heard
-
-# A speaker's name, or a note such as [music] or (laughs). A whole sentence in parentheses is whispered, and so spoken.
-_UNSPOKEN = re.compile(r"^[A-Z][A-Z\d .'#-]*(?:\([^()]*\))?:(?= )|\[[^\[\]]*\]|\([^()]*(?<![.?!…])\)|\([VO]\.[OSC]\.\)")
 
 
 def loudness(video: Video, until: float) -> np.ndarray:
@@ -53,12 +49,6 @@ def synchrony(decibels: np.ndarray, times: np.ndarray, opening: np.ndarray) -> f
     if (count := pairs.shape[1]) < 3 or not pairs.std(axis=1).all():
         return 0
     return float(np.corrcoef(pairs)[0, 1]) * count / (count + 5) - UNDECIDED  # a few frames agree by chance
-
-
-def spoken_words(text: str) -> list[int]:
-    """Their places among the text's words. Subtitles for the deaf also have names and notes, which nobody says."""
-    blanked = _UNSPOKEN.sub(lambda match: re.sub(r"\S", "_", match[0]), text)
-    return [place for place, word in enumerate(blanked.split()) if any(map(str.isalnum, word))]
 
 
 def word_edges(words: Sequence[str], language: str) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lxml import etree
 
-from txst.dubbing.formats.dapt import DAPTM, LANG, TT, TXST
+from txst.dubbing.formats.dapt import DAPTM, ID, LANG, TT, TTM, TXST
 from txst.dubbing.formats.tables import delimited
 from txst.dubbing.labelling.labeller import Labelled
 from txst.dubbing.languages import Languages
@@ -17,8 +17,6 @@ from txst.errors import UserError
 
 TABLES, DAPT = (".csv", ".tsv", ".xlsx"), (".dapt", ".ttml", ".xml")
 TTP = "{http://www.w3.org/ns/ttml#parameter}"
-TTM = "{http://www.w3.org/ns/ttml#metadata}"
-ID = LANG.replace("}lang", "}id")
 
 
 def require_format(out: PurePath) -> None:
