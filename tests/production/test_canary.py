@@ -59,7 +59,11 @@ def test_a_canary_needs_a_pass_and_ends_with_its_champion_or_its_withdrawal(code
     assert team.json("models", "canary", 3, "--to", "live")["canary"]["version"] == 2
     assert "no longer the canary" in team("models", "canary", "--end", "--registry", "live")
 
-    team("models", "canary", 3)
+    assert "Its last canary was ended" in team("models", "canary", 3)
+    team("models", "promote", 3, "--force", "--reason", "to see")
+    team("models", "rollback")
+    assert team.json("status")["awaiting_approval"] == []
+    assert "Version 3 was rolled back" in team("models", "canary", 3)
     team.add("second", [2])
     team("data", "remove", "class-first")
     assert (canary_share(registry), source.look_up().canary, "canary" in registry.aliases()) == (None, None, False)

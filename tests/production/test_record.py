@@ -60,6 +60,15 @@ def test_usage_compares_two_periods_and_counts_a_rating_once(record, monkeypatch
     assert usage.prompts_by_id(Reader(record), {report.badly_rated[0].id, "0" * 12}) == {report.prompts[0].id: "Neon"}
 
 
+def test_a_period_that_has_partly_expired_is_not_compared(record):
+    for day in range(30):
+        write(record, line(str(day), day + 0.5, prompts=["neon"]))
+    for days, change in ((14, "+0%"), (28, "")):
+        report = usage.summarise(Reader(record), "txst", days, 10, None)
+        assert usage_report.cells(report.prompts[0], report)[:2] == (str(days), change)
+        assert ("too late to compare" in usage_report.page(report, "artists")) == (days == 28)
+
+
 def test_an_empty_record_gives_an_empty_report(record):
     report = usage.summarise(Reader(record), "txst", 1, 10, lambda texts: missing_artists(texts, []))
     assert (report.total.now.requests, len(report.steps), usage_report.tables(report, "artists")) == (0, 24, [])

@@ -1,6 +1,7 @@
 """`txst usage` and `txst models canary`, which read the servers' record."""
 
 import re
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -69,7 +70,7 @@ def usage(
         console.print(f"\n{table.title}")
         ids = ["id"] if table.rows[0].id else []
         # The caller's text comes last, where it cannot pass for another column.
-        rows = ((*([row.id] if ids else []), *usage_report.cells(row), row.name) for row in table.rows)
+        rows = ((*([row.id] if ids else []), *usage_report.cells(row, report), row.name) for row in table.rows)
         print_table((*ids, *usage_report.HEADERS, table.subject), rows)
     console.print(f"\nWith plots: {page}")
     if report.missing:
@@ -162,7 +163,10 @@ def _start(
         moves.refuse_withdrawn(chosen)
         copying.require_passed(source.registry, chosen)
         chosen = copying.copy_version(source, chosen, project.registry)
+    setback = canaries.last_setback(project.registry, chosen.number)
     started = canaries.start(project, chosen, share, reason)
+    if setback:
+        print(printable(f"Note: {setback}"), file=sys.stderr)
     if as_json:
         return print_json({"format": 1, "canary": started._asdict(), "done": "started"})
     console.print(

@@ -14,6 +14,7 @@ from txst.monitoring.schedules import ScheduleStatus, ask_kubeflow
 from txst.ops.dvc import versioning
 from txst.ops.dvc.storage import with_retries
 from txst.ops.dvc.working_copy import unversioned_files
+from txst.ops.mlflow.history import ChampionHistory, admitted
 from txst.ops.mlflow.lineage import Version
 from txst.ops.workspace import Workspace, git
 from txst.ops.workspace.request import RunRequest
@@ -101,7 +102,8 @@ def _add_versions(status: Status, project: Project) -> None:
             status.problems.append(f"The champion, version {champion.number}, {why}, so no server takes it.")
     if "canary" in named and (share := canary_share(registry)) is not None:
         status.canary, status.canary_share = VersionStatus.of(project, named["canary"]), share
-    newer = (version for version in versions if version.number > (champion.number if champion else 0))
+    served = admitted(ChampionHistory(registry).changes())  # one that was forced keeps its verdict after a rollback
+    newer = (v for v in versions if v.number > (champion.number if champion else 0) and v.number not in served)
     status.awaiting_approval = [VersionStatus.of(project, v) for v in newer if v.is_usable and awaits_approval(v)]
 
 

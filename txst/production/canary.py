@@ -45,6 +45,17 @@ def start(project: Project, version: Version, share: float | None, reason: str) 
     return canary
 
 
+def last_setback(registry: Registry, number: int) -> str | None:
+    """For whoever starts its canary: whether the last that happened to it was a rollback, or the end of a canary."""
+    for event in reversed(ChampionHistory(registry).timeline()):
+        if event.action == "rollback" and event.previous == number:
+            return f"Version {number} was rolled back on {event.when[:10]}: {event.reason}"
+        if event.version == number:
+            is_an_end = event.action == "end canary"
+            return f"Its last canary was ended on {event.when[:10]}: {event.reason}" if is_an_end else None
+    return None
+
+
 def end(registry: Registry, canary: Canary, reason: str) -> None:
     _require_running(registry, canary)
     registry.clear_canary()

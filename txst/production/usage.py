@@ -54,6 +54,7 @@ class Usage(BaseModel):
     days: int
     since: datetime
     until: datetime
+    recorded_since: datetime | None
     total: Row
     badly_rated: list[Row]  # free-text prompts, the most surely bad first
     prompts: list[Row]
@@ -63,6 +64,11 @@ class Usage(BaseModel):
     steps: list[Row]  # hours or days, named by their start; `before` is the same step of the period before
     is_approximate: bool  # there were so many different prompts that rare ones are undercounted
     skipped_files: list[str]
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether the record covers all of the period before. Against a part of it, everything would seem to grow."""
+        return self.recorded_since is not None and self.recorded_since <= self.since - (self.until - self.since)
 
 
 class Tally:
@@ -136,6 +142,7 @@ def summarise(reader: Reader, model: str, days: int, top: int, missing_classes: 
         days=days,
         since=since,
         until=period.until,
+        recorded_since=reader.record.first_hour(),
         total=_rows(by_step[COUNTS].sum().to_frame().T.assign(name="all"))[0],
         badly_rated=_rows(_worst(prompts).head(top), with_ids=True),
         prompts=_rows(prompts.head(top), with_ids=True),

@@ -29,10 +29,10 @@ def tables(usage: Usage, missing_noun: str) -> list[Table]:
     return [table for table in every if table.rows]
 
 
-def cells(row: Row) -> tuple[str, ...]:
+def cells(row: Row, usage: Usage) -> tuple[str, ...]:
     """Under HEADERS."""
-    failed = row.now.errors + row.now.refused
-    return f"{row.now.requests:,}", row.change, f"{failed:,}" if failed else "", _rated(row.now), _rated(row.before)
+    failed, change = row.now.errors + row.now.refused, row.change if usage.is_comparable else ""
+    return f"{row.now.requests:,}", change, f"{failed:,}" if failed else "", _rated(row.now), _rated(row.before)
 
 
 def summary(usage: Usage) -> list[str]:
@@ -43,6 +43,8 @@ def summary(usage: Usage) -> list[str]:
 
     lines = [f"The last {counted(usage.days, 'day')}: {described(usage.total.now)}."]
     lines.append(f"The period before: {described(usage.total.before)}.")
+    if usage.recorded_since and not usage.is_comparable:
+        lines.append(f"The record starts on {usage.recorded_since:%Y-%m-%d}, too late to compare the two periods.")
     if usage.is_approximate:
         lines.append("There are so many different prompts that the counts of rare ones may be too low.")
     if usage.skipped_files:

@@ -18,6 +18,7 @@ MAX_PROMPTS, MAX_PROMPT_CHARACTERS = 16, 300  # CLIP reads about that much
 Side = Literal["champion", "canary"]
 Rating = Literal["good", "bad"]
 
+_HOUR = "%Y-%m-%d/%H"
 _FILE = re.compile(r"(\d{4}-\d\d-\d\d/\d\d)/[0-9a-f]{32}\.jsonl\.gz(\.[0-9a-f]+\.partial)?")
 
 
@@ -51,6 +52,11 @@ class RecordStore:
         found = ((file, _FILE.fullmatch(file.name)) for file in self.store.files(hour if only_that_hour else ""))
         return [file for file, match in found if match and match[1] >= hour and not match[2]]
 
+    def first_hour(self) -> datetime | None:
+        """Where the record starts, since earlier files have expired or were never written."""
+        hours = [match[1] for file in self.store.files() if (match := _FILE.fullmatch(file.name))]
+        return datetime.strptime(min(hours), _HOUR).replace(tzinfo=UTC) if hours else None
+
     def expire(self, days: float) -> None:
         """Deletes only files that a server wrote, so the place may hold others."""
         last = hour_of(datetime.now(UTC) - timedelta(days=days))
@@ -64,7 +70,7 @@ class RecordStore:
 
 
 def hour_of(time: datetime) -> str:
-    return time.astimezone(UTC).strftime("%Y-%m-%d/%H")
+    return time.astimezone(UTC).strftime(_HOUR)
 
 
 def new_file(time: datetime) -> str:
