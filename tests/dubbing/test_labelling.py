@@ -73,8 +73,8 @@ def write_film(folder, script, *, has_sound=True):
         stream = film.add_stream("libx264", RATE, {"preset": "ultrafast", "crf": "18"}, width=340, height=180)
         if has_sound:
             time, sound = np.arange(3 * SOUND_RATE) / SOUND_RATE, film.add_stream("flac", SOUND_RATE, layout="mono")
-            samples = np.tile(9000 * syllables_at(time) * np.sin(4000 * time) + 300 * np.sin(3000 * time), len(script))
-            block = av.AudioFrame.from_ndarray(samples[None].astype(np.int16), "s16", "mono")
+            voice = np.tile(9000 * syllables_at(time) * np.sin(4000 * time) + 300 * np.sin(3000 * time), len(script))
+            block = av.AudioFrame.from_ndarray(voice[None].astype(np.int16), "s16", "mono")
             block.sample_rate, block.pts = SOUND_RATE, 0
             film.mux([*sound.encode(block), *sound.encode()])
         for line in script:

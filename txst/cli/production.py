@@ -1,7 +1,6 @@
 """`txst usage` and `txst models canary`, which read the servers' record."""
 
 import re
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +12,7 @@ from txst.cli.serve import RecordOption, record_settings
 from txst.errors import UserError
 from txst.products import open_project
 from txst.project import Project
-from txst.support.console import JsonFlag, PushFlag, console, print_json, print_table, printable
+from txst.support.console import JsonFlag, PushFlag, console, print_json, print_remarks, print_table, printable
 from txst.support.files import write_atomically
 
 if TYPE_CHECKING:
@@ -166,7 +165,7 @@ def _start(
     setback = canaries.last_setback(project.registry, chosen.number)
     started = canaries.start(project, chosen, share, reason)
     if setback:
-        print(printable(f"Note: {setback}"), file=sys.stderr)
+        print_remarks([printable(setback)])
     if as_json:
         return print_json({"format": 1, "canary": started._asdict(), "done": "started"})
     console.print(

@@ -1,8 +1,7 @@
 """`txst dub`."""
 
-import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,6 +21,7 @@ from txst.support.console import (
     console,
     counted,
     print_json,
+    print_remarks,
     print_table,
     progress_bar,
 )
@@ -66,14 +66,14 @@ def label(
     _check_paths(script, video, out, overwrite)
     film, pair, decoder = Video(video), _languages(languages), Decoder(encoding)
     lines = read_file(script, pair, decoder, ReadOptions(named_columns(column), float(film.rate))).lines
-    _print_remarks(decoder.remarks.values())
+    print_remarks(decoder.remarks.values())
     found, remarks = _labelled(film, lines, pair, start, relabel=relabel)
     with replacing(out) as partial:
         partial.write_bytes(writing.written(found, out, pair))
     counts = Counter(each.line.screen for each in found)
     classes = ", ".join(f"{counts[screen]:,} {screen}" for screen in SCREENS)
     console.print(f"Wrote {counted(len(found), 'line')} to {out}: {classes}.")
-    _print_remarks(model_label_remarks(each.line for each in found))
+    print_remarks(model_label_remarks(each.line for each in found))
     _write_page(out, check_page(script.name, found, remarks, Fit(pair, "characters", 1)))
 
 
@@ -113,7 +113,7 @@ def translate(
         card = Card.read(stored.folder)
         decoder, options = Decoder(encoding), ReadOptions(named_columns(column), float(film.rate) if film else None)
         document, fit = open_script(script, out, card.languages, decoder, options), card.fit(fit_by, ratio)
-        _print_remarks(decoder.remarks.values())
+        print_remarks(decoder.remarks.values())
         found, remarks = _labelled(film, document.lines, card.languages, start) if film else ([], [])
         lines = [each.line for each in found] or document.lines
         from txst.dubbing.inference.systems import Dubber  # imports torch, so the script is checked first
@@ -128,7 +128,7 @@ def translate(
             lengths = f"{fit.length(output)} {fit.unit} for {fit.wanted(line.source):.1f}"
             console.print(f"{line.place}: does not fit: {lengths}: {output}")
     console.print(f"Wrote {counted(len(outputs), 'line')} to {out}. On screen and not fitting: {fits.count(False)}")
-    _print_remarks(model_label_remarks(lines))
+    print_remarks(model_label_remarks(lines))
     if film:
         from txst.dubbing.labelling.page import check_page
 
@@ -148,7 +148,7 @@ def score(
     from txst.dubbing.evaluation import scoring
 
     lines, remarks = scoring.aligned_lines(source, reference, output, decoder := Decoder(encoding))
-    _print_remarks([*decoder.remarks.values(), *remarks])
+    print_remarks([*decoder.remarks.values(), *remarks])
     scores = {name: round(value, 2) for name, value in scoring.score(*lines).items()}
     if as_json:
         print_json(scores)
@@ -176,7 +176,7 @@ def analyze(
     pair, options = _languages(languages), ReadOptions(named_columns(column))
     read = read_corpus(corpus, pair, Decoder(encoding), options)
     lines = require_pairs(read, str(corpus), pair)
-    _print_remarks([*read.remarks, *model_label_remarks(lines)])
+    print_remarks([*read.remarks, *model_label_remarks(lines)])
     second = lines_in(second_labels, pair, Decoder(encoding), options) if second_labels else None
     kappa = None if second is None else analysis.agreement(read.lines, second, str(second_labels))
     left_out = {"incomplete": len(read.lines) - len(lines), "unpaired": len(read.unpaired), "unused_files": read.unused}
@@ -210,7 +210,7 @@ def _labelled(
     seconds = -seconds if text.startswith("-") else seconds
     with progress_bar("Watching") as progress:
         found, remarks = label_lines(film, lines, languages.source, start=seconds, relabel=relabel, progress=progress)
-    _print_remarks(remarks)
+    print_remarks(remarks)
     return found, remarks
 
 
@@ -221,11 +221,6 @@ def _page_beside(out: Path) -> Path:
 def _write_page(out: Path, page: str) -> None:
     write_atomically(_page_beside(out), page)
     console.print(f"Check the labels, the doubtful ones first, in {_page_beside(out)}")
-
-
-def _print_remarks(remarks: Iterable[str]) -> None:
-    for remark in remarks:
-        print(f"Note: {remark}", file=sys.stderr)
 
 
 def _print_analysis(facts: dict[str, Any]) -> None:

@@ -40,7 +40,7 @@ class Line:
     times: tuple[float, float] | None = None  # seconds
     duration_ratio: float | None = None  # source over target
     by_model: bool = False  # a detector made the label, and no person has checked it
-    speaker: str = ""  # as a dialogue list names them
+    speaker: str = ""  # as the script names them
 
     @property
     def screen(self) -> Screen:

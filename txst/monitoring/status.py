@@ -102,9 +102,10 @@ def _add_versions(status: Status, project: Project) -> None:
             status.problems.append(f"The champion, version {champion.number}, {why}, so no server takes it.")
     if "canary" in named and (share := canary_share(registry)) is not None:
         status.canary, status.canary_share = VersionStatus.of(project, named["canary"]), share
-    served = admitted(ChampionHistory(registry).changes())  # one that was forced keeps its verdict after a rollback
-    newer = (v for v in versions if v.number > (champion.number if champion else 0) and v.number not in served)
-    status.awaiting_approval = [VersionStatus.of(project, v) for v in newer if v.is_usable and awaits_approval(v)]
+    newer = (version for version in versions if version.number > (champion.number if champion else 0))
+    if waiting := [version for version in newer if version.is_usable and awaits_approval(version)]:
+        served = admitted(ChampionHistory(registry).changes())  # one that was forced keeps its verdict after a rollback
+        status.awaiting_approval = [VersionStatus.of(project, v) for v in waiting if v.number not in served]
 
 
 def _schedule_problems(schedules: list[ScheduleStatus]) -> Iterator[str]:

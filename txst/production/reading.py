@@ -4,7 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from txst.ops.dvc.storage import PARALLEL_REQUESTS, StoredFile
-from txst.serving.record.layout import FORMAT, RecordStore
+from txst.serving.record.layout import FORMAT, RecordStore, hour_begun, hour_of
 
 PART_BYTES = 4 * 2**20  # compressed; about 150,000 lines
 RATED_WITHIN = timedelta(hours=3)  # no line is written longer than this after its request
@@ -37,13 +37,15 @@ class Reader:
     def __init__(self, record: RecordStore) -> None:
         self.record = record
         self.skipped: list[str] = []  # files that are damaged, or of a later format
+        self.first_hour: datetime | None = None  # of the whole record, once `parts` has listed it
 
     def parts(self, since: datetime, columns: Sequence[str]) -> Iterator[pa.Table]:
         """The requests from `since` on, and their ratings, in the order of their hours. Each also has its time."""
         schema = pa.schema({name: COLUMNS[name] for name in ("format", "time", "id", "rating", *columns)})
-        rated = pd.DataFrame()
+        rated, stored, hour = pd.DataFrame(), self.record.files(datetime.fromtimestamp(0, UTC)), hour_of(since)
+        self.first_hour = hour_begun(stored[0]) if stored else None
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            for files in _grouped(self.record.files(since)):
+            for files in _grouped([file for file in stored if file.name >= hour]):
                 if not (tables := list(filter(None, pool.map(lambda file: self._table(file, schema), files)))):
                     continue
                 part = pa.concat_tables(tables).filter(pc.field("time") >= pa.scalar(since, COLUMNS["time"]))

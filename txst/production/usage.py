@@ -142,7 +142,7 @@ def summarise(reader: Reader, model: str, days: int, top: int, missing_classes: 
         days=days,
         since=since,
         until=period.until,
-        recorded_since=reader.record.first_hour(),
+        recorded_since=reader.first_hour,
         total=_rows(by_step[COUNTS].sum().to_frame().T.assign(name="all"))[0],
         badly_rated=_rows(_worst(prompts).head(top), with_ids=True),
         prompts=_rows(prompts.head(top), with_ids=True),

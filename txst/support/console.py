@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -28,6 +29,11 @@ PushFlag = Annotated[bool, typer.Option("--push", help="Then push: first the dat
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace files that may not be txst's own.")]
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_remarks(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        print(f"Note: {remark}", file=sys.stderr)
 
 
 def print_json(content: Any) -> None:

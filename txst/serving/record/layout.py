@@ -52,11 +52,6 @@ class RecordStore:
         found = ((file, _FILE.fullmatch(file.name)) for file in self.store.files(hour if only_that_hour else ""))
         return [file for file, match in found if match and match[1] >= hour and not match[2]]
 
-    def first_hour(self) -> datetime | None:
-        """Where the record starts, since earlier files have expired or were never written."""
-        hours = [match[1] for file in self.store.files() if (match := _FILE.fullmatch(file.name))]
-        return datetime.strptime(min(hours), _HOUR).replace(tzinfo=UTC) if hours else None
-
     def expire(self, days: float) -> None:
         """Deletes only files that a server wrote, so the place may hold others."""
         last = hour_of(datetime.now(UTC) - timedelta(days=days))
@@ -71,6 +66,10 @@ class RecordStore:
 
 def hour_of(time: datetime) -> str:
     return time.astimezone(UTC).strftime(_HOUR)
+
+
+def hour_begun(file: StoredFile) -> datetime:
+    return datetime.strptime(file.name.rpartition("/")[0], _HOUR).replace(tzinfo=UTC)
 
 
 def new_file(time: datetime) -> str:

@@ -1,6 +1,5 @@
 """Painting a file of many pictures: a video, an animation, or a TIFF's pages."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from txst.style.images import SOFTWARE, open_image
 from txst.style.inference.controls import Controls
 from txst.style.inference.stylizer import MAX_PIXELS, Stylizer
 from txst.style.provenance import xmp_of
-from txst.support.console import counted
+from txst.support.console import counted, print_remarks
 from txst.support.files import replacing
 from txst.support.progress import Progress, no_progress
 
@@ -36,7 +35,7 @@ def paint_moving(
         clip, comment = video.Video(source), xmp_of(stylizer.provenance)
         if left_out := encoding.write_video(_painted(clip, stylizer, controls, progress), clip, target, comment):
             tracks = f"{counted(left_out, 'track')} of subtitles, or of sound that FFmpeg cannot read"
-            print(f"Note: {source.name} is painted without {tracks}.", file=sys.stderr)
+            print_remarks([f"{source.name} is painted without {tracks}."])
         return
     with open_image(source, max_pixels=MAX_PIXELS) as image:
         frames, image_format = Frames(image), Image.registered_extensions().get(target.suffix.lower(), "")

@@ -1,7 +1,6 @@
 """Painting one file, or a manifest's pending rows. Threads decode and encode while the engine paints."""
 
 import os
-import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +20,7 @@ from txst.style.batch.moving import VIDEO_SUFFIXES, paint_moving
 from txst.style.images import open_image, write_image
 from txst.style.inference.stylizer import MAX_PIXELS
 from txst.support.cancelling import Cancelled, cancelled_when, stop_if_cancelled
-from txst.support.console import printable
+from txst.support.console import print_remarks, printable
 from txst.support.progress import Progress, no_progress
 
 LEAST_THREADS, MOST_THREADS = 3, 6  # one decodes, one paints and one encodes. Each holds a photo.
@@ -87,8 +86,8 @@ def _painted(loaded: LoadedJob, source: str, target: str, progress: Progress) ->
             with open_image(path, max_pixels=MAX_PIXELS) as photo:
                 if not (is_moving := has_frames(photo)):
                     if photo.format == "HEIF" and (count := getattr(photo, "n_frames", 1)) > 1:
-                        note = f"Note: {places.shown(source)} holds {count} pictures, and only the main one is painted."
-                        print(printable(note), file=sys.stderr)
+                        remark = f"{places.shown(source)} holds {count} pictures, and only the main one is painted."
+                        print_remarks([printable(remark)])
                     with _one_large_file if photo.width * photo.height > LARGE_PIXELS else nullcontext():
                         write_image(loaded.stylizer.render(photo, loaded.controls), file)
         if is_moving:

@@ -20,7 +20,7 @@ from txst.style.batch.job import Job, LoadedJob
 from txst.style.batch.manifest import Manifest
 from txst.style.batch.painting import paint_one, paint_pending
 from txst.style.batch.planning import Plan, names_a_file
-from txst.support.console import console, counted, printable, progress_bar
+from txst.support.console import console, counted, print_remarks, printable, progress_bar
 from txst.support.records import digest
 
 
@@ -94,8 +94,7 @@ def one_batch_at_a_time(out: str) -> Iterator[None]:
 
 def _loaded(job: Job) -> LoadedJob:
     loaded = LoadedJob(job)
-    for remark in loaded.remarks:
-        print(f"Note: {remark}", file=sys.stderr)
+    print_remarks(loaded.remarks)
     return loaded
 
 

@@ -21,7 +21,7 @@ STROKE_REACH = 32  # in pixels of the canvas; a network hardly sees further
 SHAPE_TOLERANCE = 0.02  # of a mask's proportions, which rounding changes when it is scaled
 COLOURED = 40  # levels between a pixel's channels; JPEG and colour profiles leave less in a grey
 FAINT = 64  # of 255; a mask that is nowhere lighter has class numbers, or was drawn in a dark ink
-INKS = 3  # a drawing is mostly in this few greys, and a cut-out of a photo is not
+INKS = 3  # a drawing is mostly in this few colours, and a cut-out of a photo is not
 # For a spared face, each in Lab's three channels.
 GLAZE_LIMIT = np.array([18, 7, 7], np.float32)  # the most that a stroke changes it
 GLAZE_KNEE = np.array([18, 9, 9], np.float32)  # strokes stronger than this come near that limit
@@ -89,7 +89,8 @@ def as_mask(image: Image.Image) -> Image.Image:
     drawn = sample[sample[..., 3] > 127][:, :3]
     has_colours = len(drawn) and np.mean(np.ptp(drawn, axis=1) > COLOURED) > 0.002
     if alpha and len(drawn) and np.asarray(alpha).min() < 128:
-        is_drawing = np.sort(np.unique(drawn, axis=0, return_counts=True)[1])[-INKS:].sum() >= len(drawn) / 2
+        _, counts = np.unique(drawn @ (2**16, 2**8, 1), return_counts=True)  # numbers sort much faster than rows
+        is_drawing = np.sort(counts)[-INKS:].sum() >= len(drawn) / 2
         has_black = np.mean(drawn.max(axis=1) < COLOURED) > 0.02
         if not is_drawing or (has_colours and not has_black):
             return alpha

@@ -140,9 +140,8 @@ class Stylizer:
         options: dict[str, Any] = {"strength": strength, "seed": seed, "brush": brush, "keep_colours": keep_colours}
         controls = self.controls(style, style_image, mask=mask, regions=regions, spare_faces=spare_faces, **options)
         for prompt in (style, *(own for _, own in regions)):
-            self._warn(prompt)
-        for remark in controls.remarks:
-            warnings.warn(remark, PromptRemark, stacklevel=2)
+            _warn(self.remarks(prompt))
+        _warn(controls.remarks)
         return self.render(image, controls)
 
     def controls(
@@ -236,7 +235,7 @@ class Stylizer:
         if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
             raise UserError("A prompt's weight must be 0 or more, and at least one must be above 0.")
         if warn:
-            self._warn(style)
+            _warn(self.remarks(style))
         return _unit_sum([embedding * (weight / max(weights)) for embedding, weight in weighted])
 
     def weights_of(self, style: TextPrompts | None) -> Mapping[str, float]:
@@ -296,10 +295,6 @@ class Stylizer:
         if self.info.canvas:
             return max(min(size) / self.info.canvas, min(1, max(size) / LONGEST_CANVAS))
         return max(1, min(BRUSHES[1], min(size) / LARGEST_PLAIN_SIDE))
-
-    def _warn(self, style: TextPrompts | None) -> None:
-        for remark in self.remarks(style):
-            warnings.warn(remark, PromptRemark, stacklevel=3)
 
     def _embed_painting(self, painting: Image.Image) -> np.ndarray:
         if not self.engine.towers:
@@ -365,6 +360,11 @@ def _has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()
+
+
+def _warn(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        warnings.warn(remark, PromptRemark, stacklevel=3)
 
 
 def _require_image(value: object, expected: str) -> None:
